@@ -1,0 +1,1 @@
+"""Numeric Jacobians, log-determinants, inverses and stability."""

@@ -1,0 +1,1 @@
+"""Binds equations to sizes and numbers, and runs them on a backend."""

@@ -1,0 +1,41 @@
+"""The errors that a user can mend. The command line prints these without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class NeurospecError(Exception):
+    """A mistake in what was asked for. The message names the cause."""
+
+
+class SpecError(NeurospecError, ValueError):
+    """A spec is malformed."""
+
+
+class InputError(NeurospecError, ValueError):
+    """A file, an array or an option cannot be used."""
+
+
+class NumericalError(NeurospecError, ArithmeticError):
+    """An equation has no finite value at these stimuli."""
+
+
+class ConvergenceError(NumericalError):
+    """The dynamics reach no steady state."""
+
+
+class SingularError(NumericalError):
+    """A map is not one-to-one."""
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence to append to a message about an unknown name.
+
+    >>> suggestion("gama", ["gamma", "beta"])
+    " Did you mean 'gamma'?"
+    """
+    names = sorted(set(known))
+    by_folded = {name.casefold(): name for name in names}
+    if close := get_close_matches(word.casefold(), by_folded, n=1):
+        return f" Did you mean {by_folded[close[0]]!r}?"
+    return f" Choose from: {', '.join(names)}." if 0 < len(names) <= 30 else ""

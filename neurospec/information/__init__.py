@@ -1,0 +1,1 @@
+"""Information measures of any table of samples."""

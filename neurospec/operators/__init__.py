@@ -1,0 +1,1 @@
+"""Linear operators, applied by their structure."""

@@ -1,0 +1,1 @@
+"""Scenes as calibrated light, and the stimuli drawn from them."""

@@ -1,0 +1,1 @@
+"""Equations as sympy expressions, and what is derived from them."""

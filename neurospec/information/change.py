@@ -1,0 +1,70 @@
+"""ΔT: the total correlation that a one-to-one map removes, from its Jacobian."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from neurospec.errors import InputError
+from neurospec.information.estimate import Estimate, Jackknife, generator
+from neurospec.information.marginal import FEWEST_SAMPLES, columns, surprisal, untied
+from neurospec.information.tables import as_column, as_table, require_same_rows
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeltaT(Estimate):
+    """ΔT, which is the sum of its two terms."""
+
+    marginal: Estimate
+    """Σ h(input) − h(output)"""
+    jacobian: Estimate
+    """E log |det J|"""
+
+    def as_dict(self) -> dict[str, Any]:
+        return super().as_dict() | {"marginal": self.marginal.as_dict(), "jacobian": self.jacobian.as_dict()}
+
+
+def delta_t(
+    inputs: ArrayLike, outputs: ArrayLike, log_dets: ArrayLike, *, seed: int = 0, groups: ArrayLike | None = None
+) -> DeltaT:
+    """T(inputs) − T(outputs) = Σ (h(input) − h(output)) + E log |det J|, with `log_dets` in nats for each row.
+
+    Over 10⁴ units even a bias of 1/n in each entropy shows. It cancels exactly for a power law, and what is left for
+    other maps is measured, as the change when n is halved, and made part of the standard error.
+
+    >>> r = np.random.default_rng(0).laplace(size=(1000, 50))
+    >>> log_dets = np.log(0.6 * abs(r) ** -0.4).sum(axis=1)
+    >>> abs(delta_t(r, np.sign(r) * abs(r) ** 0.6, log_dets).bits) < 1e-9
+    True
+    """
+    before, after = as_table(inputs, "inputs", 2 * FEWEST_SAMPLES), as_table(outputs, "outputs")
+    log_dets = as_column(log_dets, "log_dets").astype(float)
+    require_same_rows(inputs=before, outputs=after, log_dets=log_dets)
+    n, units = before.shape
+    if after.shape[1] != units:
+        raise InputError(f"ΔT needs a one-to-one map, but there are {units} inputs and {after.shape[1]} outputs.")
+    jackknife = Jackknife(n, seed, groups)
+    in_half = generator(seed).permutation(n) % 2 == 0
+
+    (whole_in, half_in), (whole_out, half_out) = _summed(before, in_half, "inputs"), _summed(after, in_half, "outputs")
+    marginal = whole_in - whole_out
+    rounding = np.finfo(np.float32).eps * (units + np.abs(log_dets).mean())
+    bias_bound = np.hypot(half_in - half_out - marginal.mean(), rounding)
+    return DeltaT(
+        **vars(jackknife.mean(marginal + log_dets, "analytic", bias_bound)),
+        marginal=jackknife.mean(marginal, "spacings", bias_bound),
+        jacobian=jackknife.mean(log_dets, "mean"),
+    )
+
+
+def _summed(table: NDArray, in_half: NDArray, name: str) -> tuple[NDArray, float]:
+    """Each row's surprisal, summed over columns, and the sum of entropies that half as many rows give."""
+    rows, halves = np.zeros(len(table)), 0.0
+    for i, column in enumerate(columns(table)):
+        order = column.argsort()
+        ordered = untied(column[order], f"Column {i} of {name}")
+        rows[order] += surprisal(ordered)
+        chosen = in_half[order]
+        halves += surprisal(ordered.compress(chosen)).sum() + surprisal(ordered.compress(~chosen)).sum()
+    return rows, halves / len(table)

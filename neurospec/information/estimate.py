@@ -1,0 +1,135 @@
+"""An amount of information with its standard error, and the resampling that gives that error."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from neurospec.errors import InputError
+
+BIT = math.log(2)
+BLOCKS_WITHOUT_GROUPS = 200
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """An amount of information. `standard_error` is in bits.
+
+    Estimates add, subtract and scale. Two that were made on the same rows, with the same seed and groups, are
+    paired: the noise that they share cancels in their difference.
+
+    >>> before = Estimate.of_mean([1.0, 2.0, 3.0, 6.0], method="example")
+    >>> after = Estimate.of_mean([0.5, 1.5, 2.5, 5.5], method="example")
+    >>> print(before)
+    4.3 ± 1.6 bits
+    >>> round((before - after).nats, 9), round((before - after).standard_error, 9)
+    (0.5, 0.0)
+    """
+
+    nats: float
+    standard_error: float
+    seed: int = 0
+    method: str = ""
+    samples: int = 0
+    replicates: NDArray | None = field(default=None, repr=False, compare=False)
+    """The estimate in nats with each group of rows left out in turn."""
+    pairing: tuple | None = field(default=None, repr=False, compare=False)
+    """What was left out for each replicate. Estimates are paired when this is equal."""
+
+    @classmethod
+    def of_mean(cls, nats: ArrayLike, *, method: str, seed: int = 0, groups: ArrayLike | None = None) -> "Estimate":
+        """The mean of one value for each row, such as a log-determinant."""
+        values = np.asarray(nats, dtype=float)
+        return Jackknife(len(values), seed, groups).mean(values, method)
+
+    @property
+    def bits(self) -> float:
+        return self.nats / BIT
+
+    def as_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("bits", "nats", "standard_error", "seed", "method", "samples")}
+
+    def paired_with(self, other: "Estimate") -> bool:
+        return self.pairing is not None and self.pairing == other.pairing
+
+    def __str__(self) -> str:
+        error = self.standard_error
+        digits = min(max(1 - math.floor(math.log10(error)), 0), 6) if 0 < error < math.inf else 4
+        return f"{self.bits:z.{digits}f} ± {error:.{digits}f} bits"
+
+    def __add__(self, other: "Estimate") -> "Estimate":
+        if not isinstance(other, Estimate):
+            return NotImplemented
+        nats, samples = self.nats + other.nats, min(self.samples, other.samples)
+        method = self.method if self.method == other.method else f"{self.method}; {other.method}"
+        variance = self.standard_error**2 + other.standard_error**2
+        if self.replicates is None or other.replicates is None or not self.paired_with(other):
+            return Estimate(nats, math.sqrt(variance), self.seed, method, samples)
+        # Whatever part of an error the replicates do not show is a bound on bias, and does not cancel.
+        unshared = variance - _spread(self.replicates) ** 2 - _spread(other.replicates) ** 2
+        replicates = self.replicates + other.replicates
+        error = math.sqrt(_spread(replicates) ** 2 + (unshared if unshared > 1e-12 * variance else 0))
+        return Estimate(nats, error, self.seed, method, samples, replicates, self.pairing)
+
+    def __mul__(self, factor: float) -> "Estimate":
+        replicates = None if self.replicates is None else self.replicates * factor
+        nats, error = float(self.nats * factor), float(self.standard_error * abs(factor))
+        return Estimate(nats, error, self.seed, self.method, self.samples, replicates, self.pairing)
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: float) -> "Estimate":
+        return self * (1 / divisor)
+
+    def __neg__(self) -> "Estimate":
+        return self * -1
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        return self + -other
+
+
+class Jackknife:
+    """Leaves out each group of rows in turn: each scene, or else each of some random blocks.
+
+    Every estimator here is a mean over rows of a log-density ratio, and to first order the error of the fitted
+    density does not move that mean. So the rows' values are resampled, and nothing is fitted again.
+    """
+
+    def __init__(self, rows: int, seed: int, groups: ArrayLike | None) -> None:
+        rng = generator(seed)
+        self.seed = int(seed)
+        if groups is None:
+            if rows < 2:
+                raise InputError(f"A standard error needs at least 2 samples, but there are {rows}.")
+            self.index = rng.permutation(rows) % BLOCKS_WITHOUT_GROUPS
+            self.pairing: tuple = ("rows", rows, self.seed)
+        else:
+            if np.shape(groups) != (rows,):
+                raise InputError(f"groups needs one label for each of {rows} rows, but has shape {np.shape(groups)}.")
+            labels, self.index = np.unique(np.asarray(groups), return_inverse=True)
+            if len(labels) < 2:
+                raise InputError(
+                    "All rows are in one group, and resampling needs at least 2. "
+                    "Add scenes, label regions of the one scene, or leave groups out if the rows are independent."
+                )
+            self.pairing = ("groups", *labels.tolist())
+        self.remaining = rows - np.bincount(self.index)
+
+    def mean(self, nats: NDArray, method: str, bias_bound: float = 0.0) -> Estimate:
+        totals = np.bincount(self.index, nats)
+        replicates = (totals.sum() - totals) / self.remaining
+        error = math.hypot(_spread(replicates), bias_bound / BIT)
+        return Estimate(float(totals.sum() / len(nats)), error, self.seed, method, len(nats), replicates, self.pairing)
+
+
+def generator(seed: int) -> np.random.Generator:
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise InputError(f"The seed must be a whole number, 0 or more, not {seed!r}.")
+    # A stream of our own: samples drawn from default_rng(seed) must not meet the same numbers as their jitter.
+    return np.random.default_rng([int(seed), 0x1F0])
+
+
+def _spread(replicates: NDArray) -> float:
+    return math.sqrt((len(replicates) - 1) * replicates.var()) / BIT

@@ -1,0 +1,122 @@
+"""The entropy of single variables, from the gaps between their sorted samples."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from neurospec.errors import InputError
+from neurospec.information.estimate import Estimate, Jackknife, generator
+from neurospec.information.tables import as_column, as_table, tie_counts
+
+FEWEST_SAMPLES = 20
+
+# With ψ(2), ψ(3), ψ(4): a gap across k samples holds a probability whose mean log is ψ(k) − ψ(n + 1).
+_DIGAMMA = np.r_[np.nan, 0, np.cumsum(1 / np.arange(1, 4))] - np.euler_gamma
+
+
+def entropy(values: ArrayLike, *, seed: int = 0, groups: ArrayLike | None = None) -> Estimate:
+    """The differential entropy of one variable. Rounded values are spread over their quantisation steps.
+
+    >>> round(entropy(np.random.default_rng(0).uniform(0, 8, 10_000)).bits, 1)
+    3.0
+    """
+    column = as_column(values, "values", FEWEST_SAMPLES)
+    jackknife = Jackknife(len(column), seed, groups)
+    shuffle = generator(seed).permutation(len(column))  # So that the order of the rows does not break ties.
+    order = shuffle[column[shuffle].argsort()]
+    nats = np.empty(len(column))
+    nats[order] = surprisal(untied(column[order], "values"))
+    return jackknife.mean(nats, "spacings")
+
+
+def marginal_entropies(samples: ArrayLike) -> NDArray:
+    """The entropy of each column in nats, as `entropy` gives it, without standard errors."""
+    table = as_table(samples, "samples", FEWEST_SAMPLES)
+    return np.array(
+        [surprisal(untied(np.sort(column), f"Column {i} of samples")).mean() for i, column in enumerate(columns(table))]
+    )
+
+
+def dequantise(values: ArrayLike, levels: ArrayLike | None = None, *, seed: int = 0) -> NDArray:
+    """Spread each value evenly at random between the midpoints to the levels on either side of it.
+
+    `levels` are all the values that can occur, by default all that do occur anywhere in `values`, of any shape.
+    Values that are never negative stay so.
+
+    >>> spread = dequantise([1, 2, 2, 4])
+    >>> bool(1.5 <= spread[1] <= 3 and spread[1] != spread[2])
+    True
+    """
+    flat = as_column(np.ravel(values), "values")
+    steps = np.unique(flat if levels is None else as_column(np.ravel(levels), "levels")).astype(float)
+    if len(steps) < 2:
+        raise InputError("The size of a quantisation step cannot be told from one level. Give levels.")
+    edges = _cell_edges(steps)
+    if flat.min() < edges[0] or flat.max() > edges[-1]:
+        raise InputError(f"values span {flat.min():g} to {flat.max():g}, but levels {steps[0]:g} to {steps[-1]:g}.")
+    if steps[0] >= 0:
+        edges[0] = max(edges[0], 0)
+    cell = np.searchsorted(edges[1:-1], flat)
+    return (edges[cell] + np.diff(edges)[cell] * generator(seed).random(len(flat))).reshape(np.shape(values))
+
+
+def columns(table: NDArray) -> Iterator[NDArray]:
+    """Each column, contiguous. They are copied a few at a time, which suits the cache."""
+    for start in range(0, table.shape[1], 32):
+        yield from np.ascontiguousarray(np.ascontiguousarray(table[:, start : start + 32]).T)
+
+
+def untied(ordered: NDArray, name: str) -> NDArray:
+    """A sorted column in double precision, with each run of equal values spread over its quantisation step."""
+    ordered = ordered.astype(float)
+    ties = ordered[1:] == ordered[:-1]
+    # The odd pair of equal values is rounding, and gaps across several samples do not feel it.
+    if np.count_nonzero(ties) < len(ordered) / 100 and not (ordered[2:] == ordered[:-2]).any():
+        return ordered
+    levels, counts = tie_counts(ordered, name)
+    neighbours = np.maximum(np.r_[0, counts[:-1]], np.r_[counts[1:], 0])
+    if (atoms := counts > np.maximum(20 * neighbours, len(ordered) / 200)).any():
+        raise InputError(
+            f"{name} has {counts[atoms][0]} samples tied at {levels[atoms][0]:g}, far more than at the values beside "
+            "it. Such a point mass has no finite entropy. Drop those samples, or dequantise what they came from."
+        )
+    # Random places, as a continuous variable would have, since the bias correction expects them.
+    edges, rng = _cell_edges(levels), generator(0)
+    spread = np.repeat(edges[:-1], counts) + np.repeat(np.diff(edges), counts) * rng.random(len(ordered))
+    return np.sort(spread if counts.mean() > 1.05 else np.where(np.repeat(counts, counts) > 1, spread, ordered))
+
+
+def surprisal(ordered: NDArray) -> NDArray:
+    """−log density at each sorted sample.
+
+    Gaps are measured in log |x|, for each sign apart. A power law is linear there, so a spike or a dip at zero and
+    a heavy tail cost no accuracy, and the estimate follows the map sign(x)·|x|^γ exactly.
+    """
+    n = len(ordered)
+    negative, not_positive = ordered.searchsorted(0.0), ordered.searchsorted(0.0, "right")
+    if negative < not_positive or 0 < min(negative, n - negative) < 5:
+        nats = _log_gaps(ordered, relative=False)
+    else:
+        below, above = -ordered[:negative][::-1], ordered[negative:]
+        nats = np.concatenate([_log_gaps(below, relative=True)[::-1], _log_gaps(above, relative=True)])
+    return nats + (np.log(n + 0.5) + 1 / (24 * n**2))  # ψ(n + 1)
+
+
+def _log_gaps(ordered: NDArray, relative: bool) -> NDArray:
+    if not len(ordered):
+        return ordered
+    first, last = ordered[:1], ordered[-1:]
+    padded = np.concatenate([first, first, ordered, last, last])
+    gaps = padded[4:] - padded[:-4]
+    if relative:
+        gaps = np.log1p(gaps / padded[:-4]) * ordered
+    nats = np.log(gaps) - _DIGAMMA[4]
+    nats[:2] += _DIGAMMA[4] - _DIGAMMA[2:4]
+    nats[-2:] += _DIGAMMA[4] - _DIGAMMA[3:1:-1]
+    return nats
+
+
+def _cell_edges(levels: NDArray) -> NDArray:
+    middles = levels[:-1] + np.diff(levels) / 2
+    return np.r_[2 * levels[0] - middles[0], middles, 2 * levels[-1] - middles[-1]]

@@ -1,0 +1,138 @@
+"""Check a table of samples and rank its columns. Past this point a variable is a row: (variable, sample)."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from neurospec.errors import InputError
+
+FEWEST_LEVELS = 16
+"""A column is too coarse when two of its samples are equal more often than with this many even levels."""
+
+
+def as_table(values: ArrayLike, name: str, fewest: int = 0) -> NDArray:
+    """A finite (sample, column) array of floats, without a copy where it is one already."""
+    if np.ma.is_masked(values):
+        raise InputError(f"{name} has masked values. Drop those rows first.")
+    try:
+        table = np.asarray(values)
+        if table.dtype.kind == "c":
+            raise TypeError("it holds complex numbers")
+        if table.dtype != np.float32:
+            table = table.astype(float, copy=False)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be a table of real numbers: {error}.") from None
+    if table.ndim not in (1, 2) or table.size == 0:
+        raise InputError(f"{name} must have shape (samples,) or (samples, columns), not {table.shape}.")
+    table = table.reshape(len(table), -1)
+    if not (np.isfinite(table.min()) and np.isfinite(table.max())):
+        row, column = np.argwhere(~np.isfinite(table))[0]
+        raise InputError(f"{name} has {table[row, column]} in row {row}, column {column}. Every value must be finite.")
+    require_samples(table, fewest, name)
+    return table
+
+
+def as_column(values: ArrayLike, name: str, fewest: int = 0) -> NDArray:
+    table = as_table(values, name, fewest)
+    if table.shape[1] != 1:
+        raise InputError(f"{name} must be one variable, of shape (samples,), not {table.shape}.")
+    return table[:, 0]
+
+
+def require_samples(table: NDArray, fewest: int, name: str) -> None:
+    rows, columns = table.shape
+    if rows < fewest:
+        hint = " Samples go in rows: is the table transposed?" if columns > rows else ""
+        raise InputError(f"This estimate needs at least {fewest} distinct samples, but {name} has {rows}.{hint}")
+
+
+def require_same_rows(**tables: NDArray) -> None:
+    if len({len(table) for table in tables.values()}) > 1:
+        counts = ", ".join(f"{name} has {len(table)}" for name, table in tables.items())
+        raise InputError(f"The numbers of samples differ: {counts}.")
+
+
+def tie_counts(ordered: NDArray, name: str) -> tuple[NDArray, NDArray]:
+    """The distinct values of a sorted column and their counts. Refuses a column that is far from continuous."""
+    starts = np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1]])
+    levels, counts, n = ordered[starts], np.diff(starts, append=len(ordered)), len(ordered)
+    if len(levels) == 1:
+        raise InputError(f"{name} is constant ({levels[0]:g}), so it has no density. Drop it.")
+    if counts @ (counts - 1.0) > n * (n - 1) / FEWEST_LEVELS:
+        raise InputError(
+            f"{name} is heavily tied: it has {len(levels)} distinct values, and {counts.max() / n:.0%} of its samples "
+            f"equal {levels[counts.argmax()]:g}. These estimates are for continuous variables. "
+            "If it is a rounded one, dequantise it first."
+        )
+    return levels, counts
+
+
+def rank(column: NDArray, name: str, rng: np.random.Generator) -> NDArray:
+    """Ranks from 0. Ties are broken at random, which neither adds nor removes dependence between columns."""
+    column = np.ascontiguousarray(column)
+    order = column.argsort()
+    ordered = column[order]
+    if (steps := ordered[1:] != ordered[:-1]).sum() < len(steps):
+        tie_counts(ordered, name)
+        tied = np.flatnonzero(~(np.r_[True, steps] & np.r_[steps, True]))
+        level = np.r_[0, steps.cumsum()][tied]
+        order[tied] = order[tied[(level + rng.random(len(column))[order[tied]]).argsort()]]
+    ranks = np.empty(len(column), np.intp)
+    ranks[order] = np.arange(len(column))
+    return ranks
+
+
+def rank_columns(table: NDArray, name: str, rng: np.random.Generator) -> NDArray:
+    return np.stack([rank(column, f"Column {i} of {name}", rng) for i, column in enumerate(table.T)])
+
+
+def without_repeats(table: NDArray, name: str) -> tuple[NDArray, NDArray]:
+    """Drop rows that were drawn twice, which would look like dependence. Also gives each old row's new index.
+
+    Rows of rounded values that are equal by chance stay: they are told by ties that do not span the row.
+    """
+    n, columns = table.shape
+    distinct = len(np.unique(table[:, 0]))
+    if distinct < n and columns > 1:
+        packed = np.ascontiguousarray(table + 0.0).view(f"V{table.itemsize * columns}").ravel()
+        _, first, twin, counts = np.unique(packed, return_index=True, return_inverse=True, return_counts=True)
+        typical = np.median(counts)
+        if len(first) < n and len(first) < 1.1 * distinct and len(first) > n / 20:
+            if counts.max() > max(20, 10 * typical):
+                raise InputError(
+                    f"Row {first[counts.argmax()]} of {name} occurs {counts.max()} times. Such a point mass makes "
+                    "the information infinite. Drop those rows (flat or clipped patches?), or dequantise."
+                )
+            return table[first], twin
+    return table, np.arange(n)
+
+
+def monotonic(x: NDArray, y: NDArray) -> bool:
+    """Whether y rises or falls with x without exception."""
+    for rows in (slice(32), slice(None)):  # A few rows settle nearly every case.
+        steps = np.diff(y[rows][np.lexsort((y[rows], x[rows]))])
+        falls = np.diff(y[rows][np.lexsort((-y[rows], x[rows]))])
+        if (steps < 0).any() and (falls > 0).any():
+            return False
+    return True
+
+
+def require_full_rank(table: NDArray, scores: NDArray, name: str) -> None:
+    """Refuse columns that determine one another, by a monotone map or by a linear relation."""
+    advice = "so the information is infinite. Drop one of them."
+    correlation = np.triu(scores @ scores.T / len(table), 1)
+    for i, j in np.argwhere(np.abs(correlation) > 0.95):
+        if monotonic(table[:, i], table[:, j]):
+            raise InputError(f"Columns {i} and {j} of {name} are duplicates, up to a monotone map, {advice}")
+
+    rows = table[:: max(1, len(table) // max(1000, 8 * table.shape[1]))].astype(float)
+    low, middle, high = np.quantile(rows, [0.1, 0.5, 0.9], axis=0)
+    spread = np.where(high > low, high - low, 1)
+    rows = np.column_stack([(rows - middle) / spread, np.ones(len(rows))])
+    rows /= np.abs(rows).max(axis=1, keepdims=True)  # Keeps linear relations, and tames outliers.
+    _, sizes, directions = np.linalg.svd(np.linalg.qr(rows, mode="r"))
+    weights = np.abs(directions[-1, :-1])
+    rounding = np.finfo(table.dtype).eps * (weights @ (np.abs(middle) / spread))
+    if sizes[-1] < max(3e-7, rounding) * np.sqrt(np.square(rows).mean() * len(rows)):
+        involved = np.flatnonzero(weights > 0.01 * weights.max())
+        listed = ", ".join(map(str, involved[:8])) + (f" and {len(involved) - 8} more" if len(involved) > 8 else "")
+        raise InputError(f"Columns {listed} of {name} are linearly dependent, to rounding, {advice}")

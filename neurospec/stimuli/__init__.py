@@ -1,1 +1,39 @@
-"""Scenes as calibrated light, and the stimuli drawn from them."""
+"""Calibrated light from the field's file formats, sampled into stimuli; synthetic patterns; tables of samples."""
+
+from neurospec.stimuli.colorimetry import cone_fundamentals
+from neurospec.stimuli.named import PATTERNS, synthetic
+from neurospec.stimuli.opening import open_stimuli
+from neurospec.stimuli.options import ReadOptions, Region
+from neurospec.stimuli.patches import Tiles, pixel_triples, random_patches, tiles, whole_images
+from neurospec.stimuli.patterns import dead_leaves, gabor, grating, pink_noise, plaid, white_noise
+from neurospec.stimuli.scene import Scene
+from neurospec.stimuli.sets import Origin, Stimuli
+from neurospec.stimuli.sources import find_scenes, read_scene, scenes_from_array
+from neurospec.stimuli.tables import read_table
+
+__all__ = [
+    "PATTERNS",
+    "Origin",
+    "ReadOptions",
+    "Region",
+    "Scene",
+    "Stimuli",
+    "Tiles",
+    "cone_fundamentals",
+    "dead_leaves",
+    "find_scenes",
+    "gabor",
+    "grating",
+    "open_stimuli",
+    "pink_noise",
+    "pixel_triples",
+    "plaid",
+    "random_patches",
+    "read_scene",
+    "read_table",
+    "scenes_from_array",
+    "synthetic",
+    "tiles",
+    "white_noise",
+    "whole_images",
+]

@@ -1,0 +1,109 @@
+"""Settling what each axis of a stored array means, and the wavelengths of a cube."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from neurospec.errors import InputError
+from neurospec.stimuli.options import LAYOUTS, ReadOptions
+from neurospec.stimuli.stored import Stored
+from neurospec.stimuli.tables import read_table
+
+SMALLEST_PICTURE = 8  # below this side, (h, w, 3) is as likely a stack of tiny patches
+USUAL_BAND_COUNTS = (31, 33)
+
+
+def settled(stored: Stored, options: ReadOptions) -> Stored:
+    """The array with its axes, wavelengths and transfer curve decided."""
+    given = _given_wavelengths(options)
+    known = stored.wavelengths if given is None else given
+    axes = _axes(stored, options, None if known is None else len(known))
+    stored = replace(stored, axes=axes, transfer=options.transfer or stored.transfer)
+    if stored.length("c") > 4:
+        raise InputError(f"{stored.name} has {stored.length('c')} channels. If it is a cube, give its wavelengths.")
+    if "w" not in axes:
+        return replace(stored, wavelengths=None)
+    if span := _span(options):
+        known = np.linspace(*span, stored.length("w"))
+    if known is None:
+        raise InputError(
+            f"{stored.name} has {stored.length('w')} bands but does not say at which wavelengths. "
+            "Give the wavelengths option, such as 400:10:720."
+        )
+    if len(known) != stored.length("w"):
+        raise InputError(f"{stored.name} has {stored.length('w')} bands, but there are {len(known)} wavelengths.")
+    return replace(stored, wavelengths=nanometres(known, stored.name))
+
+
+def nanometres(wavelengths: np.ndarray, name: str) -> np.ndarray:
+    """Wavelengths in nm, from nm or µm: no light that a camera records is under 100 nm or over 100 µm."""
+    values = np.asarray(wavelengths, float)
+    if not (np.isfinite(values) & (values > 0)).all():
+        raise InputError(f"The wavelengths of {name} must be positive numbers.")
+    return np.round(values * 1000, 6) if values.max() < 100 else values
+
+
+def _span(options: ReadOptions) -> tuple[float, float] | None:
+    match = re.fullmatch(r"(\d*\.?\d+)\s*[-–:]\s*(\d*\.?\d+)", str(options.wavelengths))
+    return (float(match[1]), float(match[2])) if match else None
+
+
+def _given_wavelengths(options: ReadOptions) -> np.ndarray | None:
+    if options.wavelengths is None or _span(options):
+        return None
+    if not isinstance(options.wavelengths, str):
+        return np.array(options.wavelengths)
+    if not Path(options.wavelengths).is_file():
+        raise InputError(
+            f"Cannot use {options.wavelengths!r} as wavelengths. Give 400:10:720, 400-720, a list or a file."
+        )
+    table = read_table(options.wavelengths)
+    return table[0] if len(table) == 1 else table[:, 0]
+
+
+def _axes(stored: Stored, options: ReadOptions, bands: int | None) -> str:
+    shape, layout = stored.shape, options.layout
+    if stored.axes:
+        many_channels = stored.length("c") > 4 or stored.length("c") == bands
+        return stored.axes.replace("c", "w") if many_channels else stored.axes
+    if len(shape) == 2 and (layout in (None, *LAYOUTS) or len(layout or "") != 2):
+        return "yx"
+    if layout is not None and layout not in LAYOUTS:
+        if len(layout) != len(shape):
+            raise InputError(f"{stored.name} has shape {shape}, which the layout {layout!r} does not fit.")
+        return layout
+    stack_last = stored.format == "MATLAB"
+    if len(shape) == 3:
+        if layout == "stack":
+            return "yxn" if stack_last else "nyx"
+        if layout == "colour" and (axes := _axis_of_length(shape, (3, 4), "c")):
+            return axes
+        if layout is None and bands is None and options.wavelengths is None:
+            axes = _unaided(shape, stack_last)
+        else:
+            axes = _axis_of_length(shape, (bands,), "w") or ("wyx" if stored.format == "TIFF" else "yxw")
+        if axes and layout != "colour":
+            return axes
+    elif len(shape) == 4 and shape[2 if stack_last else 3] in (1, 3, 4):
+        return "yxcn" if stack_last else "nyxc"
+    raise InputError(
+        f"{stored.name} has shape {shape}: is it a stack of images, a colour image or a spectral cube? Give the "
+        "layout option (stack, colour, or the axes as letters, such as nyx or yxn), or the cube's wavelengths."
+    )
+
+
+def _axis_of_length(shape: tuple[int, ...], lengths: tuple[int | None, ...], letter: str) -> str | None:
+    if shape[2] in lengths:
+        return "yx" + letter
+    return letter + "yx" if shape[0] in lengths else None
+
+
+def _unaided(shape: tuple[int, ...], stack_last: bool) -> str | None:
+    """The one plausible reading of three axes, if there is only one."""
+    first, middle, last = shape
+    if last in (1, 3, 4):
+        return "yxc" if min(first, middle) >= SMALLEST_PICTURE and not (stack_last and last == 4) else None
+    shallow = last < min(first, middle) and (first == middle or last in USUAL_BAND_COUNTS or 4 * last < middle)
+    return None if stack_last or shallow else "nyx"

@@ -1,0 +1,172 @@
+"""A scene's linear channels, and how they map to cones and luminance: for pictures and for spectral cubes."""
+
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+
+from neurospec.errors import InputError
+from neurospec.stimuli import colorimetry
+from neurospec.stimuli.levels import dequantised, linearise
+from neurospec.stimuli.options import ReadOptions
+from neurospec.stimuli.stored import Stored, reading
+
+PART_VALUES = 2**22
+LEAST_COVERAGE = 0.75
+DEFAULT_ILLUMINANT = "D65"
+
+
+@cache
+def daylight_cones() -> np.ndarray:
+    """The cones of sRGB's white at unit luminance, which is also the colour given to grey scenes."""
+    return colorimetry.XYZ_TO_CONES @ colorimetry.rgb_to_xyz().sum(axis=1)
+
+
+class Picture:
+    """Grey or RGB light. Its channels are those of the file."""
+
+    neutral_is_known = True
+
+    def __init__(self, stored: Stored, image: int, options: ReadOptions) -> None:
+        self.stored, self.image, self.options = stored, image, options
+        self.grey = stored.length("c") < 3
+
+    @property
+    def assumptions(self) -> dict[str, Any]:
+        """What was taken for granted about colour."""
+        own = self.stored.chromaticities
+        return {} if self.grey else {"primaries": list(own) if own else "sRGB"}
+
+    @cached_property
+    def _to_xyz(self) -> np.ndarray:
+        with reading(f"the chromaticities of {self.stored.name}"):
+            return colorimetry.rgb_to_xyz(self.stored.chromaticities)
+
+    @property
+    def to_cones(self) -> np.ndarray:
+        """(3, channel)."""
+        return daylight_cones()[:, None] if self.grey else colorimetry.XYZ_TO_CONES @ self._to_xyz
+
+    @property
+    def to_luminance(self) -> np.ndarray:
+        """(channel,)."""
+        return np.ones(1) if self.grey else self._to_xyz[1]
+
+    @property
+    def neutral(self) -> np.ndarray:
+        """The channels of a pixel whose linear values are all 1."""
+        return np.ones(1 if self.grey else 3)
+
+    def colour_of(self, illuminant: str) -> np.ndarray:
+        """The channels of an illuminant, at any scale."""
+        wavelengths = np.arange(390.0, 781)
+        cones = colorimetry.cone_fundamentals(wavelengths) @ colorimetry.illuminant_power(illuminant, wavelengths)
+        return self.neutral if self.grey else np.linalg.solve(self.to_cones, cones)
+
+    def channels(self, rng: np.random.Generator | None = None) -> np.ndarray:
+        """(channel, row, column), dequantised if there is a generator."""
+        codes = self.stored.read(self.image)
+        self._require_finite(codes)
+        if rng is not None:
+            # Grey that is saved as RGB must stay grey.
+            distinct = codes[:1] if (codes[1:] == codes[0]).all() else codes
+            codes = np.broadcast_to([dequantised(channel, rng) for channel in distinct], codes.shape)
+        return self._linear(codes)
+
+    def _linear(self, codes: np.ndarray) -> np.ndarray:
+        stored = self.stored
+        full_scale = stored.full_scale or (np.iinfo(stored.dtype).max if stored.dtype.kind in "iu" else 1)
+        values = linearise(codes, stored.transfer, full_scale)
+        if stored.gain is not None:
+            values *= stored.gain[:, None, None]
+        if stored.offset is not None:
+            values += stored.offset[:, None, None]
+        return values
+
+    def _require_finite(self, values: np.ndarray) -> None:
+        if values.dtype.kind == "f" and not np.isfinite(values).all():
+            which = f" in image {self.image}" if self.stored.length("n") > 1 else ""
+            raise InputError(f"{self.stored.name} has {'NaN' if np.isnan(values).any() else 'infinite'} pixels{which}.")
+
+
+class Cube(Picture):
+    """Spectral light. Its channels are the cones."""
+
+    to_cones = np.eye(3)
+    to_luminance = colorimetry.CONES_TO_LUMINANCE
+
+    def __init__(self, stored: Stored, image: int, options: ReadOptions) -> None:
+        super().__init__(stored, image, options)
+        self.wavelengths = np.asarray(stored.wavelengths)
+        self.neutral_is_known = self.reflectance = stored.reflectance or options.illuminant is not None
+
+    @property
+    def assumptions(self) -> dict[str, Any]:
+        """What was taken for granted about the spectra."""
+        assumed = {"spectra": "reflectance" if self.reflectance else "radiance"}
+        if self.reflectance:
+            assumed["illuminant"] = self._illuminant if isinstance(self._illuminant, str) else "the file's radiance"
+        return assumed | {"wavelengths": self.wavelengths.tolist()}
+
+    @property
+    def _illuminant(self) -> str | np.ndarray:
+        if self.options.illuminant is not None:
+            return str(self.options.illuminant)
+        return DEFAULT_ILLUMINANT if self.stored.illuminant is None else self.stored.illuminant
+
+    @cached_property
+    def _power(self) -> np.ndarray:
+        if not self.reflectance:
+            return np.ones(len(self.wavelengths))
+        return colorimetry.illuminant_power(self._illuminant, self.wavelengths)
+
+    @cached_property
+    def _weights(self) -> np.ndarray:
+        self.require_cones("LM")
+        return colorimetry.cone_fundamentals(self.wavelengths)
+
+    def require_cones(self, names: str) -> None:
+        """Refuse bands that miss much of a cone's range, or sample it too coarsely."""
+        for name, share in zip(names, colorimetry.cone_coverage(self.wavelengths), strict=False):
+            if not LEAST_COVERAGE <= share <= 1 / LEAST_COVERAGE:
+                raise InputError(
+                    f"The {len(self.wavelengths)} bands of {self.stored.name}, {self.wavelengths.min():g}-"
+                    f"{self.wavelengths.max():g} nm, do not cover the visible range well enough: they give "
+                    f"{share:.0%} of the {name} cone's response to white."
+                )
+
+    @property
+    def neutral(self) -> np.ndarray:
+        """The cones of a pixel whose bands are all 1."""
+        return self._weights @ self._power
+
+    def colour_of(self, illuminant: str) -> np.ndarray:
+        """The cones of an illuminant, over this cube's bands."""
+        return self._weights @ colorimetry.illuminant_power(illuminant, self.wavelengths)
+
+    def channels(self, rng: np.random.Generator | None = None) -> np.ndarray:
+        """The cones, a part at a time. A sum over many bands has no levels to dequantise."""
+        stored, weights = self.stored.held(), self._weights * self._power
+        visible = self._weights.any(axis=0)  # bands beyond it are often blanked with NaN
+        rows, columns = stored.image_shape
+        cones = np.empty((3, rows, columns))
+        by_column = stored.format == "MATLAB"  # the order in which it stores them
+        length, breadth = (columns, rows) if by_column else (rows, columns)
+        step = length if stored.orientation != 1 else max(1, PART_VALUES // (breadth * len(visible)))
+        for start in range(0, length, step):
+            part = slice(start, start + step)
+            y, x = (slice(None), part) if by_column else (part, slice(None))
+            values = self._linear(stored.read(self.image, y, x))
+            values[~visible] = 0
+            self._require_finite(values)
+            cones[:, y, x] = np.tensordot(weights, values, 1)
+        return cones
+
+    def spectrum(self, y: slice = slice(None), x: slice = slice(None)) -> np.ndarray:
+        """Radiance, as (wavelength, row, column)."""
+        upright = self.stored.orientation == 1
+        values = self._linear(self.stored.read(self.image, y, x) if upright else self.stored.read(self.image)[:, y, x])
+        values[~np.isfinite(values) & ~self._weights.any(axis=0)[:, None, None]] = 0
+        self._require_finite(values)
+        values *= self._power[:, None, None]
+        return values

@@ -1,0 +1,135 @@
+"""MATLAB files of version 5 and 7.3, and the scenes in them."""
+
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from neurospec.errors import InputError, suggestion
+from neurospec.stimuli.options import ReadOptions
+from neurospec.stimuli.stored import Stored
+
+NUMERIC_CLASSES = {"double": "float64", "single": "float32", "logical": "bool"} | {
+    f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
+}
+# Foster and Nascimento's cubes do not record their wavelengths.
+FOSTER_WAVELENGTHS = {
+    ("reflectances", 31): np.arange(410.0, 711, 10),
+    ("reflectances", 33): np.arange(400.0, 721, 10),
+    ("hsi", 33): np.arange(400.0, 721, 10),
+}
+WAVELENGTH_NAMES = re.compile(r"(?i)wave|lambda|^bands?$|^wv?ls?$")
+WHITENED = "IMAGES"  # Olshausen's
+
+
+class Variable(NamedTuple):
+    """A numeric array in a .mat file, with MATLAB's order of axes."""
+
+    path: Path
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    hdf5: bool
+
+    def __str__(self) -> str:
+        return f"{self.name} ({'×'.join(map(str, self.shape))})"
+
+    def load(self) -> Any:
+        """Something to slice. In version 7.3 that reads only the slice."""
+        if self.hdf5:
+            import h5py
+
+            return _Transposed(h5py.File(self.path)[self.name])
+        from scipy.io import loadmat
+
+        values = loadmat(self.path, variable_names=[self.name])[self.name]
+        if np.iscomplexobj(values):
+            raise InputError(f"{self.name} in {self.path} holds complex numbers.")
+        return values
+
+    def read(self) -> np.ndarray:
+        """The whole array."""
+        return self.load()[(slice(None),) * len(self.shape)]
+
+
+class _Transposed:
+    """HDF5 holds MATLAB's axes in reverse."""
+
+    def __init__(self, dataset: Any) -> None:
+        self.dataset, self.shape = dataset, dataset.shape[::-1]
+
+    def __getitem__(self, key: tuple[int | slice, ...]) -> np.ndarray:
+        return self.dataset[key[::-1]].T
+
+
+def variables(path: Path) -> dict[str, Variable]:
+    """The numeric arrays of a file, from their headers."""
+    from scipy.io.matlab import matfile_version, whosmat
+
+    hdf5 = matfile_version(str(path))[0] == 2
+    if hdf5:
+        import h5py
+
+        with h5py.File(path) as file:
+            listed = [
+                (name, item.shape[::-1], np.bytes_(item.attrs.get("MATLAB_class", b"")).decode())
+                for name in file
+                # A link or external storage would read some other file.
+                if isinstance(file.get(name, getlink=True), h5py.HardLink)
+                and isinstance(item := file[name], h5py.Dataset)
+                and not (item.external or item.is_virtual or item.dtype.names or item.attrs.get("MATLAB_empty"))
+            ]
+    else:
+        listed = whosmat(str(path))
+    return {
+        name: Variable(path, name, tuple(map(int, shape)), np.dtype(NUMERIC_CLASSES[kind]), hdf5)
+        for name, shape, kind in listed
+        if kind in NUMERIC_CLASSES
+    }
+
+
+def pick(path: Path, found: dict[str, Variable], name: str | None, candidates: list[Variable]) -> Variable:
+    """The variable that was named, or else the only candidate."""
+    listing = ", ".join(map(str, found.values())) or "no numeric array"
+    if name is not None and name not in found:
+        hint = suggestion(name, found)
+        raise InputError(f"{path} has no array {name!r}. It holds {listing}.{hint if hint.endswith('?') else ''}")
+    if name is None and len(candidates) != 1:
+        raise InputError(f"{path} has no one obvious array: name it with the variable option. It holds {listing}.")
+    return candidates[0] if name is None else found[name]
+
+
+def open_mat(path: Path, options: ReadOptions) -> list[Stored]:
+    """The image, stack or cube in a .mat file."""
+    found = variables(path)
+    images = [v for v in found.values() if len(v.shape) > 1 and min(v.shape[:2]) > 2]
+    images = [v for v in images if v.dtype != bool] or images
+    famous = [v for v in images if v.name in ("reflectances", "hsi", WHITENED)]
+    cubes = [v for v in images if _wavelength_variable(v, found)]
+    image = pick(path, found, options.variable, famous or cubes or images)
+    listed = _wavelength_variable(image, found)
+    wavelengths = listed.read().ravel() if listed else FOSTER_WAVELENGTHS.get((image.name, image.shape[-1]))
+    whitened = image.name == WHITENED and len(image.shape) == 3
+    light = found.get("radiance")
+    return [
+        Stored(
+            str(path),
+            "MATLAB",
+            image.shape,
+            image.dtype,
+            image.load,
+            axes="yxn" if whitened and options.layout is None else "",
+            mapped=image.hdf5,
+            transfer="signed" if whitened else "linear",
+            wavelengths=wavelengths,
+            reflectance=image.name.lower().startswith("refl"),
+            illuminant=light.read() if light and light.shape == (image.shape[-1], 2) else None,
+            notes={"variable": image.name},
+        )
+    ]
+
+
+def _wavelength_variable(cube: Variable, found: dict[str, Variable]) -> Variable | None:
+    fitting = [[1, bands] for bands in cube.shape[::2] if len(cube.shape) == 3]
+    return next((v for v in found.values() if WAVELENGTH_NAMES.search(v.name) and sorted(v.shape) in fitting), None)

@@ -1,0 +1,115 @@
+"""Synthetic stimuli from text such as `grating:frequency=4,contrast=0.5`."""
+
+import inspect
+import math
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from neurospec.errors import InputError
+from neurospec.stimuli import patterns
+from neurospec.stimuli.light import daylight_cones
+from neurospec.stimuli.options import choice
+from neurospec.stimuli.scene import QUANTITIES
+from neurospec.stimuli.sets import Block, Origin, Shape, Stimuli, patch_shape, whole_number
+
+DEFAULT_COUNT = 256
+PATTERNS: dict[str, Callable[..., np.ndarray]] = {
+    "grating": patterns.grating,
+    "gabor": patterns.gabor,
+    "plaid": patterns.plaid,
+    "white_noise": patterns.white_noise,
+    "pink_noise": patterns.pink_noise,
+    "dead_leaves": patterns.dead_leaves,
+}
+
+
+def pattern_name(text: str) -> str:
+    """The name before the colon, spelt as in `PATTERNS`."""
+    return re.sub(r"[-\s]+", "_", text.partition(":")[0].strip().lower())
+
+
+class Synthetic(Stimuli):
+    """See `synthetic`."""
+
+    quantities = QUANTITIES[:3]
+
+    def __init__(self, text: str, shape: Shape, count: int | None, seed: int, samples_per_degree: float) -> None:
+        self.text, self.name = text, choice("synthetic stimulus", pattern_name(text), list(PATTERNS))
+        self.shape, self.seed = patch_shape(shape), whole_number("seed", seed, 0)
+        self.samples_per_degree = float(samples_per_degree)
+        signature = inspect.signature(PATTERNS[self.name]).parameters
+        defaults = {key: p.default for key, p in signature.items() if p.kind is p.KEYWORD_ONLY and key != "seed"}
+        self.parameters = defaults | _settings(text, list(defaults))
+        self.random = "seed" in signature
+        usual = DEFAULT_COUNT if self.random else 1
+        self.count = whole_number("number of patches", usual if count is None else count, 1)
+        self._sample(0)  # so that a bad value is refused now
+
+    def __len__(self) -> int:
+        return self.count
+
+    @property
+    def scene_names(self) -> list[str]:
+        return [self.text]
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(*np.zeros((3, self.count), int))
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        return {
+            "sampling": "synthetic",
+            "count": self.count,
+            "shape": list(self.shape),
+            "seed": self.seed,
+            "files": [],
+            "assumptions": {},
+            "pattern": self.name,
+            "parameters": self.parameters,
+            "samples_per_degree": self.samples_per_degree,
+        }
+
+    def pieces(self, quantities: tuple[str, ...], most: int) -> Iterator[Block]:
+        for start in range(0, self.count, most):
+            luminance = np.array([self._sample(number) for number in range(start, min(start + most, self.count))])
+            piece = {"luminance": luminance, "white": np.tile(daylight_cones(), (len(luminance), 1))}
+            if "cones" in quantities:
+                piece["cones"] = luminance[:, None] * daylight_cones()[:, None, None]
+            yield {name: piece[name] for name in quantities}
+
+    def _sample(self, number: int) -> np.ndarray:
+        seed = {"seed": (self.seed, number)} if self.random else {}
+        return PATTERNS[self.name](self.shape, self.samples_per_degree, **self.parameters, **seed)
+
+
+def _settings(text: str, known: list[str]) -> dict[str, float]:
+    settings = {}
+    for item in filter(str.strip, re.split("[,;]", text.partition(":")[2])):
+        key, equals, value = item.partition("=")
+        if not equals:
+            raise InputError(f"In {text!r}, {item.strip()!r} is not of the form name=number. Decimals take a point.")
+        key = choice(f"parameter of {pattern_name(text)}", key.replace("-", "_"), known)
+        if key in settings:
+            raise InputError(f"In {text!r}, {key} is given twice.")
+        try:
+            settings[key] = float(value)
+        except ValueError:
+            settings[key] = math.nan
+        if not math.isfinite(settings[key]):
+            raise InputError(f"In {text!r}, {key} must be a finite number, not {value.strip()!r}.")
+    return settings
+
+
+def synthetic(
+    text: str, shape: Shape = (40, 40), count: int | None = None, seed: int = 0, samples_per_degree: float = 64
+) -> Synthetic:
+    """Samples of a named pattern. Without a count there is one of a fixed pattern, and 256 of a random one.
+
+    >>> synthetic("gabor:frequency=8,contrast=0.3").array().shape
+    (1, 40, 40)
+    """
+    return Synthetic(text, shape, count, seed, samples_per_degree)

@@ -1,0 +1,73 @@
+"""From what a user names on the command line to stimuli."""
+
+import os
+from itertools import groupby
+
+from neurospec.errors import InputError, suggestion
+from neurospec.stimuli.named import DEFAULT_COUNT, PATTERNS, pattern_name, synthetic
+from neurospec.stimuli.options import ReadOptions, choice
+from neurospec.stimuli.patches import random_patches, tiles, whole_images
+from neurospec.stimuli.scene import Scene
+from neurospec.stimuli.sets import Joined, Shape, Stimuli, patch_shape, whole_number
+from neurospec.stimuli.sources import Source, Sources, find_scenes
+
+SAMPLINGS = ("random", "tiles", "whole")
+
+
+def open_stimuli(
+    inputs: Sources | None = (),
+    shape: Shape = (40, 40),
+    count: int | None = None,
+    seed: int = 0,
+    samples_per_degree: float = 64,
+    sampling: str = "random",
+    options: ReadOptions | None = None,
+    dequantise: bool = False,
+) -> Stimuli:
+    """Stimuli from files, folders and names of synthetic patterns; with no inputs, from the default photographs.
+
+    `count` is the total of random patches, shared evenly among the patterns and the runs of files. Without it,
+    images that have exactly this shape are taken once each, and larger ones give 256 patches in all.
+
+    >>> len(open_stimuli(["grating:contrast=0.1", "grating:contrast=0.2"])), len(open_stimuli([]))
+    (2, 256)
+    """
+    sampling = choice("sampling", sampling, SAMPLINGS)
+    listed = [inputs] if isinstance(inputs, str | os.PathLike | Scene) else list(inputs or ())
+    groups: list[str | list[Scene]] = []
+    for named, run in groupby(listed, _is_pattern):
+        items = list(run)
+        groups += map(str, items) if named else [find_scenes(items, options)]
+    groups = groups or [find_scenes((), options)]
+    if count is not None and whole_number("number of patches", count, 1) < len(groups):
+        raise InputError(f"{count} patches are too few for {len(groups)} different inputs.")
+
+    parts: list[Stimuli] = []
+    for number, group in enumerate(groups):
+        share = None if count is None else count // len(groups) + (number < count % len(groups))
+        if isinstance(group, str):
+            # Two noises in one set must not be the same noise.
+            parts.append(synthetic(group, shape, share, seed + number, samples_per_degree))
+        else:
+            parts.append(_sampled(group, shape, share, seed + number, sampling, dequantise))
+    return parts[0] if len(parts) == 1 else Joined(parts)
+
+
+def _sampled(scenes: list[Scene], shape: Shape, count: int | None, seed: int, how: str, dequantise: bool) -> Stimuli:
+    if how != "random" and count is not None:
+        raise InputError(f"A number of patches goes with random sampling. Sampling by {how!r} takes them all.")
+    if how == "tiles":
+        return tiles(scenes, shape, seed, dequantise)
+    if how == "whole" or (count is None and {scene.shape for scene in scenes} == {patch_shape(shape)}):
+        return whole_images(scenes, seed, dequantise)
+    return random_patches(scenes, count or DEFAULT_COUNT, shape, seed, dequantise)
+
+
+def _is_pattern(item: Source) -> bool:
+    """A file of the same name comes first."""
+    if not isinstance(item, str) or os.path.exists(item):
+        return False
+    name = pattern_name(item)
+    if name not in PATTERNS and name.isidentifier() and len(name) > 1:  # one letter is a Windows drive
+        raise InputError(f"{item!r} is not a file, a folder or a synthetic stimulus.{suggestion(name, PATTERNS)}")
+    return name in PATTERNS

@@ -1,0 +1,141 @@
+"""Every assumption that reading a scene makes, as one set of options."""
+
+import math
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from neurospec.errors import InputError, suggestion
+
+TRANSFERS = ("srgb", "linear", "signed")
+LAYOUTS = ("stack", "colour", "cube")
+MAX_BANDS = 10_000
+
+
+class Region(NamedTuple):
+    """Rows top to bottom and columns left to right, the ends excluded as in a slice."""
+
+    top: int
+    bottom: int
+    left: int
+    right: int
+
+    def __str__(self) -> str:
+        return f"{self.top}:{self.bottom},{self.left}:{self.right}"
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What to assume about a scene. None leaves it to the file and its format. Each field also takes text.
+
+    Attributes:
+        transfer: "srgb", "linear", a gamma such as 2.2, or "signed" for values that are not light.
+        white: a level, three values (linear R, G, B, or L, M, S for a cube), a region "top:bottom,left:right",
+            an illuminant's name or file, or "estimated".
+        illuminant: lights a cube of reflectances: a name such as "D65", or a table of wavelength and power.
+        wavelengths: "400:10:720", "400-720" (evenly over the bands), a list, or a file. In nm or µm.
+        variable: the variable of a .mat file, or the layer of an OpenEXR file.
+        layout: what a third axis holds: "stack", "colour" or "cube". Or every axis as a letter, such as "yxn":
+            y rows, x columns, n images, c colours, w wavelengths.
+        byte_order: "little" or "big", for an ENVI header that does not say.
+
+    >>> ReadOptions(transfer="2.2", white="10:20,30:40").white
+    Region(top=10, bottom=20, left=30, right=40)
+    """
+
+    transfer: str | float | None = None
+    white: str | float | Sequence[float] | Region | None = None
+    illuminant: str | os.PathLike[str] | None = None
+    wavelengths: str | Sequence[float] | None = None
+    variable: str | None = None
+    layout: str | None = None
+    byte_order: str | None = None
+
+    def __post_init__(self) -> None:
+        parsers = {
+            "transfer": _transfer,
+            "white": _white,
+            "illuminant": os.fspath,
+            "wavelengths": _wavelengths,
+            "layout": _layout,
+            "byte_order": lambda text: choice("byte order", text, ("little", "big")),
+        }
+        for name, parse in parsers.items():
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, parse(value))
+
+    def updated(self, **changes: Any) -> "ReadOptions":
+        """A copy with some fields changed."""
+        known = [field.name for field in fields(self)]
+        for name in changes.keys() - known:
+            raise InputError(f"There is no reading option {name!r}.{suggestion(name, known)}")
+        return replace(self, **changes)
+
+
+def choice(what: str, word: Any, known: Sequence[str]) -> str:
+    """One of the known words, in any letter case."""
+    folded = str(word).strip().lower()
+    if folded not in known:
+        raise InputError(f"Unknown {what} {word!r}.{suggestion(folded, known)}")
+    return folded
+
+
+def _numbers(value: Any) -> tuple[float, ...] | None:
+    items = re.split(r"[\s,;]+", value.strip("[]() ")) if isinstance(value, str) else np.ravel(value)
+    try:
+        return tuple(float(item) for item in items)
+    except (TypeError, ValueError):
+        return None
+
+
+def _transfer(value: Any) -> str | float:
+    numbers = _numbers(re.sub(r"(?i)^gamma[\s:=]*", "", str(value)))
+    if numbers is None:
+        return choice("transfer curve", value, TRANSFERS)
+    if len(numbers) != 1 or not 0.1 <= numbers[0] <= 10:
+        raise InputError(f"A gamma is one number between 0.1 and 10, such as 2.2, not {value!r}.")
+    return numbers[0]
+
+
+def _white(value: Any) -> str | float | tuple[float, ...] | Region:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, str) and (match := re.fullmatch(r"\[?(\d+):(\d+),(\d+):(\d+)\]?", value.replace(" ", ""))):
+        value = Region(*map(int, match.groups()))
+    if isinstance(value, Region):
+        if not (0 <= value.top < value.bottom and 0 <= value.left < value.right):
+            raise InputError(f"The white region {value} is empty: write it as top:bottom,left:right.")
+        return value
+    numbers = _numbers(value)
+    if numbers is None and isinstance(value, str) and not re.fullmatch(r"[-\d\s:,.]*", value):
+        return "estimated" if value.strip().lower() in ("estimate", "estimated") else value.strip()
+    if numbers is None or len(numbers) not in (1, 3) or not all(0 < number < math.inf for number in numbers):
+        raise InputError(
+            f"Cannot use {value!r} as the white. Give one or three positive numbers, a region as "
+            "top:bottom,left:right, an illuminant such as D65, or 'estimated'."
+        )
+    return numbers[0] if len(numbers) == 1 else numbers
+
+
+def _wavelengths(value: Any) -> str | tuple[float, ...]:
+    """A tuple, or text that needs the file to be understood: a span or a path."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, str) and value.count(":") == 2 and (numbers := _numbers(value.replace(":", " "))):
+        # MATLAB writes first:step:last and Python first:last:step. The step is the smaller.
+        first, (step, last) = numbers[0], sorted((*numbers, 0.0, 0.0)[1:3])
+        if not (step > 0 and 1 <= (last - first) / step < MAX_BANDS):
+            raise InputError(f"Cannot use {value!r} as wavelengths: write first:step:last, such as 400:10:720.")
+        return tuple(first + step * band for band in range(int((last - first) / step + 1e-6) + 1))
+    return _numbers(value) or str(value).strip()
+
+
+def _layout(value: Any) -> str:
+    text = str(value).strip().lower()
+    if {"y", "x"} <= set(text) <= set("yxncw") and len(set(text)) == len(text) and not {"c", "w"} <= set(text):
+        return text
+    return choice("layout", {"color": "colour", "rgb": "colour"}.get(text, text), LAYOUTS)

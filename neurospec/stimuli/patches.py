@@ -1,0 +1,200 @@
+"""Patches of scenes: at random, as tiles, or whole."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
+
+from neurospec.errors import InputError
+from neurospec.stimuli.scene import QUANTITIES, Scene
+from neurospec.stimuli.sets import Block, Origin, Shape, Stimuli, patch_shape, whole_number
+from neurospec.stimuli.sources import Sources, find_scenes
+
+SMALL_CUBE_VALUES = 2**24
+# Streams of random numbers that must not overlap.
+SHARES, PLACES, NOISE = range(3)
+
+
+class Visit(NamedTuple):
+    """The corners of the patches cut from one scene. Every lap over a scene is dequantised afresh."""
+
+    scene: int
+    lap: int
+    rows: np.ndarray
+    columns: np.ndarray
+
+
+class Patches(Stimuli):
+    """Patches cut from scenes, scene after scene, so that only one is in memory."""
+
+    sampling: str
+
+    def __init__(self, scenes: Sources, shape: Shape, seed: int, dequantise: bool) -> None:
+        self.scenes, self.shape = find_scenes(scenes), patch_shape(shape)
+        self.seed, self.dequantise = whole_number("seed", seed, 0), bool(dequantise)
+        self._files = list({id(scene.stored): scene for scene in self.scenes}.values())  # one scene for each stack
+        for scene in self._files:
+            if scene.shape[0] < self.shape[0] or scene.shape[1] < self.shape[1]:
+                raise InputError(
+                    f"{scene.stored.name} is {scene.shape[0]}×{scene.shape[1]}, too small for patches of "
+                    f"{self.shape[0]}×{self.shape[1]}."
+                )
+        first = self.scenes[0].wavelengths
+        if first is not None and all(np.array_equal(first, np.asarray(scene.wavelengths)) for scene in self._files):
+            self.wavelengths = first
+        possible = QUANTITIES[: 3 if self.wavelengths is None else 4]
+        self.quantities = tuple(name for name in possible if all(name in scene.quantities for scene in self._files))
+
+    @abstractmethod
+    def visits(self) -> Iterator[Visit]:
+        """Where to cut, in order."""
+
+    @property
+    def scene_names(self) -> list[str]:
+        return [scene.name for scene in self.scenes]
+
+    @cached_property
+    def origin(self) -> Origin:
+        places = [(np.full(len(visit.rows), visit.scene), visit.rows, visit.columns) for visit in self.visits()]
+        return Origin(*np.concatenate(places, axis=1))
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        return {
+            "sampling": self.sampling,
+            "count": len(self),
+            "shape": list(self.shape),
+            "seed": self.seed,
+            "dequantise": self.dequantise,
+            "files": [scene.stored.name for scene in self._files],
+            "assumptions": {scene.stored.name: scene.assumptions for scene in self._files},
+        }
+
+    def pieces(self, quantities: tuple[str, ...], most: int) -> Iterator[Block]:
+        source, held = None, self.scenes[0].stored
+        for visit in self.visits():
+            listed = self.scenes[visit.scene]
+            if listed.stored is not source:
+                source, held = listed.stored, listed.stored.held()
+            noise = (self.seed, NOISE, visit.scene, visit.lap) if self.dequantise else listed.noise
+            scene = Scene(held, listed.image, listed.options, noise)  # a copy, whose pixels go when it does
+            for start in range(0, len(visit.rows), most):
+                rows, columns = visit.rows[start : start + most], visit.columns[start : start + most]
+                yield {name: self._cut(scene, name, rows, columns) for name in quantities}
+
+    def _cut(self, scene: Scene, quantity: str, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        height, width = self.shape
+        if quantity == "white":
+            return np.tile(scene.white, (len(rows), 1))
+        if quantity == "spectrum" and np.prod(scene.stored.shape) > SMALL_CUBE_VALUES:
+            corners = zip(rows.tolist(), columns.tolist(), strict=True)
+            return np.array([scene.spectrum_within(slice(y, y + height), slice(x, x + width)) for y, x in corners])
+        image = getattr(scene, quantity)
+        if scene.shape == self.shape:
+            return np.repeat(image[None], len(rows), axis=0)
+        windows = np.moveaxis(sliding_window_view(image, self.shape, axis=(-2, -1)), (-4, -3), (0, 1))
+        return np.ascontiguousarray(windows[rows, columns])
+
+
+class RandomPatches(Patches):
+    """See `random_patches`."""
+
+    sampling = "random"
+
+    def __init__(self, scenes: Sources, count: int, shape: Shape, seed: int, dequantise: bool) -> None:
+        self.count = whole_number("number of patches", count, 1)
+        super().__init__(scenes, shape, seed, dequantise)
+
+    def __len__(self) -> int:
+        return self.count
+
+    def visits(self) -> Iterator[Visit]:
+        each, spare = divmod(self.count, len(self.scenes))
+        shares = np.full(len(self.scenes), each)
+        shares[np.random.default_rng((self.seed, SHARES)).choice(len(shares), spare, replace=False)] += 1
+        for number in np.flatnonzero(shares).tolist():
+            rows, columns = np.subtract(self.scenes[number].shape, self.shape) + 1
+            rng = np.random.default_rng((self.seed, PLACES, number))
+            for lap, taken in enumerate(range(0, shares[number], rows * columns)):
+                places = rng.choice(rows * columns, min(shares[number] - taken, rows * columns), replace=False)
+                yield Visit(number, lap, *np.divmod(places, columns))
+
+
+class Tiles(Patches):
+    """See `tiles`. `grids` has the rows and columns of tiles in each scene."""
+
+    sampling = "tiles"
+
+    def __init__(self, scenes: Sources, shape: Shape, seed: int, dequantise: bool) -> None:
+        super().__init__(scenes, shape, seed, dequantise)
+        self.grids = [(s.shape[0] // self.shape[0], s.shape[1] // self.shape[1]) for s in self.scenes]
+        self._starts = np.cumsum([0] + [rows * columns for rows, columns in self.grids])
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    def visits(self) -> Iterator[Visit]:
+        height, width = self.shape
+        for number, (scene, (rows, columns)) in enumerate(zip(self.scenes, self.grids, strict=True)):
+            row, column = np.divmod(np.arange(rows * columns), columns)
+            top, left = scene.shape[0] % height // 2, scene.shape[1] % width // 2
+            yield Visit(number, 0, top + height * row, left + width * column)
+
+    def assemble(self, values: ArrayLike, scene: int = 0) -> np.ndarray:
+        """Put one scene's tiles back together, from values for its tiles or for the whole set.
+
+        A number for each tile, (n,), gives the grid. An image of any size for each, (n, ..., h, w), gives the mosaic.
+        """
+        values, scene = np.asarray(values), range(len(self.grids))[scene]
+        rows, columns = self.grids[scene]
+        if values.shape[:1] == (len(self),):
+            values = values[self._starts[scene] : self._starts[scene + 1]]
+        if values.shape[:1] != (rows * columns,) or values.ndim == 2:
+            raise InputError(
+                f"{rows}×{columns} tiles need a number or an image each, not an array of shape {values.shape}."
+            )
+        grid = values.reshape(rows, columns, *values.shape[1:])
+        if values.ndim == 1:
+            return grid
+        *channels, height, width = values.shape[1:]
+        return np.moveaxis(grid, (0, 1), (-4, -2)).reshape(*channels, rows * height, columns * width)
+
+
+def random_patches(
+    scenes: Sources, count: int, shape: Shape = (40, 40), seed: int = 0, dequantise: bool = False
+) -> RandomPatches:
+    """Patches at random places, shared evenly among the scenes and grouped by scene.
+
+    No place is taken twice until all of a scene's places have been.
+
+    >>> random_patches(find_scenes(), 10, (40, 40), seed=1).array().shape
+    (10, 40, 40)
+    """
+    return RandomPatches(scenes, count, shape, seed, dequantise)
+
+
+def pixel_triples(scenes: Sources, count: int, seed: int = 0, dequantise: bool = False) -> RandomPatches:
+    """Three neighbours in a row, as patches of shape (1, 3)."""
+    return RandomPatches(scenes, count, (1, 3), seed, dequantise)
+
+
+def tiles(scenes: Sources, shape: Shape = (40, 40), seed: int = 0, dequantise: bool = False) -> Tiles:
+    """The largest central grid of tiles in each scene, row by row."""
+    return Tiles(scenes, shape, seed, dequantise)
+
+
+def whole_images(scenes: Sources, seed: int = 0, dequantise: bool = False) -> Tiles:
+    """Each scene as one sample. They must all be of one size."""
+    first, *others = found = find_scenes(scenes)
+    if odd := next((scene for scene in others if scene.shape != first.shape), None):
+        raise InputError(
+            f"Whole images must be of one size, but {first.name} is {first.shape[0]}×{first.shape[1]} and {odd.name} "
+            f"is {odd.shape[0]}×{odd.shape[1]}. Take them one at a time, or as tiles."
+        )
+    whole = Tiles(found, first.shape, seed, dequantise)
+    whole.sampling = "whole"
+    return whole

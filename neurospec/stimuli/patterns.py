@@ -1,0 +1,188 @@
+"""Synthetic luminance patterns, relative to white. Sizes are in degrees, and frequencies in cycles a degree.
+
+Contrast is Michelson's for gratings, and the standard deviation over the mean for noise. Orientation is that of the
+stripes, in degrees anticlockwise from vertical. At phase 0 the centre of the patch is bright.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from neurospec.errors import InputError
+from neurospec.stimuli.sets import Shape, patch_shape
+
+Seed = int | Sequence[int]
+LEAF_BATCH_VALUES = 2**18
+SMALLEST_LEAF_PIXELS = 0.5
+
+
+def grating(
+    shape: Shape,
+    samples_per_degree: float = 64,
+    *,
+    frequency: float = 4,
+    contrast: float = 0.5,
+    orientation: float = 0,
+    phase: float = 0,
+    mean: float = 0.5,
+) -> np.ndarray:
+    """A sinusoidal grating.
+
+    >>> grating((1, 5), 4, frequency=1, contrast=1).round(3).tolist()
+    [[0.0, 0.5, 1.0, 0.5, 0.0]]
+    """
+    _require_within("contrast", contrast, 0, 1)
+    return _about(mean, contrast * _carrier(shape, samples_per_degree, frequency, orientation, phase))
+
+
+def gabor(
+    shape: Shape,
+    samples_per_degree: float = 64,
+    *,
+    frequency: float = 4,
+    contrast: float = 0.5,
+    orientation: float = 0,
+    phase: float = 0,
+    sigma: float = 0.1,
+    mean: float = 0.5,
+) -> np.ndarray:
+    """A grating in a Gaussian window of standard deviation `sigma`."""
+    _require_within("contrast", contrast, 0, 1)
+    _require_within("sigma", sigma, 1e-6, np.inf)
+    x, y = _degrees(shape, samples_per_degree)
+    window = np.exp(-(x**2 + y**2) / (2 * sigma * sigma))
+    return _about(mean, contrast * window * _carrier(shape, samples_per_degree, frequency, orientation, phase))
+
+
+def plaid(
+    shape: Shape,
+    samples_per_degree: float = 64,
+    *,
+    frequency: float = 4,
+    contrast: float = 0.25,
+    orientation: float = 0,
+    phase: float = 0,
+    mask_frequency: float | None = None,
+    mask_contrast: float | None = None,
+    mask_orientation: float | None = None,
+    mask_phase: float = 0,
+    mean: float = 0.5,
+) -> np.ndarray:
+    """The sum of two gratings. The mask is by default the first one, turned by 90°."""
+    mask_frequency = frequency if mask_frequency is None else mask_frequency
+    mask_contrast = contrast if mask_contrast is None else mask_contrast
+    mask_orientation = orientation + 90 if mask_orientation is None else mask_orientation
+    _require_within("contrast", contrast, 0, 1)
+    _require_within("mask_contrast", mask_contrast, 0, 1)
+    _require_within("sum of the two contrasts", round(contrast + mask_contrast, 12), 0, 1)
+    test = _carrier(shape, samples_per_degree, frequency, orientation, phase)
+    mask = _carrier(shape, samples_per_degree, mask_frequency, mask_orientation, mask_phase)
+    return _about(mean, contrast * test + mask_contrast * mask)
+
+
+def white_noise(
+    shape: Shape, samples_per_degree: float = 64, *, contrast: float = 0.2, mean: float = 0.5, seed: Seed = 0
+) -> np.ndarray:
+    """Independent Gaussian pixels, clipped at black."""
+    _require_within("contrast", contrast, 0, 1)
+    return _about(mean, contrast * np.random.default_rng(seed).standard_normal(patch_shape(shape)))
+
+
+def pink_noise(
+    shape: Shape,
+    samples_per_degree: float = 64,
+    *,
+    contrast: float = 0.2,
+    exponent: float = 1,
+    mean: float = 0.5,
+    seed: Seed = 0,
+) -> np.ndarray:
+    """Gaussian noise whose amplitude falls as 1/f^exponent, clipped at black. `contrast` is the expected one."""
+    _require_within("contrast", contrast, 0, 1)
+    _require_within("exponent", exponent, -10, 10)
+    rows, columns = patch_shape(shape)
+    frequency = np.hypot(np.fft.fftfreq(rows)[:, None], np.fft.fftfreq(columns))
+    gain = np.power(frequency, -float(exponent), out=np.zeros_like(frequency), where=frequency > 0)
+    gain /= np.sqrt(np.mean(gain**2)) or 1
+    spectrum = np.fft.rfft2(np.random.default_rng(seed).standard_normal((rows, columns)))
+    return _about(mean, contrast * np.fft.irfft2(spectrum * gain[:, : columns // 2 + 1], (rows, columns)))
+
+
+def dead_leaves(
+    shape: Shape,
+    samples_per_degree: float = 64,
+    *,
+    smallest: float = 0.03,
+    largest: float = 1,
+    contrast: float = 0.9,
+    mean: float = 0.5,
+    seed: Seed = 0,
+) -> np.ndarray:
+    """Opaque discs that hide one another, with radii of density 1/r³ and greys uniform in mean·(1 ± contrast)."""
+    _require_within("contrast", contrast, 0, 1)
+    _require_within("samples_per_degree", samples_per_degree, 1e-6, np.inf)
+    _require_within("smallest radius", smallest, SMALLEST_LEAF_PIXELS / samples_per_degree, np.inf)
+    _require_within("largest radius", largest, smallest, 1e6)
+    rows, columns = patch_shape(shape)
+    low, high = smallest * samples_per_degree, largest * samples_per_degree
+    rng = np.random.default_rng(seed)
+    greys = np.full(rows * columns, np.nan)
+    while (bare := np.isnan(greys)).any():  # leaves are laid from the top down, until nothing shows through
+        radius = _leaf_radii(rng, max(256, min(bare.size // 2, LEAF_BATCH_VALUES)), rows, columns, low, high)
+        y, x = (rng.uniform(-radius, side - 1 + radius) for side in (rows, columns))
+        leaf, pixel = _covered(y, x, radius, rows, columns)
+        top = np.full(bare.size, len(radius))
+        np.minimum.at(top, pixel, leaf)
+        greys[bare] = np.append(rng.uniform(-1, 1, len(radius)), np.nan)[top[bare]]
+    return _about(mean, contrast * greys.reshape(rows, columns))
+
+
+def _leaf_radii(rng: np.random.Generator, count: int, rows: int, columns: int, low: float, high: float) -> np.ndarray:
+    """Radii of the leaves that reach the patch: 1/r³, times the area (rows + 2r)(columns + 2r) they can lie in."""
+    radius = np.geomspace(low, high, 256)
+    density = (rows - 1 + 2 * radius) * (columns - 1 + 2 * radius) / radius**2  # for each step in log r
+    cumulative = np.r_[0, np.cumsum(density[1:] + density[:-1])]
+    radii = np.interp(rng.random(count) * cumulative[-1], cumulative, radius)
+    covered = np.cumsum(np.minimum(2 * radii + 1, rows) * np.minimum(2 * radii + 1, columns))
+    return radii[: 1 + np.searchsorted(covered, max(rows * columns, LEAF_BATCH_VALUES // 8))]  # bounds the memory
+
+
+def _covered(y: np.ndarray, x: np.ndarray, radius: np.ndarray, rows: int, columns: int) -> tuple[np.ndarray, ...]:
+    """Every pair of a leaf and a pixel under it."""
+    leaf, row = _runs(y - radius, y + radius, rows)
+    reach = np.sqrt(np.maximum(radius[leaf] ** 2 - (row - y[leaf]) ** 2, 0))
+    line, column = _runs(x[leaf] - reach, x[leaf] + reach, columns)
+    return leaf[line], row[line] * columns + column
+
+
+def _runs(start: np.ndarray, stop: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray]:
+    """The integers from 0 to limit - 1 within each interval, and the interval that each belongs to."""
+    first = np.ceil(start).clip(0, limit).astype(int)
+    lengths = (np.floor(stop).clip(-1, limit - 1).astype(int) + 1 - first).clip(0)
+    owner = np.repeat(np.arange(len(first)), lengths)
+    return owner, np.arange(len(owner)) + (first + lengths - np.cumsum(lengths))[owner]
+
+
+def _degrees(shape: Shape, samples_per_degree: float) -> tuple[np.ndarray, np.ndarray]:
+    """x rightwards and y upwards, from the centre."""
+    _require_within("samples_per_degree", samples_per_degree, 1e-6, np.inf)
+    down, across = ((np.arange(side) - (side - 1) / 2) / samples_per_degree for side in patch_shape(shape))
+    return across[None, :], -down[:, None]
+
+
+def _carrier(shape: Shape, samples_per_degree: float, frequency: float, orientation: float, phase: float) -> np.ndarray:
+    x, y = _degrees(shape, samples_per_degree)
+    _require_within(f"frequency, at {samples_per_degree:g} samples a degree,", frequency, 0, samples_per_degree / 2)
+    angle = np.radians(orientation)
+    return np.cos(2 * np.pi * frequency * (x * np.cos(angle) + y * np.sin(angle)) + np.radians(phase))
+
+
+def _about(mean: float, modulation: np.ndarray) -> np.ndarray:
+    _require_within("mean", mean, 0, 1e12)
+    return mean * np.maximum(1 + modulation, 0)
+
+
+def _require_within(name: str, value: float, low: float, high: float) -> None:
+    if not low <= value <= high:
+        bounds = f"at least {low:g}" if high == np.inf else f"between {low:g} and {high:g}"
+        raise InputError(f"The {name} must be {bounds}, not {value:g}.")

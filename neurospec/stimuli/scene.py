@@ -1,0 +1,140 @@
+"""A scene: calibrated light, read when it is first asked for."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from neurospec.errors import InputError
+from neurospec.stimuli.light import Cube, Picture
+from neurospec.stimuli.options import ReadOptions
+from neurospec.stimuli.stored import Stored
+from neurospec.stimuli.white import describe_white, find_white
+
+QUANTITIES = ("luminance", "cones", "white", "spectrum")
+NEGATIVE_TOLERANCE = 0.02  # of the white: rounding, ringing and sensor noise
+
+
+class Scene:
+    """One image as linear light. Making one reads no pixels, and pickling one carries none."""
+
+    def __init__(self, stored: Stored, image: int, options: ReadOptions, noise: Sequence[int] | None = None) -> None:
+        self.stored, self.image, self.options, self.noise = stored, image, options, noise
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Scene, (self.stored, self.image, self.options, self.noise)
+
+    def __repr__(self) -> str:
+        return f"<Scene {self.name}: {self.shape[0]}×{self.shape[1]}, {self.stored.format}>"
+
+    @property
+    def name(self) -> str:
+        """The file, with the image's number if it is one of a stack."""
+        return f"{self.stored.name}[{self.image}]" if self.stored.length("n") > 1 else self.stored.name
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Rows and columns."""
+        return self.stored.image_shape
+
+    @property
+    def wavelengths(self) -> np.ndarray | None:
+        """In nm, for a spectral scene."""
+        return self.stored.wavelengths
+
+    @property
+    def signed(self) -> bool:
+        """Whether the values are not light and may be negative, as in images that are already whitened."""
+        return self.stored.transfer == "signed"
+
+    @property
+    def quantities(self) -> tuple[str, ...]:
+        """Which of luminance, cones, white and spectrum the scene has."""
+        return QUANTITIES[: 1 if self.signed else 3 if self.wavelengths is None else 4]
+
+    @property
+    def assumptions(self) -> dict[str, Any]:
+        """How the file is read, as data fit for JSON."""
+        stored = self.stored
+        transfer = stored.transfer if isinstance(stored.transfer, str) else f"gamma {stored.transfer:g}"
+        assumed = {"format": stored.format, "axes": stored.axes, "transfer": transfer}
+        return assumed | {"white": describe_white(self._light)} | self._light.assumptions | stored.notes
+
+    @cached_property
+    def luminance(self) -> np.ndarray:
+        """(row, column): linear, and relative to the white."""
+        relative = self._weighted(self._channels) / self.white_level
+        if self.signed or (lowest := relative.min()) >= 0:
+            return relative
+        if lowest < -NEGATIVE_TOLERANCE:
+            row, column = np.unravel_index(relative.argmin(), relative.shape)
+            raise InputError(
+                f"{self.name} has negative luminance, down to {lowest:.3g} of its white at row {row}, column "
+                f"{column}. If its values are not light (whitened images, say), set the transfer option to 'signed'."
+            )
+        return np.maximum(relative, 0)
+
+    @cached_property
+    def cones(self) -> np.ndarray:
+        """(3, row, column): L, M and S before adaptation. Colours that no light could have are clipped at zero."""
+        self._require_colour()
+        cones = np.tensordot(self._light.to_cones, self._channels, 1)
+        return np.maximum(cones, 0, out=cones)
+
+    @cached_property
+    def white(self) -> np.ndarray:
+        """(3,): L, M and S of the white, in the units of `cones`."""
+        self._require_colour()
+        white = self._light.to_cones @ self._white
+        if not white.min() > 0:
+            raise InputError(f"The white of {self.name} does not excite all three cones, so nothing can adapt to it.")
+        return white
+
+    @property
+    def white_level(self) -> float:
+        """The luminance of the white, in the file's linear units."""
+        return float(self._light.to_luminance @ self._white)
+
+    @cached_property
+    def spectrum(self) -> np.ndarray:
+        """(wavelength, row, column): radiance, in the units that give `cones`."""
+        return self.spectrum_within(slice(None), slice(None))
+
+    def spectrum_within(self, rows: slice, columns: slice) -> np.ndarray:
+        """A part of `spectrum`, without reading the rest."""
+        if not isinstance(self._light, Cube):
+            raise InputError(f"{self.name} has no spectra: it is not a spectral cube.")
+        return self._light.spectrum(rows, columns)
+
+    def dequantised(self, seed: int = 0) -> "Scene":
+        """The scene with each pixel spread over the step between its own levels. The white stays as it is."""
+        return Scene(self.stored, self.image, self.options, (seed,))
+
+    @cached_property
+    def _light(self) -> Picture:
+        return (Picture if self.wavelengths is None else Cube)(self.stored, self.image, self.options)
+
+    @cached_property
+    def _measured(self) -> np.ndarray:
+        return self._light.channels()
+
+    @cached_property
+    def _channels(self) -> np.ndarray:
+        if self.noise is None or self.wavelengths is not None:
+            return self._measured
+        return self._light.channels(np.random.default_rng(self.noise))
+
+    @cached_property
+    def _white(self) -> np.ndarray:
+        return find_white(self._light, self._measured, self._weighted(self._measured))
+
+    def _weighted(self, channels: np.ndarray) -> np.ndarray:
+        return channels[0] if len(channels) == 1 else np.tensordot(self._light.to_luminance, channels, 1)
+
+    def _require_colour(self) -> None:
+        if self.signed:
+            raise InputError(f"{self.name} holds signed values, not light, so it has no cone responses.")
+        if isinstance(self._light, Cube):
+            self._light.require_cones("LMS")
+        _ = self.luminance  # refuses negative light

@@ -1,0 +1,161 @@
+"""A set of stimuli of one shape, made a block at a time."""
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from neurospec.errors import InputError
+from neurospec.stimuli.options import choice
+from neurospec.stimuli.scene import QUANTITIES
+from neurospec.stimuli.stored import MAX_PIXELS
+
+Block = dict[str, np.ndarray]
+Shape = int | Sequence[int]
+PIECE_VALUES = 2**20
+
+
+class Origin(NamedTuple):
+    """For each sample, its scene's place in `scene_names`, and its top row and left column there."""
+
+    scene: np.ndarray
+    row: np.ndarray
+    column: np.ndarray
+
+
+class Stimuli(ABC):
+    """Samples of one shape. They are made when asked for, and are the same each time, in blocks of any size."""
+
+    shape: tuple[int, int]
+    quantities: tuple[str, ...]
+    wavelengths: np.ndarray | None = None
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def scene_names(self) -> list[str]:
+        """The scenes, in the order that `origin.scene` counts them."""
+
+    @property
+    @abstractmethod
+    def origin(self) -> Origin:
+        """Where each sample comes from."""
+
+    @property
+    @abstractmethod
+    def provenance(self) -> dict[str, Any]:
+        """What made these samples, as data fit for JSON."""
+
+    @abstractmethod
+    def pieces(self, quantities: tuple[str, ...], most: int) -> Iterator[Block]:
+        """The samples in order, up to `most` at a time."""
+
+    def __repr__(self) -> str:
+        return f"<Stimuli: {len(self)} of {self.shape[0]}×{self.shape[1]}>"
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        """The luminance of each sample."""
+        for block in self.blocks(size=self._piece_size):
+            yield from block["luminance"]
+
+    def blocks(self, quantities: str | Iterable[str] = ("luminance",), size: int = 256) -> Iterator[Block]:
+        """Dicts of arrays with `size` samples along the first axis; the last block may have fewer."""
+        names = (quantities,) if isinstance(quantities, str) else quantities
+        wanted = tuple(choice("quantity", name, QUANTITIES) for name in names)
+        for name in set(wanted) - set(self.quantities):
+            reason = "spectral cubes with the same wavelengths" if name == "spectrum" else "light, not signed values"
+            raise InputError(f"These stimuli have no {name}: that needs every scene to be {reason}.")
+        return self._blocks(wanted or ("luminance",), whole_number("block size", size, 1))
+
+    def array(self, quantity: str = "luminance") -> np.ndarray:
+        """Every sample at once."""
+        (block,) = self.blocks(quantity, len(self))
+        return block.popitem()[1]
+
+    @property
+    def _piece_size(self) -> int:
+        bands = 1 if self.wavelengths is None else len(self.wavelengths)
+        return max(1, PIECE_VALUES // (self.shape[0] * self.shape[1] * bands))
+
+    def _blocks(self, quantities: tuple[str, ...], size: int) -> Iterator[Block]:
+        block: Block = {}
+        left, filled = len(self), 0
+        for piece in self.pieces(quantities, min(size, self._piece_size)):
+            used, available = 0, len(piece[quantities[0]])
+            if not filled and available == min(size, left):
+                left -= available
+                yield piece
+                continue
+            while used < available:
+                length = min(size, left)
+                block = block or {name: _allocated((length, *piece[name].shape[1:])) for name in quantities}
+                step = min(length - filled, available - used)
+                for name in quantities:
+                    block[name][filled : filled + step] = piece[name][used : used + step]
+                used, filled = used + step, filled + step
+                if filled == length:
+                    yield block
+                    block, filled, left = {}, 0, left - length
+
+
+class Joined(Stimuli):
+    """Several sets of one shape, one after another."""
+
+    def __init__(self, parts: Sequence[Stimuli]) -> None:
+        if len(shapes := {part.shape for part in parts}) > 1:
+            raise InputError(f"Stimuli of different shapes cannot be joined: {sorted(shapes)}.")
+        self.parts, self.shape = list(parts), parts[0].shape
+        self.quantities = tuple(name for name in QUANTITIES[:3] if all(name in part.quantities for part in parts))
+
+    def __len__(self) -> int:
+        return sum(map(len, self.parts))
+
+    @property
+    def scene_names(self) -> list[str]:
+        return [name for part in self.parts for name in part.scene_names]
+
+    @property
+    def origin(self) -> Origin:
+        origins, first = [], 0
+        for part in self.parts:
+            scene, row, column = part.origin
+            origins.append((scene + first, row, column))
+            first += len(part.scene_names)
+        return Origin(*np.concatenate(origins, axis=1))
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        return {"count": len(self), "shape": list(self.shape), "parts": [part.provenance for part in self.parts]}
+
+    def pieces(self, quantities: tuple[str, ...], most: int) -> Iterator[Block]:
+        for part in self.parts:
+            yield from part.pieces(quantities, most)
+
+
+def _allocated(shape: tuple[int, ...]) -> np.ndarray:
+    try:
+        return np.empty(shape)
+    except (MemoryError, ValueError) as error:
+        raise InputError(f"Stimuli of shape {shape} do not fit in memory: take them in smaller blocks.") from error
+
+
+def whole_number(what: str, value: Any, least: int) -> int:
+    """An integer that is at least `least`."""
+    if not hasattr(value, "__index__") or not least <= value < 2**63:
+        raise InputError(f"The {what} must be a whole number of at least {least}, not {value!r}.")
+    return operator.index(value)
+
+
+def patch_shape(shape: Shape) -> tuple[int, int]:
+    """Rows and columns, from a pair, the side of a square, or (n,) for n pixels in a row."""
+    sides = [shape, shape] if np.ndim(shape) == 0 else [1, *np.ravel(shape).tolist()][-max(np.size(shape), 2) :]
+    if len(sides) != 2:
+        raise InputError(f"A patch has rows and columns, so {shape!r} is not a shape for one.")
+    rows, columns = (whole_number("side of a patch", side, 1) for side in sides)
+    if rows * columns > MAX_PIXELS:
+        raise InputError(f"A patch of {rows}×{columns} is too large: the limit is {MAX_PIXELS:,} pixels.")
+    return rows, columns

@@ -1,0 +1,121 @@
+"""From paths and arrays to scenes."""
+
+import os
+from collections.abc import Callable, Iterable
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from neurospec.errors import InputError
+from neurospec.stimuli.hdr import open_exr, open_radiance
+from neurospec.stimuli.layout import settled
+from neurospec.stimuli.matlab import open_mat
+from neurospec.stimuli.options import ReadOptions
+from neurospec.stimuli.pictures import open_picture, open_tiff
+from neurospec.stimuli.rasters import envi_header_of, open_envi, open_npy, open_van_hateren
+from neurospec.stimuli.scene import Scene
+from neurospec.stimuli.stored import Stored, reading, require_file
+
+Source = str | os.PathLike[str] | Scene
+Sources = Source | Iterable[Source]
+
+# In scikit-image's wheel, and CC0 or in the public domain: docs/scenes.md has the credits.
+PHOTOGRAPHS = ("astronaut", "brick", "camera", "chelsea", "coffee", "grass", "gravel")
+
+
+def _open_hdr(path: Path, options: ReadOptions) -> list[Stored]:
+    with path.open("rb") as file:
+        envi = b"ENVI" in file.readline(16)
+    return (open_envi if envi else open_radiance)(path, options)
+
+
+READERS: dict[str, Callable[[Path, ReadOptions], list[Stored]]] = {
+    **dict.fromkeys((".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".pgm", ".ppm"), open_picture),
+    **dict.fromkeys((".tif", ".tiff"), open_tiff),
+    **dict.fromkeys((".iml", ".imc"), open_van_hateren),
+    **dict.fromkeys((".pic", ".rgbe"), open_radiance),
+    ".hdr": _open_hdr,
+    ".exr": open_exr,
+    ".npy": open_npy,
+    ".mat": open_mat,
+}
+
+
+def read_scene(path: str | os.PathLike[str], *, image: int | None = None, **options: Any) -> Scene:
+    """The scene in a file. `image` picks one of a stack, and the other keywords are those of `ReadOptions`."""
+    scenes = _scenes_in(Path(path).expanduser(), ReadOptions().updated(**options))
+    if image is None and len(scenes) > 1:
+        raise InputError(f"{path} is a stack of {len(scenes)} images: pick one with image=, or use find_scenes.")
+    if not -len(scenes) <= (image or 0) < len(scenes):
+        raise InputError(f"{path} has no image {image}: it holds {len(scenes)}, numbered from 0.")
+    return scenes[image or 0]
+
+
+def find_scenes(inputs: Sources | None = (), options: ReadOptions | None = None) -> list[Scene]:
+    """The scenes in these files and folders, not yet read. With no inputs, scikit-image's photographs.
+
+    >>> [scene.shape for scene in find_scenes()][:2]
+    [(512, 512), (512, 512)]
+    """
+    listed = [inputs] if isinstance(inputs, str | os.PathLike | Scene) else list(inputs or ())
+    scenes = []
+    for item in listed or _photographs():
+        if isinstance(item, Scene):
+            scenes.append(item)
+            continue
+        path = Path(item).expanduser()
+        for file in _files_in(path) if os.path.isdir(path) else [path]:
+            scenes += _scenes_in(file, options or ReadOptions())
+    return scenes
+
+
+def scenes_from_array(array: ArrayLike, name: str = "array", **options: Any) -> list[Scene]:
+    """The scenes in an array, read as an .npy file of it would be.
+
+    >>> scenes_from_array([[1.0, 2.0]], white=4)[0].luminance.tolist()
+    [[0.25, 0.5]]
+    """
+    values = np.asarray(array)
+    stored = Stored(name, "array", values.shape, values.dtype, partial(np.asarray, values), mapped=True)
+    return _expanded([stored], ReadOptions().updated(**options))
+
+
+def _photographs() -> list[Path]:
+    package = find_spec("skimage")  # found without being imported
+    if package is None or package.origin is None:
+        raise InputError("The default photographs come with scikit-image, which is not installed. Name some images.")
+    return [Path(package.origin).parent / "data" / f"{name}.png" for name in PHOTOGRAPHS]
+
+
+def _files_in(folder: Path) -> list[Path]:
+    with reading(folder):
+        entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    files = [path for path in entries if path.suffix.lower() in READERS and not path.is_dir()]
+    if not files:
+        inner = [path.name for path in entries if path.is_dir()][:5]
+        hint = f" Its subfolders ({', '.join(inner)}) are not searched: name them." if inner else ""
+        raise InputError(f"The folder {folder} has no images ({' '.join(READERS)}).{hint}")
+    return files
+
+
+def _scenes_in(path: Path, options: ReadOptions) -> list[Scene]:
+    with reading(path):
+        require_file(path)
+        if reader := READERS.get(path.suffix.lower()):
+            arrays = reader(path, options)
+        elif header := envi_header_of(path):
+            arrays = open_envi(header, options, path)
+        else:
+            raise InputError(f"{path} is not of a known image format ({' '.join(READERS)}).")
+    if not arrays:
+        raise InputError(f"{path} holds no image: it is truncated or damaged.")
+    return _expanded(arrays, options)
+
+
+def _expanded(arrays: list[Stored], options: ReadOptions) -> list[Scene]:
+    arrays = [settled(stored, options) for stored in arrays]
+    return [Scene(stored, image, options) for stored in arrays for image in range(stored.length("n"))]

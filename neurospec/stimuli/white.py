@@ -1,0 +1,70 @@
+"""The white of a scene, in the scene's own channels."""
+
+import numpy as np
+
+from neurospec.errors import InputError
+from neurospec.stimuli.light import Cube, Picture
+from neurospec.stimuli.options import Region
+
+PERCENTILE = 95
+
+
+def describe_white(light: Picture) -> str:
+    """The rule that `find_white` follows, in words."""
+    given = light.options.white
+    if isinstance(given, Region):
+        return f"the mean of the region {given}"
+    if isinstance(given, float | tuple):
+        return f"given as {given}"
+    level = "1" if _white_is_one(light) else f"the {PERCENTILE}th percentile"
+    if _estimates_colour(light):
+        return f"{level}, with its colour estimated from the scene"
+    if given is not None:
+        return f"a perfect diffuser under {given}" if _is_lit_by(light, given) else f"{level}, in the colour of {given}"
+    return f"{level}, in the colour of the illuminant" if isinstance(light, Cube) else level
+
+
+def find_white(light: Picture, channels: np.ndarray, luminance: np.ndarray) -> np.ndarray:
+    """The channels of the white, given those of the scene and its luminance in the same units."""
+    given, name = light.options.white, light.stored.name
+    if isinstance(given, Region):
+        if given.bottom > luminance.shape[0] or given.right > luminance.shape[1]:
+            rows, columns = luminance.shape
+            raise InputError(f"The white region {given} lies outside {name}, of {rows} rows and {columns} columns.")
+        white = channels[:, given.top : given.bottom, given.left : given.right].mean(axis=(1, 2))
+        if not (light.to_cones @ white)[:2].min() > 0:
+            raise InputError(f"The white region {given} of {name} is black.")
+        return white
+    if isinstance(given, tuple):
+        if len(channels) == 1:
+            raise InputError(f"{name} is grey, so its white is one number, not three.")
+        return np.array(given)
+    if isinstance(given, float):
+        return given * light.neutral
+    if _is_lit_by(light, given):
+        return light.neutral
+    if _estimates_colour(light):
+        colour = np.array([_bright(channel) for channel in channels])
+        colour = colour if colour.min() > 0 else light.neutral
+    else:
+        colour = light.neutral if given is None else light.colour_of(str(given))
+    level = 1.0 if _white_is_one(light) else _bright(luminance) or 1.0
+    return colour / (light.to_luminance @ colour) * level
+
+
+def _bright(values: np.ndarray) -> float:
+    """The percentile; or the maximum, in a scene so dark that the percentile is black."""
+    level = float(np.percentile(values, PERCENTILE))
+    return level if level > 0 else max(float(values.max()), 0.0)
+
+
+def _white_is_one(light: Picture) -> bool:
+    return light.stored.transfer != "linear" and light.options.white != "estimated" and not isinstance(light, Cube)
+
+
+def _estimates_colour(light: Picture) -> bool:
+    return light.options.white == "estimated" or (light.options.white is None and not light.neutral_is_known)
+
+
+def _is_lit_by(light: Picture, name: object) -> bool:
+    return name is not None and str(name).casefold() == light.assumptions.get("illuminant", "").casefold()

@@ -13,7 +13,7 @@ def straighten(z: NDArray) -> Layer | None:
     d, n = z.shape
     if not (parents := _choose_parents(z)):
         return None
-    knots = int(np.clip(n ** (1 / 3), 5, 30))
+    knots = int(np.clip(1.5 * n ** (1 / 3), 5, 50))
     mapped, log_jacobian = z.copy(), np.zeros(n)
     for child, parent in parents.items():
         mean, log_spread = _regress(z[child], z[parent], knots)

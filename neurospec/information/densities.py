@@ -52,8 +52,8 @@ class Independent:
             kernel = np.fft.ifftshift(1 / np.cosh(np.minimum(1.57 * np.abs(grid) / width, 50)))
             kernel /= kernel.sum()
             smooth = np.fft.irfft(spectrum * np.fft.rfft(kernel)).clip(0) + 1e-6 * step
-            # Four times the usual penalty, because the slope of a density is noisier than its value.
-            fit = (counts * (np.log(smooth) - 4 * kernel[0] / smooth)).sum(axis=1)
+            # Twice the usual penalty, because the slope of a density is noisier than its value.
+            fit = (counts * (np.log(smooth) - 2 * kernel[0] / smooth)).sum(axis=1)
             table[fit > best] = (np.log(np.cosh(grid)) - np.log(smooth))[fit > best]
             best = np.maximum(best, fit)
         self.table = table.astype(np.float32)

@@ -33,6 +33,8 @@ class Estimate:
     seed: int = 0
     method: str = ""
     samples: int = 0
+    caveat: str = ""
+    """Why the truth lies outside the error, where that is known. It is printed with the value."""
     replicates: NDArray | None = field(default=None, repr=False, compare=False)
     """The estimate in nats with each group of rows left out in turn."""
     pairing: tuple | None = field(default=None, repr=False, compare=False)
@@ -49,7 +51,8 @@ class Estimate:
         return self.nats / BIT
 
     def as_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("bits", "nats", "standard_error", "seed", "method", "samples")}
+        names = "bits", "nats", "standard_error", "seed", "method", "samples", "caveat"
+        return {name: getattr(self, name) for name in names}
 
     def paired_with(self, other: "Estimate") -> bool:
         return self.pairing is not None and self.pairing == other.pairing
@@ -57,26 +60,27 @@ class Estimate:
     def __str__(self) -> str:
         error = self.standard_error
         digits = min(max(1 - math.floor(math.log10(error)), 0), 6) if 0 < error < math.inf else 4
-        return f"{self.bits:z.{digits}f} ± {error:.{digits}f} bits"
+        return f"{self.bits:z.{digits}f} ± {error:.{digits}f} bits" + (f" ({self.caveat})" if self.caveat else "")
 
     def __add__(self, other: "Estimate") -> "Estimate":
         if not isinstance(other, Estimate):
             return NotImplemented
         nats, samples = self.nats + other.nats, min(self.samples, other.samples)
         method = self.method if self.method == other.method else f"{self.method}; {other.method}"
+        caveat = "it rests on an estimate that is too low" if self.caveat or other.caveat else ""
         variance = self.standard_error**2 + other.standard_error**2
         if self.replicates is None or other.replicates is None or not self.paired_with(other):
-            return Estimate(nats, math.sqrt(variance), self.seed, method, samples)
+            return Estimate(nats, math.sqrt(variance), self.seed, method, samples, caveat)
         # Whatever part of an error the replicates do not show is a bound on bias, and does not cancel.
         unshared = variance - _spread(self.replicates) ** 2 - _spread(other.replicates) ** 2
         replicates = self.replicates + other.replicates
         error = math.sqrt(_spread(replicates) ** 2 + (unshared if unshared > 1e-12 * variance else 0))
-        return Estimate(nats, error, self.seed, method, samples, replicates, self.pairing)
+        return Estimate(nats, error, self.seed, method, samples, caveat, replicates, self.pairing)
 
     def __mul__(self, factor: float) -> "Estimate":
         replicates = None if self.replicates is None else self.replicates * factor
         nats, error = float(self.nats * factor), float(self.standard_error * abs(factor))
-        return Estimate(nats, error, self.seed, self.method, self.samples, replicates, self.pairing)
+        return Estimate(nats, error, self.seed, self.method, self.samples, self.caveat, replicates, self.pairing)
 
     __rmul__ = __mul__
 
@@ -121,7 +125,9 @@ class Jackknife:
         totals = np.bincount(self.index, nats)
         replicates = (totals.sum() - totals) / self.remaining
         error = math.hypot(_spread(replicates), bias_bound / BIT)
-        return Estimate(float(totals.sum() / len(nats)), error, self.seed, method, len(nats), replicates, self.pairing)
+        return Estimate(
+            float(totals.sum() / len(nats)), error, self.seed, method, len(nats), "", replicates, self.pairing
+        )
 
 
 def generator(seed: int) -> np.random.Generator:

@@ -36,12 +36,22 @@ def normal_scores(n: int) -> NDArray:
     return (scores / scores.std()).astype(np.float32)
 
 
+def scores_of(ranks: NDArray, rng: np.random.Generator) -> NDArray:
+    """Normal scores, each moved within its step. Equal ranks would otherwise look like an exact relation."""
+    n = ranks.shape[1]
+    scores = normal_scores(n)
+    steps = np.minimum(np.gradient(scores), 15 / n)
+    z = scores[ranks] + steps[ranks] * (rng.random(ranks.shape, np.float32) - 0.5)
+    z -= z.mean(axis=1, keepdims=True)
+    return z / np.sqrt(np.vecdot(z, z) / n)[:, None]
+
+
 def widest_reach(n: int) -> int:
     return max(2, round(np.sqrt(n) / 2))
 
 
 @lru_cache(maxsize=4)
-def _windows(n: int) -> tuple[NDArray, NDArray, NDArray]:
+def windows(n: int) -> tuple[NDArray, NDArray, NDArray]:
     """For each rank, the ranks around it, closer in the tails, and the mean log probability between them."""
     from scipy.special import digamma
 
@@ -53,7 +63,7 @@ def _windows(n: int) -> tuple[NDArray, NDArray, NDArray]:
 
 def log_density(ordered: NDArray) -> NDArray:
     """At each sorted sample. It is smoother than `marginal.surprisal`, as many layers add up its noise."""
-    low, high, log_probability = _windows(len(ordered))
+    low, high, log_probability = windows(len(ordered))
     return log_probability - np.log(np.maximum(ordered[high] - ordered[low], 1e-7))
 
 

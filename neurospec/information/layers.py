@@ -42,47 +42,20 @@ def shared_scale(z: NDArray) -> Layer:
     return equalise_radii(z, *transform(whitening(z), z), correlation_parameters(*z.shape))
 
 
-def local_scale(z: NDArray) -> Layer:
-    """Decorrelate the magnitudes and keep the signs, which removes scales shared by some variables only."""
-    from scipy.special import ndtr, ndtri
-
-    # Both maps carry a Gaussian to a Gaussian, so their Jacobians are ratios of Gaussian densities.
-    magnitudes = -ndtri(np.clip(2 * ndtr(-np.abs(z)), 1e-30, 1 - 1e-6))
-    white, log_det = transform(whitening(magnitudes), magnitudes)
-    mapped = np.copysign(ndtri(np.maximum(ndtr(-white), 1e-30) / 2), z)
-    log_jacobian = log_det + 0.5 * (energy(magnitudes) - energy(z) + energy(mapped) - energy(white))
-    return finish_layer(z, mapped, log_jacobian, correlation_parameters(*z.shape))
+def local_scale(z: NDArray, rng: np.random.Generator) -> Layer:
+    """Divisive normalisation: divide each whitened variable by the magnitude that those before it predict."""
+    d, n = z.shape
+    white, log_det = transform(whitening(z)[rng.permutation(d)], z)
+    sizes = np.abs(white)
+    means = sizes.mean(axis=1, keepdims=True)
+    sizes -= means
+    factor = np.linalg.cholesky((sizes @ sizes.T).astype(float) / n + 1e-5 * np.eye(d))
+    weights = np.eye(d) - np.linalg.inv(factor / np.diag(factor))
+    predicted = 1 + (weights / means).astype(np.float32) @ sizes
+    divisors = (predicted + np.sqrt(predicted**2 + 0.1)) / 2  # Positive, where a linear prediction may not be.
+    log_jacobian = log_det - np.log(divisors).sum(axis=0)
+    return finish_layer(z, white / divisors, log_jacobian, 2 * correlation_parameters(d, n))
 
 
 def unmix(z: NDArray, unmixing: NDArray) -> Layer:
     return finish_layer(z, *transform(unmixing, z), parameters=len(z) * (len(z) - 1), search=3)
-
-
-def find_sources(z: NDArray, rng: np.random.Generator, iterations: int) -> NDArray:
-    """An unmixing matrix, by fixed-point ICA that weighs each source's skew and kurtosis by how much it has."""
-    d, n = z.shape
-    sphering = whitening(z)
-    white, _ = transform(sphering, z)
-    rotation = _orthogonal(np.eye(d) + rng.standard_normal((d, d)) / np.sqrt(d))
-    for _ in range(iterations):
-        sources = rotation.astype(np.float32) @ white
-        clipped = sources.clip(-3, 3)  # So that no source is spent on a few outliers.
-        squares = clipped * clipped
-        inside = squares * (squares < 9)
-        cubes_slope, squares_slope = 3 * inside.mean(axis=1), 2 * (clipped * (squares < 9)).mean(axis=1)
-        skew = (np.vecdot(sources, squares) / n - squares_slope) / 2
-        cubes = np.multiply(squares, clipped, out=inside)
-        kurtosis = (np.vecdot(sources, cubes) / n - cubes_slope) / 4
-        cubes *= kurtosis[:, None]
-        squares *= skew[:, None]
-        cubes += squares
-        step = cubes @ white.T / n - (kurtosis * cubes_slope + skew * squares_slope)[:, None] * rotation
-        previous, rotation = rotation, _orthogonal(step / (np.linalg.norm(step, axis=1, keepdims=True) + 1e-30))
-        if np.abs(np.vecdot(previous, rotation)).mean() > 1 - 1e-4:
-            break
-    return rotation @ sphering
-
-
-def _orthogonal(matrix: NDArray) -> NDArray:
-    left, _, right = np.linalg.svd(matrix)
-    return left @ right

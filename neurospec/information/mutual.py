@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from neurospec.information.estimate import Estimate, Jackknife, generator
+from neurospec.information.flow import fewest_samples
 from neurospec.information.marginal import columns
 from neurospec.information.pairs import pair_information
 from neurospec.information.published import histogram_information
-from neurospec.information.rbig import fewest_samples, redundancy_by_row, require_method
+from neurospec.information.rbig import redundancy_by_row, require_method
 from neurospec.information.tables import (
     as_column,
     as_table,
@@ -74,5 +75,5 @@ def _map(x: NDArray, others: NDArray, name: str, method: str, seed: int, groups:
         if monotonic(x, y):
             estimates.append(Estimate(math.inf, 0.0, seed, method, len(twin)))
         else:
-            estimates.append(jackknife.mean(_PAIR_METHODS[method](x_ranks, y_ranks)[twin], method))
+            estimates.append(jackknife.mean(_PAIR_METHODS[method](x_ranks, y_ranks, rng)[twin], method))
     return estimates

@@ -5,36 +5,39 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from neurospec.information.gaussianise import finish_layer, normal_scores
+from neurospec.information.curves import straighten
+from neurospec.information.gaussianise import finish_layer, scores_of
 
-FEWEST_TO_SPLIT = 24
+FEWEST_TO_SPLIT = 12
+WEAK = 0.1
+"""With fewer nats than this there is no ridge narrow enough to blur."""
 
 
-def pair_information(x_ranks: NDArray, y_ranks: NDArray) -> NDArray:
+def pair_information(x_ranks: NDArray, y_ranks: NDArray, rng: np.random.Generator) -> NDArray:
     """log p(x, y) − log p(x) p(y) at each sample.
 
-    A histogram blurs a narrow ridge, so it is also tried after one RBIG layer, which takes out the correlation.
+    A histogram blurs a narrow ridge, so it is also tried after one RBIG layer, which takes out a line or a curve.
     Blur only ever loses information: the larger result is the nearer one.
     """
     n = len(x_ranks)
-    direct = _partition((x_ranks + 0.5) / n, (y_ranks + 0.5) / n)
-    x, y = normal_scores(n)[x_ranks], normal_scores(n)[y_ranks]
-    if np.abs(x @ y) < 0.3 * n:
-        return direct
-    turned = np.stack([x + y, x - y])
-    layer = finish_layer(np.stack([x, y]), turned, np.log(2), parameters=1)
-    ranks = np.empty((2, n))
-    np.put_along_axis(ranks, layer.output.argsort(axis=1), (np.arange(n) + 0.5) / n, axis=1)
-    rotated = layer.removed + _partition(*ranks)
-    return direct if direct.mean() > rotated.mean() + 0.5 / np.sqrt(n) else rotated
+    best = _partition(x_ranks, y_ranks)
+    if best.mean() < WEAK:
+        return best
+    z = scores_of(np.stack([x_ranks, y_ranks]), rng)
+    layer = finish_layer(z, np.stack([z[0] + z[1], z[0] - z[1]]), np.log(2), parameters=1)
+    if layer.gain < 0.8 * best.mean() and (curved := straighten(z)) is not None and curved.gain > layer.gain:
+        layer = curved
+    ranks = np.empty((2, n), np.intp)
+    np.put_along_axis(ranks, layer.output.argsort(axis=1), np.arange(n), axis=1)
+    return max(best, layer.removed + _partition(*ranks), key=np.mean)
 
 
-def _partition(u: NDArray, v: NDArray) -> NDArray:
-    """The log density of points with even marginals in the unit square, by splitting crowded cells in four."""
-    n = len(u)
-    depth = min(int(np.log2(n) / 2) + 1, 10)
+def _partition(x_ranks: NDArray, y_ranks: NDArray) -> NDArray:
+    """The log density of ranks in the unit square, by splitting crowded cells in four."""
+    n = len(x_ranks)
+    depth = min(int(np.log2(n) / 2) + 1, 11)
     side = 2**depth
-    cells = (u * side).astype(np.intp) * side + (v * side).astype(np.intp)
+    cells = x_ranks * side // n * side + y_ranks * side // n
     pyramid = [np.bincount(cells, minlength=side * side).reshape(side, side)]
     while len(pyramid[-1]) > 1:
         rows = pyramid[-1][::2] + pyramid[-1][1::2]

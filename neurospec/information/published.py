@@ -34,7 +34,7 @@ def published_rbig(z: NDArray, rng: np.random.Generator) -> NDArray:
     return removed
 
 
-def histogram_information(x_ranks: NDArray, y_ranks: NDArray) -> NDArray:
+def histogram_information(x_ranks: NDArray, y_ranks: NDArray, rng: np.random.Generator) -> NDArray:
     """Mutual information at each sample, from a 2-D histogram of ranks with the Miller-Madow correction."""
     n = len(x_ranks)
     bins = max(2, round(n ** (1 / 3)))

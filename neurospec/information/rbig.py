@@ -1,25 +1,19 @@
-"""Total correlation by iterative Gaussianisation: the sum of what each layer removes, until none removes more."""
+"""Total correlation of a table."""
 
-from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from neurospec.errors import InputError, suggestion
-from neurospec.information import layers
-from neurospec.information.curves import straighten
-from neurospec.information.densities import Independent, SharedScale
-from neurospec.information.estimate import Estimate, Jackknife, generator
-from neurospec.information.gaussianise import Layer, correlation_parameters, finish_layer, normal_scores, whitening
-from neurospec.information.neighbours import remaining_dependence
+from neurospec.information.estimate import BIT, Estimate, Jackknife, generator
+from neurospec.information.flow import fewest_samples, from_ranks, from_values
+from neurospec.information.gaussianise import GAUSSIAN_ENTROPY, normal_scores
+from neurospec.information.marginal import marginal_entropies
 from neurospec.information.published import published_rbig
 from neurospec.information.tables import as_table, rank_columns, require_full_rank, require_samples, without_repeats
-from neurospec.information.unwarp import fit_mixture
 
 MOST_COLUMNS = 2000
-MOST_LAYERS = 60
-NEGLIGIBLE = 0.002
-"""A layer that adds less than this share to the total counts as none."""
 
 
 def total_correlation(
@@ -27,26 +21,24 @@ def total_correlation(
 ) -> Estimate:
     """The redundancy among the columns of a (sample, column) table: Σ h(column) − h(all columns).
 
-    `method="published"` is RBIG as its authors describe it, for comparison.
+    The default uses ranks alone, so no increasing map of a column changes it. `method="linear"` gives that up in
+    order to resolve columns that are almost linearly dependent. `method="published"` is plain RBIG, for comparison.
 
     >>> pairs = np.random.default_rng(0).multivariate_normal([0, 0], [[4, 3], [3, 3]], 10_000)
     >>> round(total_correlation(pairs).bits, 1)  # −½ log₂(1 − 3/4)
     1.0
     """
-    require_method(method, ["rbig", "published"])
+    require_method(method, ["rbig", "linear", "published"])
     table = as_table(samples, "samples")
     require_samples(table, fewest_samples(table.shape[1]), "samples")
     jackknife = Jackknife(len(table), seed, groups)
-    return jackknife.mean(redundancy_by_row(table, "samples", seed, method), method)
+    estimate = jackknife.mean(redundancy_by_row(table, "samples", seed, method), method)
+    return replace(estimate, caveat=shortfall(table, estimate.nats)) if method == "rbig" else estimate
 
 
 def require_method(method: str, known: list[str]) -> None:
     if method not in known:
-        raise InputError(f"There is no method {method!r}.{suggestion(str(method), known)}")
-
-
-def fewest_samples(columns: int) -> int:
-    return max(50, 10 * columns)
+        raise InputError(f"There is no method {method!r} for these arguments.{suggestion(str(method), known)}")
 
 
 def redundancy_by_row(table: NDArray, name: str, seed: int, method: str = "rbig") -> NDArray:
@@ -59,58 +51,30 @@ def redundancy_by_row(table: NDArray, name: str, seed: int, method: str = "rbig"
     ranks = rank_columns(table, name, rng)
     if len(ranks) == 1:
         return np.zeros(len(twin))
-    z = normal_scores(len(table))[ranks]
-    require_full_rank(table, z, name)
-    return (published_rbig(z, rng) if method == "published" else _gaussianise(z, ranks, rng))[twin]
+    require_full_rank(table, normal_scores(len(table))[ranks], name)
+    if method == "published":
+        return published_rbig(normal_scores(len(table))[ranks], rng)[twin]
+    nats = from_ranks(ranks, rng)
+    if method == "linear":
+        nats = max(nats, from_values(table, name, rng), key=np.mean)
+    return nats[twin]
 
 
-def _gaussianise(z: NDArray, ranks: NDArray, rng: np.random.Generator) -> NDArray:
-    first = _first_layer(z, ranks, rng)
-    z, removed = first.output, first.removed
-    kinds: list[Callable[[NDArray], Layer | None]] = [
-        straighten,
-        layers.shared_scale,
-        layers.local_scale,
-        lambda z: layers.unmix(z, layers.find_sources(z, rng, iterations=15)),
-    ]
-    idle = 0
-    for turn in range(MOST_LAYERS):
-        layer = kinds[turn % len(kinds)](z)
-        idle += 1
-        if layer is not None and layer.gain > layer.chance:
-            z, removed = layer.output, removed + layer.removed
-            if layer.gain > NEGLIGIBLE * removed.mean():
-                idle = 0
-        if TRACE:
-            print(turn % 4, layer and (round(layer.gain, 4), round(layer.chance, 4)))
-        if idle == len(kinds):
-            break
-    return removed + remaining_dependence(z)
-
-
-TRACE = False
-
-
-def _first_layer(z: NDArray, ranks: NDArray, rng: np.random.Generator) -> Layer:
-    """The kind that removes most. It is chosen with care, as any layer blurs what the other kinds would see."""
-    d, n = z.shape
-    plain = layers.decorrelate(z)
-    unmixing = layers.find_sources(z, rng, iterations=20 + d if d <= 150 else 40)
-    radial, unmixed = layers.shared_scale(z), layers.unmix(z, unmixing)
-    candidates = [radial, unmixed, straighten(z)]
-    if TRACE:
-        print("first", plain.gain, [c and (c.gain, c.chance) for c in candidates])
-
-    def promising(layer: Layer) -> bool:
-        return layer.gain - plain.gain > max(layer.chance / 2, 0.3 * (max(radial.gain, unmixed.gain) - plain.gain))
-
-    if promising(radial):
-        sources, log_jacobian, parameters = fit_mixture(ranks, whitening(z), SharedScale, rounds=5)
-        candidates.append(layers.equalise_radii(z, sources, log_jacobian, parameters + correlation_parameters(d, n)))
-    if promising(unmixed) and unmixed.gain - plain.gain > unmixed.chance:
-        sources, log_jacobian, parameters = fit_mixture(ranks, unmixing, Independent, rounds=6)
-        candidates.append(finish_layer(z, sources, log_jacobian, parameters + d * (d - 1)))
-    if TRACE:
-        print("refined", [c and (c.gain, c.chance) for c in candidates[3:]])
-    better = [layer for layer in candidates if layer is not None and layer.gain - plain.gain > layer.chance]
-    return max(better, key=lambda layer: layer.gain, default=plain)
+def shortfall(table: NDArray, nats: float) -> str:
+    """A caveat if a total correlation is provably too low: no density has more entropy than a Gaussian."""
+    n, d = table.shape
+    if nats < 1:
+        return ""
+    try:
+        marginals = marginal_entropies(table).sum()
+    except InputError:
+        return ""  # With a point mass there are no marginal entropies, and so no bound.
+    triangle = np.linalg.qr(table - table.mean(axis=0, dtype=float), mode="r")
+    joint = d * GAUSSIAN_ENTROPY + np.log(np.maximum(np.abs(np.diag(triangle)) / np.sqrt(n), 1e-300)).sum()
+    bound = marginals - joint - d * d / (2 * n)
+    if bound < 1.03 * nats + 3 * np.sqrt(d / n) or len(np.unique(table[:, 0])) < n / 2:
+        return ""
+    return (
+        f"too low: the columns are so nearly linearly dependent that their total correlation is at least "
+        f"{bound / BIT:.1f} bits, which ranks cannot resolve and total_correlation(method='linear') can"
+    )

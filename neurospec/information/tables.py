@@ -130,9 +130,12 @@ def require_full_rank(table: NDArray, scores: NDArray, name: str) -> None:
     rows = np.column_stack([(rows - middle) / spread, np.ones(len(rows))])
     rows /= np.abs(rows).max(axis=1, keepdims=True)  # Keeps linear relations, and tames outliers.
     _, sizes, directions = np.linalg.svd(np.linalg.qr(rows, mode="r"))
+    sizes /= np.sqrt(np.square(rows).mean() * len(rows))
     weights = np.abs(directions[-1, :-1])
     rounding = np.finfo(table.dtype).eps * (weights @ (np.abs(middle) / spread))
-    if sizes[-1] < max(3e-7, rounding) * np.sqrt(np.square(rows).mean() * len(rows)):
+    exact = sizes < max(3e-7, rounding)
+    # An exact relation stands apart. A spectrum that falls smoothly to rounding is that of an oversampled signal.
+    if exact.any() and sizes[~exact].min(initial=1) > 1e-4:
         involved = np.flatnonzero(weights > 0.01 * weights.max())
         listed = ", ".join(map(str, involved[:8])) + (f" and {len(involved) - 8} more" if len(involved) > 8 else "")
         raise InputError(f"Columns {listed} of {name} are linearly dependent, to rounding, {advice}")

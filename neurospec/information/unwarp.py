@@ -17,7 +17,7 @@ STEPS_PER_ROUND = 12
 
 
 class Sources(Protocol):
-    """A density fitted to standardised sources."""
+    """A density fitted to sources."""
 
     def cost(self, sources: NDArray) -> tuple[float, NDArray]:
         """The mean of −log density, and the slope of −log density at each value."""
@@ -27,99 +27,117 @@ class Warp:
     """Maps of the normal scores whose slopes are piecewise linear, and positive at each knot."""
 
     def __init__(self, ranks: NDArray) -> None:
-        d, n = ranks.shape
+        self.ranks, n = ranks, ranks.shape[1]
+        self.order = np.empty_like(ranks)
+        np.put_along_axis(self.order, ranks, np.arange(n), axis=1)
         scores = normal_scores(n).astype(float)
-        count = 2 * int(np.clip(n ** (1 / 3) / 3.5, 2, 7)) + 1
+        count = 2 * int(np.clip(n ** (1 / 3) / 2.5, 2, 10)) + 1
         knots = 0.9 * scores[-1] * np.sinh(np.linspace(-1.2, 1.2, count)) / np.sinh(1.2)
         hats = np.stack([np.interp(scores, knots, peak) for peak in np.eye(count)])
         ramps = np.cumsum((hats + np.roll(hats, 1, axis=1)) / 2 * np.diff(scores, prepend=scores[0]), axis=1)
-        self.hats = hats.astype(np.float32)
-        self.ramps = (ramps - ramps[:, [n // 2]]).astype(np.float32)
-        self.places = ranks + n * np.arange(d)[:, None]
-        self.order = np.empty_like(self.places)
-        self.order.ravel()[self.places.ravel()] = np.arange(d * n)
+        ramps -= ramps[:, [n // 2]]
+        self.hats, self.ramps = hats.astype(np.float32), ramps.astype(np.float32)
+        self.ramp_covariance = np.cov(ramps)
+        # Short runs of ranks stand in for all of them in the mean log slope.
+        starts = np.unique(scores.searchsorted(np.linspace(scores[0], scores[-1], 300)))
+        lengths = np.diff(starts, append=n)
+        self.run_hats, self.run_weights = np.add.reduceat(hats, starts, axis=1) / lengths, lengths / n
 
     def values(self, slopes: NDArray) -> NDArray:
-        return (slopes.astype(np.float32) @ self.ramps).take(self.places, mode="wrap")
+        return _permute(slopes.astype(np.float32) @ self.ramps, self.ranks)
 
-    def slopes_by_rank(self, slopes: NDArray) -> NDArray:
-        return slopes.astype(np.float32) @ self.hats
+    def slopes(self, slopes: NDArray) -> NDArray:
+        return _permute(slopes.astype(np.float32) @ self.hats, self.ranks)
 
     def pull_back(self, gradient: NDArray) -> NDArray:
-        return gradient.take(self.order, mode="wrap") @ self.ramps.T
+        return _permute(gradient, self.order) @ self.ramps.T
+
+    def mean_log_slope(self, slopes: NDArray) -> tuple[float, NDArray]:
+        """Summed over the variables, with its gradient."""
+        by_run = slopes @ self.run_hats
+        return (np.log(by_run) @ self.run_weights).sum(), (self.run_weights / by_run) @ self.run_hats.T
 
 
-def fit_mixture(
-    ranks: NDArray, unmixing: NDArray, fit_sources: Callable[[NDArray], Sources], rounds: int
-) -> tuple[NDArray, NDArray, int]:
-    """The sources, the log Jacobian from the normal scores to them, and the number of parameters in the warps."""
-    warp = Warp(ranks)
-    slopes = np.ones((len(ranks), len(warp.hats)))
-    sources = unmixing.astype(np.float32) @ warp.values(slopes)
-    offset, total = np.zeros(len(ranks)), 0.0
-    for _ in range(rounds):
-        slopes, unmixing, offset, gain = _improve(warp, slopes, unmixing, offset, fit_sources(sources), sources)
-        sources = unmixing.astype(np.float32) @ warp.values(slopes) + offset.astype(np.float32)[:, None]
-        total += gain
-        if gain < max(2e-4 * len(ranks), 0.01 * total):
-            break
-    log_slopes = np.log(warp.slopes_by_rank(slopes)).take(warp.places).sum(axis=0, dtype=float)
-    return sources, log_slopes + np.linalg.slogdet(unmixing)[1], slopes.size
+class MixtureFit:
+    """sources = unmixing @ warp(scores) + offset, fitted in turns with the sources' density."""
 
+    def __init__(self, ranks: NDArray, unmixing: NDArray, model: Callable[[NDArray], Sources]) -> None:
+        self.warp, self.model, self.unmixing = Warp(ranks), model, unmixing
+        self.slopes, self.offset = np.ones((len(ranks), len(self.warp.hats))), np.zeros(len(ranks))
+        self.gains: list[float] = []
 
-def _improve(
-    warp: Warp, slopes: NDArray, unmixing: NDArray, offset: NDArray, density: Sources, sources: NDArray
-) -> tuple[NDArray, NDArray, NDArray, float]:
-    """Some steps of L-BFGS, in coordinates where the curvature is near 1."""
-    from scipy.optimize import minimize
+    def improve(self, rounds: int) -> None:
+        least = len(self.slopes) * max(4e-4, 4 / self.warp.ranks.shape[1])
+        for _ in range(rounds):
+            if len(self.gains) > 1 and self.gains[-1] < max(least, 0.015 * sum(self.gains)):
+                return
+            self._round()
 
-    (d, knots), n = slopes.shape, sources.shape[1]
-    score = density.cost(sources)[1]
-    sharpness = np.maximum(np.vecdot(score, score) / n, 1e-6).astype(float)
-    row_scale = 1 / np.sqrt(sharpness)
-    weights = energy(score) / sharpness.sum()
-    spreads = np.sqrt(np.square(sources) @ weights / n)
-    matrix_scale = np.outer(row_scale, 1 / spreads) / 1.5
+    def result(self, z: NDArray) -> tuple[NDArray, NDArray]:
+        """The sources of `z`, which lies a jitter away from the scores, and the log Jacobian of the map to them."""
+        slopes = self.warp.slopes(self.slopes)
+        values = self.warp.values(self.slopes) + slopes * (z - normal_scores(z.shape[1])[self.warp.ranks])
+        log_jacobian = np.log(slopes).sum(axis=0, dtype=float) + np.linalg.slogdet(self.unmixing)[1]
+        return _affine(self.unmixing, values, self.offset), log_jacobian
 
-    ramps, hats = warp.ramps[:, :: n // 2000 + 1].astype(float), warp.hats[:, :: n // 2000 + 1].astype(float)
-    ramps -= ramps.mean(axis=1, keepdims=True)
-    stiffness = (sharpness @ unmixing**2)[:, None, None] * (ramps @ ramps.T / ramps.shape[1])
-    own = np.diag(hats.mean(axis=1) + 1e-3)
-    curvature = stiffness * slopes[:, :, None] * slopes[:, None, :] + own
-    warp_scale = np.linalg.inv(np.linalg.cholesky(curvature))
-    # Strongly correlated columns can only be warped together, so that move has coordinates of its own.
-    common_scale = 0.5 / np.sqrt(d * np.diag(own))
-    splits = np.cumsum([d * knots, knots, d * d])
+    def _round(self) -> None:
+        """Some steps of L-BFGS, in coordinates where the curvature is near 1."""
+        from scipy.optimize import minimize
 
-    def unpack(step: NDArray) -> tuple[NDArray, NDArray, NDArray, NDArray]:
-        each, common, mix, shift = np.split(step, splits)
-        log_change = np.einsum("ikl,ik->il", warp_scale, each.reshape(d, knots)) + common_scale * common
-        mixing = np.eye(d) + matrix_scale * mix.reshape(d, d)
-        return slopes * np.exp(log_change.clip(-8, 8)), mixing @ unmixing, mixing @ offset + row_scale * shift, mixing
-
-    costs = []
-
-    def cost(step: NDArray) -> tuple[float, NDArray]:
-        new_slopes, matrix, shift, mixing = unpack(step)
-        values, single = warp.values(new_slopes), matrix.astype(np.float32)
-        mixed = single @ values
-        mixed += shift.astype(np.float32)[:, None]
-        value, score = density.cost(mixed)
-        by_rank = warp.slopes_by_rank(new_slopes)
-        value -= np.log(by_rank).sum(axis=1).sum(dtype=float) / n + np.linalg.slogdet(mixing)[1]
-        by_slope = (warp.pull_back(single.T @ score) - np.reciprocal(by_rank) @ warp.hats.T) * new_slopes / n
-        by_shift = score.mean(axis=1)
-        by_mix = (score @ values.T / n) @ unmixing.T + np.outer(by_shift, offset) - np.linalg.inv(mixing).T
-        costs.append(value)
-        return value, np.concatenate(
-            [
-                np.einsum("ikl,il->ik", warp_scale, by_slope).ravel(),
-                common_scale * by_slope.sum(axis=0),
-                (matrix_scale * by_mix).ravel(),
-                row_scale * by_shift,
-            ]
+        warp, slopes, unmixing, offset = self.warp, self.slopes, self.unmixing, self.offset
+        sources = _affine(unmixing, warp.values(slopes), offset)
+        (d, knots), n = slopes.shape, sources.shape[1]
+        density = self.model(sources)
+        score = density.cost(sources)[1]
+        sharpness = np.maximum(np.vecdot(score, score) / n, 1e-6).astype(float)
+        spreads = np.sqrt(np.square(sources) @ energy(score) / (n * sharpness.sum()))
+        shift_scale = 1 / np.sqrt(sharpness)
+        mix_scale = np.outer(shift_scale, 1 / spreads) / 1.5
+        shares = warp.run_hats @ warp.run_weights + 1e-3
+        stiffness = (sharpness @ unmixing**2)[:, None, None] * warp.ramp_covariance
+        warp_scale = np.linalg.inv(
+            np.linalg.cholesky(stiffness * slopes[:, :, None] * slopes[:, None] + np.diag(shares))
         )
+        # Strongly correlated columns can only be warped together, so that move has coordinates of its own.
+        common_scale = 0.5 / np.sqrt(d * shares)
+        a, b, c = np.cumsum([d * knots, knots, d * d])
 
-    options = {"maxfun": STEPS_PER_ROUND, "maxls": 8, "ftol": 1e-6}
-    best = minimize(cost, np.zeros(splits[-1] + d), jac=True, method="L-BFGS-B", options=options)
-    return *unpack(best.x)[:3], costs[0] - best.fun
+        def unpack(step: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+            log_change = np.einsum("ikl,ik->il", warp_scale, step[:a].reshape(d, knots)) + common_scale * step[a:b]
+            mixing = np.eye(d) + mix_scale * step[b:c].reshape(d, d)
+            return slopes * np.exp(log_change.clip(-4, 4)), mixing, mixing @ offset + shift_scale * step[c:]
+
+        costs = []
+
+        def cost(step: NDArray) -> tuple[float, NDArray]:
+            new_slopes, mixing, shift = unpack(step)
+            values, matrix = warp.values(new_slopes), (mixing @ unmixing).astype(np.float32)
+            value, score = density.cost(_affine(matrix, values, shift))
+            log_slope, by_log_slope = warp.mean_log_slope(new_slopes)
+            costs.append(value - log_slope - np.linalg.slogdet(mixing)[1])
+            by_slope = (warp.pull_back(matrix.T @ score) / n - by_log_slope) * new_slopes
+            by_shift = score.mean(axis=1)
+            by_mix = (score @ values.T / n) @ unmixing.T + np.outer(by_shift, offset) - np.linalg.inv(mixing).T
+            by_warp, by_common = np.einsum("ikl,il->ik", warp_scale, by_slope), common_scale * by_slope.sum(axis=0)
+            return costs[-1], np.concatenate(
+                [by_warp, by_common, mix_scale * by_mix, shift_scale * by_shift], axis=None
+            )
+
+        options = {"maxfun": STEPS_PER_ROUND, "maxls": 8, "ftol": 1e-6}
+        best = minimize(cost, np.zeros(c + d), jac=True, method="L-BFGS-B", options=options)
+        self.slopes, mixing, self.offset = unpack(best.x)
+        self.unmixing = mixing @ unmixing
+        self.gains.append(costs[0] - best.fun)
+
+
+def _affine(matrix: NDArray, values: NDArray, offset: NDArray) -> NDArray:
+    result = matrix.astype(np.float32) @ values
+    result += offset.astype(np.float32)[:, None]
+    return result
+
+
+def _permute(rows: NDArray, places: NDArray) -> NDArray:
+    """In place, and row by row, which is several times as fast as `take_along_axis`."""
+    for row, place in zip(rows, places, strict=True):
+        row[:] = row.take(place, mode="wrap")
+    return rows

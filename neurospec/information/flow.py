@@ -1,0 +1,113 @@
+"""Iterative Gaussianisation: the sum of what each layer removes, until no kind of layer removes more.
+
+Each function returns, for each sample, log p(sample) − Σ log p(value), whose mean is the total correlation.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neurospec.information import layers
+from neurospec.information.clusters import find_clusters, redundancy_within
+from neurospec.information.curves import straighten
+from neurospec.information.densities import Independent, SharedScale
+from neurospec.information.gaussianise import Layer, correlation_parameters, energy, finish_layer, scores_of, whitening
+from neurospec.information.ica import find_sources
+from neurospec.information.marginal import surprisal_by_row
+from neurospec.information.neighbours import dependent_blocks, remaining_dependence
+from neurospec.information.unwarp import MixtureFit
+
+MOST_LAYERS = 60
+NEGLIGIBLE = 0.002
+"""A layer that adds less than this share to the total is no reason to go on."""
+
+
+def fewest_samples(columns: int) -> int:
+    return max(50, 10 * columns)
+
+
+def from_ranks(ranks: NDArray, rng: np.random.Generator, may_split: bool = True) -> NDArray:
+    """Every route can miss dependence, but none invents it, so the largest result is the nearest."""
+    d, n = ranks.shape
+    z = scores_of(ranks, rng)
+    first = _first_layer(z, rng, ranks)
+    routes = [_further_layers(first, rng)]
+    blocks = dependent_blocks(z) if d > 2 else []
+    incomplete = routes[0].mean() - first.gain > max(0.03 * first.gain, 0.02)
+    if blocks and len(blocks[0]) < d:
+        routes.append(sum((from_ranks(ranks[block], rng, may_split) for block in blocks), np.zeros(n)))
+    elif may_split and incomplete and (log_shares := find_clusters(z, first.gain, fewest_samples(d))) is not None:
+        routes.append(redundancy_within(ranks, log_shares, lambda own: from_ranks(own, rng, may_split=False), rng))
+    return max(routes, key=np.mean)
+
+
+def from_values(table: NDArray, name: str, rng: np.random.Generator) -> NDArray:
+    """Whiten before any column is ranked, which keeps linear relations however tight they are."""
+    centred = table.T - table.mean(axis=0, dtype=float)[:, None]
+    deviations = centred.std(axis=1)
+    standard = centred / deviations[:, None]
+    axes, sizes, white = np.linalg.svd(standard, full_matrices=False)
+    z = (axes @ white * np.sqrt(len(table))).astype(np.float32)
+    log_det = -np.log(sizes / np.sqrt(len(table)) * deviations).sum()
+    log_density = log_det - 0.5 * (energy(z) + len(z) * np.log(2 * np.pi))
+    log_density = log_density - correlation_parameters(*z.shape) / (2 * len(table))
+    return log_density + _further_layers(_first_layer(z, rng), rng) + surprisal_by_row(table, name)
+
+
+def _first_layer(z: NDArray, rng: np.random.Generator, ranks: NDArray | None = None) -> Layer:
+    """The kind that removes most. It is chosen with care, as any layer blurs what the other kinds would see."""
+    d, n = z.shape
+    best = plain = layers.decorrelate(z)
+
+    def consider(layer: Layer | None) -> float:
+        nonlocal best
+        if layer is None or layer.gain - plain.gain < layer.chance:
+            return 0.0
+        best = max(best, layer, key=lambda candidate: candidate.gain)
+        return layer.gain - plain.gain
+
+    unmixing = find_sources(z, rng, iterations=30 + 2 * d if d <= 150 else 40)
+    radial, unmixed = consider(layers.shared_scale(z)), consider(layers.unmix(z, unmixing))
+    consider(layers.local_scale(z, rng))
+    consider(straighten(z))
+    if ranks is None:
+        return best
+
+    def as_layer(fit: MixtureFit) -> Layer:
+        sources, log_jacobian = fit.result(z)
+        if fit.model is SharedScale:
+            return layers.equalise_radii(z, sources, log_jacobian, correlation_parameters(d, n))
+        return finish_layer(z, sources, log_jacobian, d * (d - 1))
+
+    starts = [(radial, whitening(z), SharedScale), (unmixed, unmixing, Independent)]
+    fits = [MixtureFit(ranks, *start) for gain, *start in starts if gain > 0.5 * max(radial, unmixed)]
+    for fit in fits:
+        fit.improve(rounds=1)
+    if len(fits) > 1:
+        fits = [max(fits, key=lambda fit: as_layer(fit).gain)]
+    for fit in fits:
+        fit.improve(rounds=12 if d <= 6 else 5)
+        consider(as_layer(fit))
+    return best
+
+
+def _further_layers(first: Layer, rng: np.random.Generator) -> NDArray:
+    z, removed = first.output, first.removed
+    kinds: list[Callable[[NDArray], Layer | None]] = [
+        straighten,
+        layers.shared_scale,
+        lambda z: layers.local_scale(z, rng),
+        lambda z: layers.unmix(z, find_sources(z, rng, iterations=15)),
+    ]
+    idle = 0
+    for turn in range(MOST_LAYERS):
+        layer = kinds[turn % len(kinds)](z)
+        idle += 1
+        if layer is not None and layer.gain > layer.chance:
+            z, removed = layer.output, removed + layer.removed
+            if layer.gain > NEGLIGIBLE * removed.mean():
+                idle = 0
+        if idle == len(kinds):
+            break
+    return removed + remaining_dependence(z)

@@ -1,5 +1,6 @@
 """Calibrated light from the field's file formats, sampled into stimuli; synthetic patterns; tables of samples."""
 
+from neurospec.stimuli.binning import Cells, cells, luminance_and_contrast
 from neurospec.stimuli.colorimetry import cone_fundamentals
 from neurospec.stimuli.named import PATTERNS, synthetic
 from neurospec.stimuli.opening import open_stimuli
@@ -7,29 +8,35 @@ from neurospec.stimuli.options import ReadOptions, Region
 from neurospec.stimuli.patches import Tiles, pixel_triples, random_patches, tiles, whole_images
 from neurospec.stimuli.patterns import dead_leaves, gabor, grating, pink_noise, plaid, white_noise
 from neurospec.stimuli.scene import Scene
+from neurospec.stimuli.scores import ScoreList, read_scores
 from neurospec.stimuli.sets import Origin, Stimuli
 from neurospec.stimuli.sources import find_scenes, read_scene, scenes_from_array
 from neurospec.stimuli.tables import read_table
 
 __all__ = [
     "PATTERNS",
+    "Cells",
     "Origin",
     "ReadOptions",
     "Region",
     "Scene",
+    "ScoreList",
     "Stimuli",
     "Tiles",
+    "cells",
     "cone_fundamentals",
     "dead_leaves",
     "find_scenes",
     "gabor",
     "grating",
+    "luminance_and_contrast",
     "open_stimuli",
     "pink_noise",
     "pixel_triples",
     "plaid",
     "random_patches",
     "read_scene",
+    "read_scores",
     "read_table",
     "scenes_from_array",
     "synthetic",

@@ -2,7 +2,6 @@
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -11,6 +10,8 @@ from neurospec.errors import InputError
 
 SEPARATORS = "\t;|, "  # in order of preference: a comma may also be a decimal mark, and a space part of a name
 SURVEYED_LINES = 200
+SURVEYED_CHARACTERS = 500
+COMMENT = re.compile(r"% |#(?![A-Z/0]+[!?]|N/A|#+[,;\t])")  # but not a spreadsheet's #DIV/0!, #N/A or ####
 COMMA_NUMBER = re.compile(r"[-+]?(\d{1,3}(\.\d{3})+|\d*),\d+([eE][-+]?\d+)?")
 GROUPED_NUMBER = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 
@@ -26,13 +27,14 @@ class Sheet:
             raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.")
         if self.lines and re.fullmatch(r'"?sep=."?', self.lines[0].strip(" ")):  # Excel's hint
             self.lines[0] = ""
-        self.separator = max(SEPARATORS, key=self._merit)
+        self.separator = max(SEPARATORS, key=self._splits)
         self.decimal_comma = self._uses_decimal_comma()
 
     def rows(self, separator: str | None = None) -> Iterator[tuple[int, list[str]]]:
         """Line numbers and stripped cells, without the empty cells that end a row."""
-        separator = separator or self.separator
-        lines = ("" if line.startswith(("#", "% ")) else line for line in self.lines)
+        # A trial of the wrong separator must not take a wide row for one cell that is too long.
+        width, separator = (SURVEYED_CHARACTERS, separator) if separator else (None, self.separator)
+        lines = ("" if COMMENT.match(line) else line[:width] for line in self.lines)
         if separator == " ":
             lines = (line.replace("\t", " ").strip() for line in lines)
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -48,6 +50,8 @@ class Sheet:
         cell = cell.replace("−", "-").lstrip("'")
         if "," in cell and not (COMMA_NUMBER if self.decimal_comma else GROUPED_NUMBER).fullmatch(cell):
             return None
+        if self.decimal_comma and "." in cell and "," not in cell:
+            return None  # 1.234 among decimal commas may be a thousand
         if "," in cell:
             cell = cell.replace(".", "").replace(",", ".") if self.decimal_comma else cell.replace(",", "")
         try:
@@ -55,11 +59,10 @@ class Sheet:
         except ValueError:
             return None
 
-    def _merit(self, separator: str) -> float:
-        """Whether most rows split, into equally many cells."""
-        widths = Counter(len(cells) for _, cells in islice(self.rows(separator), SURVEYED_LINES))
-        split = sum(count for width, count in widths.items() if width > 1)
-        return split > 0 and 2 * split >= widths.total()
+    def _splits(self, separator: str) -> bool:
+        """Whether most rows split."""
+        split = [len(cells) > 1 for _, cells in islice(self.rows(separator), SURVEYED_LINES)]
+        return any(split) and 2 * sum(split) >= len(split)
 
     def _uses_decimal_comma(self) -> bool:
         if self.separator == "," and not any('"' in line for line in self.lines):

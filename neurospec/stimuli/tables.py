@@ -9,10 +9,10 @@ import numpy as np
 from neurospec.errors import InputError, suggestion
 from neurospec.stimuli import matlab
 from neurospec.stimuli.delimited import Sheet
+from neurospec.stimuli.numeric_text import numbers_in
 from neurospec.stimuli.stored import reading, require_file
 
 MAX_TABLE_VALUES = 2**30
-INDEX_NAMES = ("", "unnamed: 0", "index", "id", "row", "sample")
 
 
 def read_table(path: str | os.PathLike[str], variable: str | None = None) -> np.ndarray:
@@ -52,7 +52,7 @@ def _values(path: Path, variable: str | None) -> np.ndarray:
         return np.load(path, mmap_mode="r", allow_pickle=False)
     if suffix in (".xlsx", ".xls", ".ods", ".npz"):
         raise InputError(f"Cannot read {path}: save the table as CSV, TSV, .npy, .mat or NetCDF.")
-    return _text(Sheet(path))
+    return numbers_in(Sheet(path))
 
 
 def _require_fit(path: Path, shape: tuple[int, ...]) -> None:
@@ -72,8 +72,3 @@ def _netcdf(path: Path, variable: str | None) -> np.ndarray:
         values = dataset[variable or names[0]]
         _require_fit(path, values.shape)
         return values.transpose("sample", ..., missing_dims="ignore").to_numpy()
-
-
-def _text(sheet: Sheet) -> np.ndarray:
-    rows = sheet.rows()
-    return np.array([[sheet.number(c) for c in cells] for _, cells in rows if sheet.number(cells[0]) is not None])

@@ -1,0 +1,95 @@
+"""Samples sorted into cells of luminance and contrast."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from neurospec.errors import InputError
+from neurospec.stimuli.sets import PIECE_VALUES, Stimuli, whole_number
+
+MAX_BINS = 255
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Cells are indexed (luminance, contrast), and `centres` has their middles on both axes.
+
+    `counts` has every sample that fell in each cell. `samples` maps each cell with enough of them to a random
+    choice of its samples, (n, row, column), in random order.
+    """
+
+    centres: np.ndarray
+    counts: np.ndarray
+    samples: dict[tuple[int, int], np.ndarray]
+
+
+def luminance_and_contrast(patches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each patch's mean, and √2·sd/mean, which for a grating is Michelson's contrast. Black has none.
+
+    The standard deviation is the sample's, over n - 1.
+
+    >>> [value.round(3).tolist() for value in luminance_and_contrast(np.array([[0.25, 0.5, 0.75]]))]
+    [[0.5], [0.707]]
+    """
+    pixels = patches.reshape(len(patches), -1)
+    mean = np.einsum("ij->i", pixels) / pixels.shape[1]
+    deviations = pixels - mean[:, None]
+    spread = np.sqrt(2 * np.einsum("ij,ij->i", deviations, deviations) / max(pixels.shape[1] - 1, 1))
+    return mean, np.divide(spread, mean, out=np.zeros_like(mean), where=mean > 0)
+
+
+def cells(
+    stimuli: Stimuli,
+    bins: int = 12,
+    limit: float = 1.1,
+    most: int = 25_000,
+    least: int = 201,
+    overlap: bool = False,
+    seed: int = 0,
+) -> Cells:
+    """Sort stimuli into cells centred from 0 to `limit`, keeping up to `most` of each that has at least `least`.
+
+    A sample goes to the nearest centre. With `overlap`, a cell reaches to the next centres, so a sample is in four.
+    Every sample in a cell is as likely to be kept, whichever scene it is from, and only those kept are held.
+    """
+    if whole_number("number of bins", bins, 2) > MAX_BINS or not 0 < limit < np.inf:
+        raise InputError(f"Cells need at most {MAX_BINS} bins a side, and a limit above 0.")
+    most, least = whole_number("most samples in a cell", most, 1), whole_number("fewest samples in a cell", least, 1)
+    rng = np.random.default_rng(whole_number("seed", seed, 0))
+    counts = np.zeros(bins * bins, int)
+    # Each sample draws a ticket, and a cell keeps its lowest tickets.
+    highest = np.ones(bins * bins)
+    held: dict[int, list[tuple[np.ndarray, np.ndarray]]] = {}
+    for block in stimuli.blocks(size=max(1, PIECE_VALUES // (stimuli.shape[0] * stimuli.shape[1]))):
+        patches = block["luminance"]
+        inside, cell = _members(patches, bins, limit, overlap)
+        counts += np.bincount(cell, minlength=len(counts))
+        tickets = rng.random(len(cell))
+        hopeful = np.flatnonzero(tickets < highest[cell])
+        hopeful = hopeful[np.argsort(cell[hopeful], kind="stable")]
+        for group in filter(len, np.split(hopeful, np.flatnonzero(np.diff(cell[hopeful])) + 1)):
+            entries = held.setdefault(number := int(cell[group[0]]), [])
+            entries.append((tickets[group], patches[inside[group]]))
+            if sum(len(entry[0]) for entry in entries) > 2 * most:
+                entries[:] = [_lowest(entries, most)]
+                highest[number] = entries[0][0][-1]
+    samples = {divmod(n, bins): _lowest(held.pop(n), most)[1] for n in sorted(held) if counts[n] >= least}
+    return Cells(np.linspace(0, limit, bins), counts.reshape(bins, bins), samples)
+
+
+def _members(patches: np.ndarray, bins: int, limit: float, overlap: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of a sample's number and its cell's."""
+    luminance, contrast = (value * ((bins - 1) / limit) for value in luminance_and_contrast(patches))
+    samples, numbers = [], []
+    for down, across in product((0, 1), repeat=2) if overlap else [(0.5, 0.5)]:
+        row, column = luminance + down, contrast + across
+        samples.append(inside := np.flatnonzero((row >= 0) & (row < bins) & (column < bins)))
+        numbers.append(row[inside].astype(np.uint16) * np.uint16(bins) + column[inside].astype(np.uint16))
+    return np.concatenate(samples), np.concatenate(numbers)
+
+
+def _lowest(entries: list[tuple[np.ndarray, np.ndarray]], most: int) -> tuple[np.ndarray, np.ndarray]:
+    tickets, patches = map(np.concatenate, zip(*entries, strict=True))
+    order = np.argsort(tickets)[:most]
+    return tickets[order], patches[order]

@@ -45,8 +45,11 @@ def cone_fundamentals(wavelengths: ArrayLike) -> np.ndarray:
         raise InputError("A spectrum needs a list of at least two finite wavelengths.")
     table = _colour().MSDS_CMFS[CONES]
     order = np.argsort(wavelengths)
-    widths = np.empty_like(wavelengths)
-    widths[order] = np.gradient(wavelengths[order])
+    # A gap between the visible bands and the infrared ones must not widen the last visible band.
+    order = order[(wavelengths[order] >= table.wavelengths[0]) & (wavelengths[order] <= table.wavelengths[-1])]
+    widths = np.zeros_like(wavelengths)
+    if len(order) > 1:
+        widths[order] = np.gradient(wavelengths[order])
     return widths * np.array([np.interp(wavelengths, table.wavelengths, cone, 0, 0) for cone in table.values.T])
 
 

@@ -41,7 +41,7 @@ def open_exr(path: Path, options: ReadOptions) -> list[Stored]:
 
 
 def _exr_channels(path: Path, present: list[str], layer: str | None) -> list[str]:
-    layers = {}
+    layers: dict[str, list[str]] = {}
     for prefix in sorted({name[: name.rfind(".") + 1] for name in present}):
         for kind in (("R", "G", "B"), ("Y", "RY", "BY"), ("Y",)):
             if all(prefix + name in present for name in kind):

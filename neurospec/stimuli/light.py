@@ -125,6 +125,11 @@ class Cube(Picture):
         self.require_cones("LM")
         return colorimetry.cone_fundamentals(self.wavelengths)
 
+    @property
+    def _unseen(self) -> np.ndarray:
+        """The bands outside the visible range, which are often blanked with NaN."""
+        return self._weights.sum(axis=0) == 0
+
     def require_cones(self, names: str) -> None:
         """Refuse bands that miss much of a cone's range, or sample it too coarsely."""
         for name, share in zip(names, colorimetry.cone_coverage(self.wavelengths), strict=False):
@@ -147,17 +152,17 @@ class Cube(Picture):
     def channels(self, rng: np.random.Generator | None = None) -> np.ndarray:
         """The cones, a part at a time. A sum over many bands has no levels to dequantise."""
         stored, weights = self.stored.held(), self._weights * self._power
-        visible = self._weights.any(axis=0)  # bands beyond it are often blanked with NaN
+        unseen = self._unseen
         rows, columns = stored.image_shape
         cones = np.empty((3, rows, columns))
         by_column = stored.format == "MATLAB"  # the order in which it stores them
         length, breadth = (columns, rows) if by_column else (rows, columns)
-        step = length if stored.orientation != 1 else max(1, PART_VALUES // (breadth * len(visible)))
+        step = length if stored.orientation != 1 else max(1, PART_VALUES // (breadth * len(unseen)))
         for start in range(0, length, step):
             part = slice(start, start + step)
             y, x = (slice(None), part) if by_column else (part, slice(None))
             values = self._linear(stored.read(self.image, y, x))
-            values[~visible] = 0
+            values[unseen] = 0
             self._require_finite(values)
             cones[:, y, x] = np.tensordot(weights, values, 1)
         return cones
@@ -166,7 +171,7 @@ class Cube(Picture):
         """Radiance, as (wavelength, row, column)."""
         upright = self.stored.orientation == 1
         values = self._linear(self.stored.read(self.image, y, x) if upright else self.stored.read(self.image)[:, y, x])
-        values[~np.isfinite(values) & ~self._weights.any(axis=0)[:, None, None]] = 0
+        values[~np.isfinite(values) & self._unseen[:, None, None]] = 0
         self._require_finite(values)
         values *= self._power[:, None, None]
         return values

@@ -52,7 +52,11 @@ def _numeric_columns(sheet: Sheet, survey: list[Row]) -> list[int]:
 def _is_data(sheet: Sheet, cells: list[str], columns: list[int]) -> bool:
     """Titles and headers are mostly words. A row with a gap or a stray word among numbers is data, to be refused."""
     given = [cells[n] for n in columns if n < len(cells)]
-    if len(given) == 1 == len(columns) and re.fullmatch(r"#.+|\W*\d.*\d\W*", given[0]):
+    if (
+        len(given) == 1 == len(columns)
+        and given[0]
+        and (MISSING.fullmatch(given[0]) or NUMBER_WITH_UNIT.fullmatch(given[0]))
+    ):
         return True
     present = [sheet.number(cell) for cell in given if not MISSING.fullmatch(cell)]
     numbers = [number for number in present if number is not None]

@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
@@ -56,7 +56,7 @@ class ReadOptions:
     byte_order: str | None = None
 
     def __post_init__(self) -> None:
-        parsers = {
+        parsers: dict[str, Callable[[Any], Any]] = {
             "transfer": _transfer,
             "white": _white,
             "illuminant": os.fspath,

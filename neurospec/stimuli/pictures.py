@@ -75,7 +75,8 @@ def _foreign_profile(profile: bytes | None) -> str | None:
 def _decode(path: Path, convert: bool) -> np.ndarray:
     from PIL import Image
 
-    with Image.open(path) as image:
+    # Given a path, Pillow maps an uncompressed TIFF and garbles one that is to be turned.
+    with path.open("rb") as file, Image.open(file) as image:
         if image.mode.startswith(("I", "F")):
             return np.atleast_3d(np.asarray(image))
         mode = "L" if image.mode in GREY_MODES else "RGB"
@@ -125,6 +126,7 @@ def open_tiff(path: Path, options: ReadOptions) -> list[Stored]:
                 require_size(path, series.dataoffset + series.nbytes)
                 dtype = series.dtype.newbyteorder(file.byteorder)
                 load = partial(np.memmap, path, dtype, "r", series.dataoffset, series.shape)
+            profile = _foreign_profile(page.iccprofile)
             orientation = int(page.tags.valueof(ORIENTATION_TAG, 1))
             found.append(
                 Stored(
@@ -138,6 +140,7 @@ def open_tiff(path: Path, options: ReadOptions) -> list[Stored]:
                     transfer="srgb" if shallow else "linear",
                     full_scale=2**page.bitspersample - 1 if series.dtype.kind in "bu" else None,
                     orientation=orientation if orientation in range(1, 9) else 1,
+                    notes={"profile": f"{profile}, ignored"} if profile else {},
                 )
             )
     return found

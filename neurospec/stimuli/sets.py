@@ -129,7 +129,16 @@ class Joined(Stimuli):
 
     @property
     def provenance(self) -> dict[str, Any]:
-        return {"count": len(self), "shape": list(self.shape), "parts": [part.provenance for part in self.parts]}
+        parts = [part.provenance for part in self.parts]
+        return {
+            "sampling": "joined",
+            "count": len(self),
+            "shape": list(self.shape),
+            "seed": parts[0]["seed"],
+            "files": [file for part in parts for file in part["files"]],
+            "assumptions": {file: assumed for part in parts for file, assumed in part["assumptions"].items()},
+            "parts": parts,
+        }
 
     def pieces(self, quantities: tuple[str, ...], most: int) -> Iterator[Block]:
         for part in self.parts:

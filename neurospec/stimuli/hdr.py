@@ -1,6 +1,8 @@
 """Headers of high-dynamic-range pictures: OpenEXR and Radiance."""
 
+import io
 import re
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 
@@ -63,7 +65,11 @@ def _exr_channels(path: Path, present: list[str], layer: str | None) -> list[str
 def _decode_exr(path: Path, names: list[str], chromaticities: tuple[float, ...] | None) -> np.ndarray:
     import OpenEXR
 
-    channels = OpenEXR.File(str(path), separate_channels=True).channels()
+    with redirect_stdout(io.StringIO()) as complaint:  # it prints what went wrong, and raises nothing
+        file = OpenEXR.File(str(path), separate_channels=True)
+    if not file.parts or file.parts[0].part_index:
+        raise ValueError(complaint.getvalue().strip())
+    channels = file.channels()
     if not names[-1].endswith("BY"):
         return np.array([channels[name].pixels for name in names], np.float32)
     luminance = channels[names[0]].pixels.astype(np.float32)

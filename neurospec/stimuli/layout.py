@@ -65,6 +65,11 @@ def _given_wavelengths(options: ReadOptions) -> np.ndarray | None:
 
 def _axes(stored: Stored, options: ReadOptions, bands: int | None) -> str:
     shape, layout = stored.shape, options.layout
+    if stored.format == "TIFF" and layout is not None:  # writers guess what a third axis is, and may be wrong
+        if layout == "stack" and stored.axes == "cyx":
+            return "nyx"
+        if layout not in LAYOUTS and len(layout) == len(shape):
+            return layout
     if stored.axes:
         many_channels = stored.length("c") > 4 or stored.length("c") == bands
         return stored.axes.replace("c", "w") if many_channels else stored.axes

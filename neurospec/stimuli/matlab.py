@@ -44,8 +44,8 @@ class Variable(NamedTuple):
         from scipy.io import loadmat
 
         values = loadmat(self.path, variable_names=[self.name])[self.name]
-        if np.iscomplexobj(values):
-            raise InputError(f"{self.name} in {self.path} holds complex numbers.")
+        if not isinstance(values, np.ndarray) or np.iscomplexobj(values):
+            raise InputError(f"{self.name} in {self.path} is sparse or complex: save it as a full, real array.")
         return values
 
     def read(self) -> np.ndarray:

@@ -16,7 +16,7 @@ INDEX_NAME = re.compile(r"(?i)unnamed: 0|index|id|row|sample")
 SUMMARY_NAME = re.compile(r"(?i)((grand |sub)?totals?|sum|mean|average):?")
 MISSING = re.compile(r"(?i)|n/?a|null|none|[-–—.?]|#.*")
 # Such as 12%, $5 or 3 mm: a column of these is to be refused, not dropped as words.
-NUMBER_WITH_UNIT = re.compile(r"\W*\d[\d.,'\s]*[^\d\s]{0,6}\d?")
+NUMBER_WITH_UNIT = re.compile(r"\W*\d[\d.,'\s]*[^\d\s]{0,6}\d{0,3}")
 
 
 def numbers_in(sheet: Sheet) -> np.ndarray:

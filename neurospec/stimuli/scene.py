@@ -64,7 +64,8 @@ class Scene:
     @cached_property
     def luminance(self) -> np.ndarray:
         """(row, column): linear, and relative to the white."""
-        relative = self._weighted(self._channels) / self.white_level
+        absolute = self._measured_luminance if self.noise is None else self._weighted(self._channels)
+        relative = absolute / self.white_level
         if self.signed or (lowest := relative.min()) >= 0:
             return relative
         if lowest < -NEGATIVE_TOLERANCE:
@@ -120,6 +121,10 @@ class Scene:
         return self._light.channels()
 
     @cached_property
+    def _measured_luminance(self) -> np.ndarray:
+        return self._weighted(self._measured)
+
+    @cached_property
     def _channels(self) -> np.ndarray:
         if self.noise is None or self.wavelengths is not None:
             return self._measured
@@ -127,7 +132,7 @@ class Scene:
 
     @cached_property
     def _white(self) -> np.ndarray:
-        return find_white(self._light, self._measured, self._weighted(self._measured))
+        return find_white(self._light, self._measured, self._measured_luminance)
 
     def _weighted(self, channels: np.ndarray) -> np.ndarray:
         return channels[0] if len(channels) == 1 else np.tensordot(self._light.to_luminance, channels, 1)

@@ -7,6 +7,7 @@ from neurospec.stimuli.light import Cube, Picture
 from neurospec.stimuli.options import Region
 
 PERCENTILE = 95
+SURVEY_STRIDE = 101
 
 
 def describe_white(light: Picture) -> str:
@@ -54,8 +55,21 @@ def find_white(light: Picture, channels: np.ndarray, luminance: np.ndarray) -> n
 
 def _bright(values: np.ndarray) -> float:
     """The percentile; or the maximum, in a scene so dark that the percentile is black."""
-    level = float(np.percentile(values, PERCENTILE))
+    level = _percentile(values.ravel())
     return level if level > 0 else max(float(values.max()), 0.0)
+
+
+def _percentile(values: np.ndarray) -> float:
+    """NumPy's percentile to the last bit, several times faster: only the brightest pixels are sorted."""
+    below, fraction = divmod((len(values) - 1) * (PERCENTILE / 100), 1)
+    rank = len(values) - int(below)  # counted from the top
+    if len(values) > SURVEY_STRIDE**2:
+        survey = np.sort(values[::SURVEY_STRIDE])
+        brightest = values[values >= survey[len(survey) * (PERCENTILE - 2) // 100]]
+        values = brightest if len(brightest) >= rank else values
+    ordered = np.sort(values)
+    low, high = float(ordered[-rank]), float(ordered[-max(rank - 1, 1)])
+    return low + (high - low) * fraction if fraction < 0.5 else high - (high - low) * (1 - fraction)
 
 
 def _white_is_one(light: Picture) -> bool:

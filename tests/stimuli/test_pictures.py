@@ -151,6 +151,16 @@ def test_exr_channels_and_layers(tmp_path, linear):
         read_scene(path)
 
 
+def test_exr_with_subsampled_chroma(tmp_path):
+    chroma = np.arange(6, dtype="f2").reshape(2, 3) / 8
+    channels = {name: OpenEXR.Channel(name, chroma, 2, 2) for name in ("RY", "BY")} | {"Y": np.ones((4, 6), "f2")}
+    window = (np.array([0, 0], "i4"), np.array([5, 3], "i4"))
+    OpenEXR.File({"type": OpenEXR.scanlineimage, "dataWindow": window}, channels).write(str(tmp_path / "a.exr"))
+    scene = read_scene(tmp_path / "a.exr", white=1)
+    assert_allclose(scene.luminance, 1, rtol=1e-6)
+    assert_array_equal(scene.stored.read(0)[0], 1 + np.kron(chroma, np.ones((2, 2))))
+
+
 def test_radiance_scanned_upwards(tmp_path, linear):
     data = imagecodecs.rgbe_encode(linear.astype(np.float32))
     (tmp_path / "a.hdr").write_bytes(data)
@@ -188,6 +198,19 @@ def test_bad_values(linear):
                 getattr(scenes_from_array(linear, "mine")[0], quantity)
     linear[2, 3] = -1e-3
     assert scenes_from_array(linear)[0].luminance[2, 3] == 0
+
+
+@pytest.mark.parametrize("columns", [1, 2, 21, 1601, 30_000, 101 * 300])
+def test_the_default_white_is_numpys_percentile(columns):
+    values = np.random.default_rng(columns).lognormal(size=(1, columns))
+    striped = values + 100 * (np.arange(columns) % 101 == 0)  # misleads a strided survey
+    for image in (values, np.ceil(values), striped):
+        assert scenes_from_array(image)[0].white_level == np.percentile(image, 95)
+
+
+def test_a_layout_overrules_what_a_tiff_calls_colour(tmp_path, linear):
+    tifffile.imwrite(path := tmp_path / "a.tif", linear.transpose(2, 0, 1), photometric="rgb", planarconfig="separate")
+    assert_array_equal(read_scene(path, layout="stack", image=2, white=1).luminance, linear[..., 2])
 
 
 def test_flat_black_and_nearly_black_images_are_finite():

@@ -64,6 +64,7 @@ def test_what_pandas_writes_is_read_back(tmp_path_factory, values, marks, index)
         ("x,y\n1,2\n3,nan", "line 3, column 2"),
         ("x,y\n1,2\n3,4,5\n6,7", "line 3, column 3"),
         ("x,y\n1.5,2%\n3,4%", "line 2, column 2"),
+        ("x,y\n1.5,2.0D-03\n3,4.0D-03", "line 2, column 2"),
         ("name,x\na,1\nb,2\nTotal,3", "summary"),
         ("x;y\n1,234;2\n3;4", "decimals or thousands"),
         ("x;y\n1,5;2\n3;4.000", "decimal commas"),

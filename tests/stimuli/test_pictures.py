@@ -5,6 +5,7 @@ import sys
 import zlib
 
 import imagecodecs
+import Imath
 import numpy as np
 import OpenEXR
 import pytest
@@ -153,9 +154,11 @@ def test_exr_channels_and_layers(tmp_path, linear):
 
 def test_exr_with_subsampled_chroma(tmp_path):
     chroma = np.arange(6, dtype="f2").reshape(2, 3) / 8
-    channels = {name: OpenEXR.Channel(name, chroma, 2, 2) for name in ("RY", "BY")} | {"Y": np.ones((4, 6), "f2")}
-    window = (np.array([0, 0], "i4"), np.array([5, 3], "i4"))
-    OpenEXR.File({"type": OpenEXR.scanlineimage, "dataWindow": window}, channels).write(str(tmp_path / "a.exr"))
+    header, half = OpenEXR.Header(6, 4), Imath.PixelType(Imath.PixelType.HALF)
+    header["channels"] = {"Y": Imath.Channel(half), "RY": Imath.Channel(half, 2, 2), "BY": Imath.Channel(half, 2, 2)}
+    file = OpenEXR.OutputFile(str(tmp_path / "a.exr"), header)  # OpenEXR.File cannot write channels of two sizes
+    file.writePixels({"Y": np.ones((4, 6), "f2").tobytes(), "RY": chroma.tobytes(), "BY": chroma.tobytes()})
+    file.close()
     scene = read_scene(tmp_path / "a.exr", white=1)
     assert_allclose(scene.luminance, 1, rtol=1e-6)
     assert_array_equal(scene.stored.read(0)[0], 1 + np.kron(chroma, np.ones((2, 2))))

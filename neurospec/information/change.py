@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from neurospec.errors import InputError
 from neurospec.information.estimate import Estimate, Jackknife, generator
 from neurospec.information.marginal import FEWEST_SAMPLES, columns, surprisal, untied
-from neurospec.information.tables import as_column, as_table, require_same_rows
+from neurospec.information.tables import as_column, as_table, distinct_rows, require_same_rows, require_samples
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,12 +45,17 @@ def delta_t(
     if after.shape[1] != units:
         raise InputError(f"ΔT needs a one-to-one map, but there are {units} inputs and {after.shape[1]} outputs.")
     jackknife = Jackknife(n, seed, groups)
-    in_half = generator(seed).permutation(n) % 2 == 0
+    # A few columns are enough to tell a row that was drawn twice.
+    kept, twin = distinct_rows(before[:, :: 1 + units // 8], "inputs")
+    if len(kept) < n:
+        before, after = before[kept], after[kept]
+        require_samples(before, 2 * FEWEST_SAMPLES, "inputs")
+    in_half = generator(seed).permutation(len(kept)) % 2 == 0
 
     (whole_in, half_in), (whole_out, half_out) = _summed(before, in_half, "inputs"), _summed(after, in_half, "outputs")
-    marginal = whole_in - whole_out
+    marginal = (whole_in - whole_out)[twin]
     rounding = np.finfo(np.float32).eps * (units + np.abs(log_dets).mean())
-    bias_bound = np.hypot(half_in - half_out - marginal.mean(), rounding)
+    bias_bound = np.hypot(half_in - half_out - (whole_in - whole_out).mean(), rounding)
     return DeltaT(
         **vars(jackknife.mean(marginal + log_dets, "analytic", bias_bound)),
         marginal=jackknife.mean(marginal, "spacings", bias_bound),

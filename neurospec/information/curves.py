@@ -10,7 +10,7 @@ SCREENING_WAVES = 5
 
 def straighten(z: NDArray) -> Layer | None:
     """None where no variable bends with another."""
-    d, n = z.shape
+    n = z.shape[1]
     if not (parents := _choose_parents(z)):
         return None
     knots = int(np.clip(1.5 * n ** (1 / 3), 5, 50))
@@ -67,8 +67,8 @@ def _regress(child: NDArray, parent: NDArray, knots: int) -> tuple[NDArray, NDAr
     def smooth(values: NDArray, weights: NDArray | float) -> NDArray:
         low, high = weights * (1 - share), weights * share
         coupling = np.bincount(left, low * share, knots - 1)
-        normal = np.diag(np.bincount(left, low * (1 - share), knots) + np.bincount(left + 1, high * share, knots))
-        normal += np.diag(coupling, 1) + np.diag(coupling, -1) + 0.1 * differences.T @ differences
+        diagonal = np.bincount(left, low * (1 - share), knots) + np.bincount(left + 1, high * share, knots)
+        normal = np.diag(diagonal) + np.diag(coupling, 1) + np.diag(coupling, -1) + 0.1 * differences.T @ differences
         fit = np.linalg.solve(
             normal, np.bincount(left, low * values, knots) + np.bincount(left + 1, high * values, knots)
         )

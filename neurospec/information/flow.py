@@ -12,12 +12,22 @@ from neurospec.information import layers
 from neurospec.information.clusters import find_clusters, redundancy_within
 from neurospec.information.curves import straighten
 from neurospec.information.densities import Independent, SharedScale
-from neurospec.information.gaussianise import Layer, correlation_parameters, energy, finish_layer, scores_of, whitening
-from neurospec.information.ica import find_sources
+from neurospec.information.gaussianise import (
+    Layer,
+    correlation_parameters,
+    energy,
+    finish_layer,
+    scores_of,
+    transform,
+    whitening,
+)
+from neurospec.information.ica import find_sources, mean_kurtosis
 from neurospec.information.marginal import surprisal_by_row
 from neurospec.information.neighbours import dependent_blocks, remaining_dependence
 from neurospec.information.unwarp import MixtureFit
 
+FEW = 8
+"""Up to this many columns, the marginals of a mixture can be far from Gaussian, and fits are cheap."""
 MOST_LAYERS = 60
 NEGLIGIBLE = 0.002
 """A layer that adds less than this share to the total is no reason to go on."""
@@ -80,14 +90,22 @@ def _first_layer(z: NDArray, rng: np.random.Generator, ranks: NDArray | None = N
             return layers.equalise_radii(z, sources, log_jacobian, correlation_parameters(d, n))
         return finish_layer(z, sources, log_jacobian, d * (d - 1))
 
-    starts = [(radial, whitening(z), SharedScale), (unmixed, unmixing, Independent)]
-    fits = [MixtureFit(ranks, *start) for gain, *start in starts if gain > 0.5 * max(radial, unmixed)]
+    fits = []
+    if radial > unmixed / 2:
+        fits.append(MixtureFit(ranks, whitening(z), SharedScale))
+    if unmixed > radial / 2:
+        fits.append(MixtureFit(ranks, unmixing, Independent))
+    if d <= FEW and mean_kurtosis(transform(whitening(z), z)[0]) < 0:
+        bounded = MixtureFit(ranks, unmixing, Independent)
+        bounded.start_bounded(rng)
+        if consider(as_layer(bounded)) > max(radial, unmixed) / 2:
+            fits.append(bounded)
     for fit in fits:
         fit.improve(rounds=1)
     if len(fits) > 1:
         fits = [max(fits, key=lambda fit: as_layer(fit).gain)]
     for fit in fits:
-        fit.improve(rounds=12 if d <= 6 else 5)
+        fit.improve(rounds=8 if d <= FEW else 5)
         consider(as_layer(fit))
     return best
 

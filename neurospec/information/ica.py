@@ -12,12 +12,12 @@ DAMPING = 0.15
 
 def find_sources(z: NDArray, rng: np.random.Generator, iterations: int) -> NDArray:
     """An unmixing matrix, by fixed-point ICA that weighs each source's skew and kurtosis by how much it has."""
-    d, n = z.shape
+    d = len(z)
     sphering = whitening(z)
     white, _ = transform(sphering, z)
     # Among many sources, a random direction is too nearly Gaussian to show whether to raise or lower its kurtosis.
     # Their mean kurtosis does not depend on the rotation, so it leads the first steps.
-    lead = np.clip(np.square(energy(white)).mean() / d - (d + 2), -1, 1) / 4
+    lead = np.clip(mean_kurtosis(white), -1, 1) / 4
     rotation = _orthogonal(np.eye(d) + rng.standard_normal((d, d)) / np.sqrt(d))
     contrasts: list[float] = []
     for iteration in range(iterations):
@@ -28,6 +28,11 @@ def find_sources(z: NDArray, rng: np.random.Generator, iterations: int) -> NDArr
         if stalled or np.abs(np.vecdot(previous, rotation)).mean() > 1 - 1e-5:
             break
     return rotation @ sphering
+
+
+def mean_kurtosis(white: NDArray) -> float:
+    """The mean excess kurtosis of independent sources, from any rotation of them."""
+    return float(np.square(energy(white)).mean() / len(white) - (len(white) + 2))
 
 
 def _ascent(white: NDArray, rotation: NDArray, lead: float) -> tuple[NDArray, float]:

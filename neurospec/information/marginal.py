@@ -77,7 +77,7 @@ def untied(ordered: NDArray, name: str) -> NDArray:
     ordered = ordered.astype(float)
     ties = ordered[1:] == ordered[:-1]
     # The odd pair of equal values is rounding, and gaps across several samples do not feel it.
-    if np.count_nonzero(ties) < len(ordered) / 100 and not (ordered[2:] == ordered[:-2]).any():
+    if np.count_nonzero(ties) < len(ordered) / 500 + 2 and not (ordered[2:] == ordered[:-2]).any():
         return ordered
     levels, counts = tie_counts(ordered, name)
     neighbours = np.maximum(np.r_[0, counts[:-1]], np.r_[counts[1:], 0])
@@ -86,10 +86,19 @@ def untied(ordered: NDArray, name: str) -> NDArray:
             f"{name} has {counts[atoms][0]} samples tied at {levels[atoms][0]:g}, far more than at the values beside "
             "it. Such a point mass has no finite entropy. Drop those samples, or dequantise what they came from."
         )
+    n, ends, edges = len(ordered), counts.cumsum(), _cell_edges(levels)
+    if n < 1.01 * len(levels):
+        stays = np.repeat(counts, counts) == 1
+    else:
+        # The gap to the next value is no quantisation step when levels go unused or rows recur. Over a run of
+        # many samples that does not matter, so steps are merged into such runs, which shorten in the tails.
+        stays = np.zeros(n, bool)
+        runs = np.floor(np.arcsin(2 * ends / n - 1) * np.sqrt(n) / 3)
+        last = np.flatnonzero(np.r_[runs[1:] != runs[:-1], True])
+        counts, edges = np.diff(ends[last], prepend=0), edges[np.r_[0, last + 1]]
     # Random places, as a continuous variable would have, since the bias correction expects them.
-    edges, rng = _cell_edges(levels), generator(0)
-    spread = np.repeat(edges[:-1], counts) + np.repeat(np.diff(edges), counts) * rng.random(len(ordered))
-    return np.sort(spread if counts.mean() > 1.05 else np.where(np.repeat(counts, counts) > 1, spread, ordered))
+    spread = np.repeat(edges[:-1], counts) + np.repeat(np.diff(edges), counts) * generator(0).random(n)
+    return np.sort(np.where(stays, ordered, spread))
 
 
 def surprisal(ordered: NDArray) -> NDArray:

@@ -1,6 +1,7 @@
 """Mutual information between two variables, two groups, or one variable and many."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,18 +11,18 @@ from neurospec.information.flow import fewest_samples
 from neurospec.information.marginal import columns
 from neurospec.information.pairs import pair_information
 from neurospec.information.published import histogram_information
-from neurospec.information.rbig import redundancy_by_row, require_method
+from neurospec.information.rbig import redundancy_by_row, require_method, shortfall
 from neurospec.information.tables import (
     as_column,
     as_table,
+    distinct_rows,
     monotonic,
     rank,
     require_same_rows,
     require_samples,
-    without_repeats,
 )
 
-_PAIR_METHODS = {"adaptive": pair_information, "histogram": histogram_information}
+_PAIR_METHODS = ["adaptive", "histogram"]
 
 
 def mutual_information(
@@ -45,14 +46,17 @@ def mutual_information(
     require_samples(left, fewest_samples(width), "x")
     jackknife = Jackknife(len(left), seed, groups)
     within = redundancy_by_row(left, "x", seed) + redundancy_by_row(right, "y", seed)
-    return jackknife.mean(redundancy_by_row(np.hstack([left, right]), "x and y side by side", seed) - within, "rbig")
+    both = np.hstack([left, right])
+    together = redundancy_by_row(both, "x and y side by side", seed)
+    caveat = "unreliable: the columns are too nearly linearly dependent" if shortfall(both, together.mean()) else ""
+    return replace(jackknife.mean(together - within, "rbig"), caveat=caveat)
 
 
 def mutual_information_map(
     x: ArrayLike, others: ArrayLike, *, method: str = "adaptive", seed: int = 0, groups: ArrayLike | None = None
 ) -> list[Estimate]:
     """The information that x shares with each column of `others`. It is infinite for a copy of x."""
-    require_method(method, list(_PAIR_METHODS))
+    require_method(method, _PAIR_METHODS)
     return _map(as_column(x, "x"), as_table(others, "others"), "others", method, seed, groups)
 
 
@@ -60,20 +64,23 @@ def _map(x: NDArray, others: NDArray, name: str, method: str, seed: int, groups:
     require_same_rows(**{"x": x, name: others})
     require_samples(others, fewest_samples(2), name)
     jackknife = Jackknife(len(x), seed, groups)
-    joint = np.column_stack([x, others[:, [0, -1]]])
-    distinct, twin = without_repeats(joint, f"x and {name}")
-    require_samples(distinct, fewest_samples(2), "x")
-    first = np.empty(len(distinct), np.intp)
-    first[twin] = np.arange(len(x))
-    rng = generator(seed)
-    x = x[first]
+    # Three columns are enough to tell a row that was drawn twice.
+    kept, twin = distinct_rows(np.column_stack([x, others[:, [0, -1]]]), f"the table of x and {name}")
+    require_samples(x[kept, None], fewest_samples(2), "x")
+    x, rng = x[kept], generator(seed)
     x_ranks = rank(x, "x", rng)
-    estimates = []
-    for i, column in enumerate(columns(others)):
-        y = column[first]
-        y_ranks = rank(y, f"Column {i} of {name}", rng)
+
+    def with_column(y: NDArray, label: str) -> Estimate:
+        y_ranks = rank(y, label, rng)
         if monotonic(x, y):
-            estimates.append(Estimate(math.inf, 0.0, seed, method, len(twin)))
-        else:
-            estimates.append(jackknife.mean(_PAIR_METHODS[method](x_ranks, y_ranks, rng)[twin], method))
-    return estimates
+            return Estimate(math.inf, 0.0, seed, method, len(twin))
+        if method == "histogram":
+            return jackknife.mean(histogram_information(x_ranks, y_ranks)[twin], method)
+        estimate = jackknife.mean(pair_information(x_ranks, y_ranks, rng)[twin], method)
+        return (
+            replace(estimate, caveat=shortfall(np.column_stack([x, y]), estimate.nats))
+            if estimate.nats > 2
+            else estimate
+        )
+
+    return [with_column(column[kept], f"Column {i} of {name}") for i, column in enumerate(columns(others))]

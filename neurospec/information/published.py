@@ -17,7 +17,7 @@ def published_rbig(z: NDArray, rng: np.random.Generator) -> NDArray:
     d, n = z.shape
     scores = normal_scores(n)
     gaussians = (rng.standard_normal(n) for _ in range(200))
-    null = np.array([_histogram_surprisal(sample / sample.std()).mean() for sample in gaussians])
+    null = np.array([_histogram_surprisal(np.divide(sample, np.std(sample))).mean() for sample in gaussians])
     removed, idle = np.zeros(n), 0
     for _ in range(MOST_LAYERS):
         rotated = np.linalg.eigh((z @ z.T).astype(float))[1].T @ z
@@ -34,7 +34,7 @@ def published_rbig(z: NDArray, rng: np.random.Generator) -> NDArray:
     return removed
 
 
-def histogram_information(x_ranks: NDArray, y_ranks: NDArray, rng: np.random.Generator) -> NDArray:
+def histogram_information(x_ranks: NDArray, y_ranks: NDArray) -> NDArray:
     """Mutual information at each sample, from a 2-D histogram of ranks with the Miller-Madow correction."""
     n = len(x_ranks)
     bins = max(2, round(n ** (1 / 3)))

@@ -11,7 +11,7 @@ from neurospec.information.flow import fewest_samples, from_ranks, from_values
 from neurospec.information.gaussianise import GAUSSIAN_ENTROPY, normal_scores
 from neurospec.information.marginal import marginal_entropies
 from neurospec.information.published import published_rbig
-from neurospec.information.tables import as_table, rank_columns, require_full_rank, require_samples, without_repeats
+from neurospec.information.tables import as_table, distinct_rows, rank_columns, require_full_rank, require_samples
 
 MOST_COLUMNS = 2000
 
@@ -45,7 +45,8 @@ def redundancy_by_row(table: NDArray, name: str, seed: int, method: str = "rbig"
     """log p(row) − Σ log p(value) for each row. Its mean is the total correlation."""
     if table.shape[1] > MOST_COLUMNS:
         raise InputError(f"{name} has {table.shape[1]} columns, and the limit is {MOST_COLUMNS}. Use smaller windows.")
-    table, twin = without_repeats(table, name)
+    kept, twin = distinct_rows(table, name)
+    table = table[kept]
     require_samples(table, fewest_samples(table.shape[1]), name)
     rng = generator(seed)
     ranks = rank_columns(table, name, rng)

@@ -85,25 +85,31 @@ def rank_columns(table: NDArray, name: str, rng: np.random.Generator) -> NDArray
     return np.stack([rank(column, f"Column {i} of {name}", rng) for i, column in enumerate(table.T)])
 
 
-def without_repeats(table: NDArray, name: str) -> tuple[NDArray, NDArray]:
-    """Drop rows that were drawn twice, which would look like dependence. Also gives each old row's new index.
+def distinct_rows(table: NDArray, name: str) -> tuple[NDArray, NDArray]:
+    """The rows to keep, and each row's place among them. A row drawn twice would look like dependence.
 
-    Rows of rounded values that are equal by chance stay: they are told by ties that do not span the row.
+    Rows of rounded values that are equal by chance are all kept: they are told by ties that do not span the row.
     """
     n, columns = table.shape
-    distinct = len(np.unique(table[:, 0]))
-    if distinct < n and columns > 1:
-        packed = np.ascontiguousarray(table + 0.0).view(f"V{table.itemsize * columns}").ravel()
-        _, first, twin, counts = np.unique(packed, return_index=True, return_inverse=True, return_counts=True)
-        typical = np.median(counts)
-        if len(first) < n and len(first) < 1.1 * distinct and len(first) > n / 20:
-            if counts.max() > max(20, 10 * typical):
-                raise InputError(
-                    f"Row {first[counts.argmax()]} of {name} occurs {counts.max()} times. Such a point mass makes "
-                    "the information infinite. Drop those rows (flat or clipped patches?), or dequantise."
-                )
-            return table[first], twin
-    return table, np.arange(n)
+    if columns == 1 or len(np.unique(table[:, 0])) == n:
+        return np.arange(n), np.arange(n)
+    packed = np.ascontiguousarray(table + 0.0).view(f"V{table.itemsize * columns}").ravel()
+    _, first, twin, counts = np.unique(packed, return_index=True, return_inverse=True, return_counts=True)
+    if len(first) == n or len(first) > 1.1 * max(len(np.unique(column)) for column in table.T):
+        return np.arange(n), np.arange(n)
+    if len(first) < n / 4:
+        for i, column in enumerate(table.T):
+            tie_counts(np.sort(column), f"Column {i} of {name}")
+        raise InputError(
+            f"{name} has only {len(first)} distinct rows in {n}, and one column fixes the others. Either the rows "
+            "are repeated, and the repeats should go, or the columns are duplicates of one discrete variable."
+        )
+    if counts.max() > max(20, n / 500):
+        raise InputError(
+            f"Row {first[counts.argmax()]} of {name} occurs {counts.max()} times. Such a point mass has no density. "
+            "Drop those rows (flat or clipped patches?), or dequantise."
+        )
+    return first, twin
 
 
 def monotonic(x: NDArray, y: NDArray) -> bool:

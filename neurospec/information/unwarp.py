@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neurospec.information.gaussianise import energy, normal_scores
+from neurospec.information.ica import find_sources
 
 STEPS_PER_ROUND = 12
 
@@ -32,7 +33,7 @@ class Warp:
         np.put_along_axis(self.order, ranks, np.arange(n), axis=1)
         scores = normal_scores(n).astype(float)
         count = 2 * int(np.clip(n ** (1 / 3) / 2.5, 2, 10)) + 1
-        knots = 0.9 * scores[-1] * np.sinh(np.linspace(-1.2, 1.2, count)) / np.sinh(1.2)
+        self.knots = knots = 0.9 * scores[-1] * np.sinh(np.linspace(-1.2, 1.2, count)) / np.sinh(1.2)
         hats = np.stack([np.interp(scores, knots, peak) for peak in np.eye(count)])
         ramps = np.cumsum((hats + np.roll(hats, 1, axis=1)) / 2 * np.diff(scores, prepend=scores[0]), axis=1)
         ramps -= ramps[:, [n // 2]]
@@ -65,6 +66,14 @@ class MixtureFit:
         self.warp, self.model, self.unmixing = Warp(ranks), model, unmixing
         self.slopes, self.offset = np.ones((len(ranks), len(self.warp.hats))), np.zeros(len(ranks))
         self.gains: list[float] = []
+
+    def start_bounded(self, rng: np.random.Generator) -> None:
+        """Start from short-tailed marginals. With few sources these can be too far from Gaussian for the fit to reach."""
+        self.slopes = self.slopes * np.exp(-(self.warp.knots**2) / 4)
+        values = self.warp.values(self.slopes)
+        means = values.mean(axis=1)
+        self.unmixing = find_sources(values - means[:, None], rng, iterations=20)
+        self.offset = -self.unmixing @ means
 
     def improve(self, rounds: int) -> None:
         least = len(self.slopes) * max(4e-4, 4 / self.warp.ranks.shape[1])

@@ -1,0 +1,117 @@
+"""Element-wise slopes, and gradients built from them. An `Apply` is a leaf to both."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+import sympy
+from sympy import Expr
+
+from neurospec.symbolic import primitives as p
+
+ZERO, ONE = sympy.S.Zero, sympy.S.One
+
+
+def leaves(expr: Expr) -> list[Expr]:
+    """The symbols and outermost operator applications, of which `expr` is an element-wise function."""
+    if isinstance(expr, p.Apply | sympy.Symbol):
+        return [expr]
+    return list(dict.fromkeys(leaf for operand in p.operands(expr) for leaf in leaves(operand)))
+
+
+def gate_of(expr: Expr) -> Expr | None:
+    """A factor that switches `expr` off over a whole region, as the slope of relu does."""
+    gates = (factor for factor in sympy.Mul.make_args(expr) if isinstance(factor, p.Where) and ZERO in factor.args[1:])
+    return next(gates, None)
+
+
+def times(first: Expr, second: Expr) -> Expr:
+    """A product of slopes, which is 0 where either is switched off even if the other is infinite there."""
+    for gated, other in ((first, second), (second, first)):
+        if other != ONE and (gate := gate_of(gated)) is not None:
+            rest = other * sympy.Mul(*(factor for factor in sympy.Mul.make_args(gated) if factor != gate))
+            return p.Where(gate.args[0], *(times(branch, rest) if branch != ZERO else ZERO for branch in gate.args[1:]))
+    return first * second
+
+
+def slope(expr: Expr, leaf: Expr) -> Expr:
+    """∂expr/∂leaf at each unit. It is from the right at a kink, and takes no account of a jump."""
+    if expr == leaf:
+        return ONE
+    if isinstance(expr, p.Apply) or not expr.has(leaf):
+        return ZERO
+    if isinstance(expr, p.Maximum | p.Minimum):
+        first, second = expr.args
+        order = (first, second) if isinstance(expr, p.Maximum) else (second, first)
+        return p.Where(p.GreaterEqual(*order), slope(first, leaf), slope(second, leaf))
+    if isinstance(expr, p.Where):
+        return p.Where(expr.args[0], slope(expr.args[1], leaf), slope(expr.args[2], leaf))
+    inner = ((index, slope(argument, leaf)) for index, argument in enumerate(expr.args))
+    return sympy.Add(*(times(_partial(expr, index).replace(p.Sign, p.Side), by) for index, by in inner if by != ZERO))
+
+
+def _partial(expr: Expr, index: int) -> Expr:
+    """The slope of the outermost function in one of its arguments."""
+    x = expr.args[0]
+    match expr:
+        case sympy.Add():
+            return ONE
+        case sympy.Mul():
+            return sympy.Mul(*expr.args[:index], *expr.args[index + 1 :])
+        case sympy.Pow() | p.SignedPower():
+            base, exponent = p.Abs(x) if isinstance(expr, p.SignedPower) else x, expr.args[1]
+            if index == 0:  # sympy's own g·x**g/x is NaN at 0
+                return exponent * base ** (exponent - 1)
+            return expr * sympy.log(p.Where(p.Greater(p.Abs(x), 0), base, 1))
+        case p.Abs():
+            return p.Side(x)
+        case p.Sign() | p.Side() | p.Greater() | p.GreaterEqual():
+            return ZERO
+        case p.Sigmoid():
+            return expr * p.Sigmoid(-x)
+        case p.Softplus():
+            return p.Sigmoid(x)
+        case p.Log1p():
+            return 1 / (1 + x)
+        case p.Call():
+            derived = _derived(expr.definition, index - 1)
+            call = p.Call(p.Opaque(derived), *expr.args[1:])
+            # A simple slope reads better written out, and a gate must be in sight of `times`.
+            return call.expanded() if derived.body.is_Atom or gate_of(derived.body) is not None else call
+    return expr.fdiff(index + 1)
+
+
+@lru_cache(maxsize=1024)
+def _derived(function: p.Definition, index: int) -> p.Definition:
+    variable = function.variables[index]
+    name = f"{function.name}′" if function.arity == 1 and index == 0 else f"∂{function.name}/∂{variable.name}"
+    return p.Definition(name, function.variables, slope(function.body, variable), function.arity)
+
+
+def cotangents(expr: Expr, seed: Expr, by: Expr) -> Iterator[tuple[Expr, Expr]]:
+    """Reverse-mode differentiation: each leaf that holds `by`, at any depth, with the weight that reaches it.
+
+    For a cost and a seed of 1, the weights of the leaf x sum to the gradient by x, and the gradient by the
+    matrix in `A @ v` is that leaf's weight times vᵀ.
+    """
+    for leaf in leaves(expr):
+        if not leaf.has(by):
+            continue
+        weight = times(slope(expr, leaf), seed)
+        yield leaf, weight
+        if isinstance(leaf, p.Apply):
+            if leaf.operator in (p.SUM, p.MEAN):
+                ones = p.Ones(leaf.operand)
+                total = weight if weight.is_number else p.Apply(p.SUM, weight)
+                weight = total * ones / (p.Apply(p.SUM, ones) if leaf.operator == p.MEAN else 1)
+            else:
+                weight = (p.Apply if isinstance(leaf, p.ApplyAdjoint) else p.ApplyAdjoint)(leaf.operator, weight)
+            yield from cotangents(leaf.operand, weight, by)
+
+
+def gradient(cost: Expr, by: Expr, seed: Expr = ONE) -> Expr:
+    return sympy.Add(*(weight for leaf, weight in cotangents(cost, seed, by) if leaf == by))
+
+
+def adjoint(body: Expr) -> Expr:
+    """The adjoint of an expression that is linear in OPERAND."""
+    return gradient(body, p.OPERAND, seed=p.OPERAND)

@@ -1,0 +1,231 @@
+"""From a user's text to sympy, through Python's `ast` and an allow-list. Nothing is evaluated as code."""
+
+import ast
+import keyword
+import operator
+import re
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NoReturn, Protocol
+
+import sympy
+from sympy import Expr
+
+from neurospec.errors import suggestion
+from neurospec.spec.statements import MAX_CHARACTERS, TextError, without_comments
+from neurospec.symbolic import primitives as p
+from neurospec.symbolic.derivative import adjoint
+
+MAX_DEPTH = 60
+MAX_TERMS = 5000
+LARGEST = 1.7e308
+
+FUNCTIONS: dict[str, tuple[int, Callable[..., Expr]]] = {
+    "abs": (1, p.Abs),
+    "sign": (1, p.Sign),
+    "sqrt": (1, sympy.sqrt),
+    "exp": (1, sympy.exp),
+    "log": (1, sympy.log),
+    "log1p": (1, p.Log1p),
+    "log2": (1, lambda x: sympy.log(x) / sympy.log(2.0)),
+    "log10": (1, lambda x: sympy.log(x) / sympy.log(10.0)),
+    "sin": (1, sympy.sin),
+    "cos": (1, sympy.cos),
+    "tanh": (1, sympy.tanh),
+    "arctan": (1, sympy.atan),
+    "sigmoid": (1, p.Sigmoid),
+    "softplus": (1, p.Softplus),
+    "relu": (1, lambda x: p.Maximum(x, 0)),
+    "max": (2, p.Maximum),
+    "min": (2, p.Minimum),
+    "where": (3, p.Where),
+    "signed_power": (2, p.SignedPower),
+    "sum": (1, lambda x: p.Apply(p.SUM, x)),
+    "mean": (1, lambda x: p.Apply(p.MEAN, x)),
+    "gradient": (2, p.Gradient),
+}
+_ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv}
+_COMPARISONS: dict[type, Callable[[Expr, Expr], Expr]] = {
+    ast.Gt: p.Greater,
+    ast.GtE: p.GreaterEqual,
+    ast.Lt: lambda a, b: p.Greater(b, a),
+    ast.LtE: lambda a, b: p.GreaterEqual(b, a),
+    ast.Eq: lambda a, b: p.GreaterEqual(a, b) * p.GreaterEqual(b, a),
+    ast.NotEq: lambda a, b: p.Greater(a, b) + p.Greater(b, a),
+}
+_KEYWORD = re.compile(rf"\b(?:{'|'.join(keyword.kwlist)})\b")
+_IMPLIED_PRODUCT = re.compile(r"(?<![\w.])((?>\d+\.?\d*(?:[eE][-+]?\d+)?)|\))\s*([^\W\d]\w*|\()|(\w+)\s+([^\W\d]\w*)")
+_LOOKALIKES = {"^": "**", "−": "-", "–": "-", "×": "*", "·": "*", "²": "**2", "³": "**3", "|": "abs(...)"}
+
+
+@dataclass(frozen=True)
+class Linear:
+    """An operator as a value: an expression that is linear in OPERAND."""
+
+    body: Expr
+
+    def __call__(self, operand: Expr) -> Expr:
+        return self.body.xreplace({p.OPERAND: operand})
+
+
+Value = Expr | Linear
+
+
+class Names(Protocol):
+    """What the names in some text stand for."""
+
+    def value(self, name: str, before_at: bool) -> Value | None: ...
+    def function(self, name: str) -> tuple[int, Callable[..., Expr]] | None: ...
+    def hint(self, name: str) -> str: ...
+
+
+def parse(text: str, names: Names, start: int = 0, stop: int | None = None) -> Expr:
+    parser = _Parser(text, names, start, stop)
+    return parser.number(parser.tree)
+
+
+def parse_operator(text: str, names: Names) -> Expr:
+    parser = _Parser(text, names, 0, None)
+    return parser.linear(parser.tree).body
+
+
+class _Parser:
+    def __init__(self, text: str, names: Names, start: int, stop: int | None) -> None:
+        if len(text) > MAX_CHARACTERS:
+            raise TextError(f"A formula may have {MAX_CHARACTERS} characters.", text)
+        self.text, self.names, self.depth = text, names, 0
+        code = without_comments(text)[start:stop]
+        self.start = start + len(code) - len(code.lstrip())
+        self.code = code.strip()
+        if odd := re.search(f"[{re.escape(''.join(_LOOKALIKES))}]", self.code):
+            self.fail_at(f"Write {_LOOKALIKES[odd[0]]} in place of {odd[0]}.", *odd.span())
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                # Python's keywords, lambda above all, are ordinary names here. Names are read back from the text.
+                self.tree = ast.parse(_KEYWORD.sub(lambda word: "_" * len(word[0]), self.code), mode="eval").body
+        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+            if implied := _IMPLIED_PRODUCT.search(self.code):
+                left, right = (group for group in implied.groups() if group)
+                self.fail_at(f"An operator is missing. Did you mean {left}*{right}?", *implied.span())
+            column = max((getattr(error, "offset", None) or len(self.code) + 1) - 1, 0)
+            self.fail_at(f"Cannot read this: {getattr(error, 'msg', 'it nests too deeply')}.", column, column + 1)
+
+    def fail_at(self, message: str, start: int, stop: int) -> NoReturn:
+        raise TextError(message, self.text, self.start + start, stop - start)
+
+    def span(self, node: ast.expr) -> tuple[int, int]:
+        encoded = self.code.encode()  # ast counts bytes
+        return len(encoded[: node.col_offset].decode()), len(encoded[: node.end_col_offset].decode())
+
+    def fail(self, message: str, node: ast.expr) -> NoReturn:
+        self.fail_at(message, *self.span(node))
+
+    def source(self, node: ast.expr) -> str:
+        return self.code[slice(*self.span(node))]
+
+    def number(self, node: ast.expr) -> Expr:
+        value = self.visit(node)
+        if isinstance(value, Linear):
+            self.fail(f"{self.source(node)} is an operator. Apply it with @, as in (A @ x).", node)
+        return value
+
+    def linear(self, node: ast.expr) -> Linear:
+        value = self.visit(node, before_at=True)
+        if not isinstance(value, Linear):
+            self.fail(f"{self.source(node)} is not an operator. Use * for an element-wise product.", node)
+        return value
+
+    def visit(self, node: ast.expr, before_at: bool = False) -> Value:
+        self.depth += 1
+        if self.depth > MAX_DEPTH:
+            self.fail(f"An equation may nest {MAX_DEPTH} operations. Name some of its parts.", node)
+        value = self.build(node, before_at)
+        self.depth -= 1
+        return Linear(self.checked(value.body, node)) if isinstance(value, Linear) else self.checked(value, node)
+
+    def checked(self, value: Expr, node: ast.expr) -> Expr:
+        for count, part in enumerate(sympy.preorder_traversal(value)):
+            if count > MAX_TERMS:
+                self.fail(f"This expands to more than {MAX_TERMS} terms.", node)
+            if part in (sympy.zoo, sympy.nan):
+                self.fail("This divides by zero, or takes the log of zero.", node)
+            if part is sympy.I or (part.is_Pow and part.base.is_negative and not part.exp.is_integer):
+                self.fail("This is not a real number.", node)
+            if part.is_Number and max(abs(part), getattr(part, "q", 1)) > LARGEST:
+                self.fail("This number is too large.", node)
+        if value.is_number and not value.is_Atom and not value.has(p.Real, sympy.pi):
+            return self.checked(value.evalf(17), node)
+        return value.replace(sympy.Abs, p.Abs) if value.has(sympy.Abs) else value
+
+    def build(self, node: ast.expr, before_at: bool) -> Value:
+        match node:
+            case ast.Constant(value=int() | float() as number):
+                return sympy.Integer(number) if isinstance(number, int) else sympy.Float(number)
+            case ast.Name():
+                name = self.source(node)
+                if (found := self.names.value(name, before_at)) is None:
+                    self.fail(f"Unknown name {name!r}.{self.names.hint(name)}", node)
+                return found
+            case ast.UnaryOp(op=ast.USub() | ast.UAdd()):
+                sign, value = -1 if isinstance(node.op, ast.USub) else 1, self.visit(node.operand, before_at)
+                return Linear(sign * value.body) if isinstance(value, Linear) else sign * value
+            case ast.BinOp(op=ast.MatMult()):
+                left, right = self.linear(node.left), self.visit(node.right, before_at)
+                return Linear(left(right.body)) if isinstance(right, Linear) else left(right)
+            case ast.BinOp(op=ast.Pow()):
+                base, exponent = self.number(node.left), self.number(node.right)
+                exact = not exponent.is_Rational or max(abs(exponent.p), exponent.q) <= 64
+                return base ** (exponent if exact else sympy.Float(exponent))  # exact powers can be endless
+            case ast.BinOp() if type(node.op) in _ARITHMETIC:
+                return self.arithmetic(node, before_at)
+            case ast.Compare() if all(type(op) in _COMPARISONS for op in node.ops):
+                sides = [self.number(side) for side in (node.left, *node.comparators)]
+                return sympy.Mul(*(_COMPARISONS[type(op)](*sides[i : i + 2]) for i, op in enumerate(node.ops)))
+            case ast.Attribute(attr="T"):
+                return Linear(adjoint(self.linear(node.value).body))
+            case ast.Attribute():
+                self.fail("Attribute access is not allowed, except .T of an operator. Write exp(x), say.", node)
+            case ast.Call(func=ast.Name(), keywords=[]):
+                return self.call(node)
+            case ast.Call(func=ast.Constant() | ast.BinOp()):
+                self.fail("An operator is missing before the bracket. Did you mean *?", node)
+            case ast.Call(func=ast.Attribute()):
+                return self.build(node.func, before_at=False) if node.func.attr != "T" else self.refuse(node)
+            case ast.Tuple():
+                self.fail("A comma belongs between a function's arguments. Decimals take a point, as in 0.5.", node)
+        self.refuse(node)
+
+    def refuse(self, node: ast.expr) -> NoReturn:
+        self.fail("This is not allowed. Equations have numbers, names, + - * / ** @, comparisons and functions.", node)
+
+    def arithmetic(self, node: ast.BinOp, before_at: bool) -> Value:
+        combine, is_sum = _ARITHMETIC[type(node.op)], isinstance(node.op, ast.Add | ast.Sub)
+        left = self.visit(node.left, before_at and is_sum)
+        right = self.visit(node.right, before_at and not isinstance(node.op, ast.Div))
+        if not isinstance(left, Linear) and not isinstance(right, Linear):
+            return combine(left, right)
+        if isinstance(left, Linear) and isinstance(right, Linear):
+            if is_sum:
+                return Linear(combine(left.body, right.body))
+        elif isinstance(right, Linear):
+            if isinstance(node.op, ast.Mult):  # Python reads a * W @ x as (a * W) @ x
+                return Linear(left * right.body)
+        elif not is_sum and right.is_number:
+            return Linear(combine(left.body, right))
+        self.fail("An operator is applied with @. Put brackets round it and its operand, as in a / (A @ x).", node)
+
+    def call(self, node: ast.Call) -> Value:
+        name = self.source(node.func)
+        if name == "diag" and len(node.args) == 1:
+            return Linear(self.number(node.args[0]) * p.OPERAND)
+        found = self.names.function(name) or FUNCTIONS.get(name)
+        if found is None:
+            known = self.names.value(name, False)
+            hint = suggestion(name, FUNCTIONS) if known is None else f" Did you mean {name} * (...)?"
+            hint = f" Did you mean {name} @ (...)?" if isinstance(known, Linear) else hint
+            self.fail(f"Unknown function {name!r}.{hint}", node.func)
+        arity, function = found
+        if len(node.args) != arity:
+            self.fail(f"{name} takes {arity} argument{'s' * (arity > 1)}, not {len(node.args)}.", node)
+        return function(*map(self.number, node.args))

@@ -1,0 +1,184 @@
+"""The functions that equations are made of.
+
+Every symbol is a real scalar that stands for one unit of a field, and `Apply` is the only thing that looks at
+other units. sympy's own abs, sign, Max and Piecewise are avoided: their derivatives bring in DiracDelta, re and im.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import sympy
+from sympy import Expr, Symbol
+
+
+def symbol(name: str) -> Symbol:
+    return Symbol(name, real=True)
+
+
+TIME = Symbol("t")  # not declared real, so it differs from a user's own t
+OPERAND = symbol("·")  # a formula of operators is an expression that is linear in this
+
+
+class OperatorName(Symbol):
+    """An operator of the node, by name."""
+
+
+SUM, MEAN = OperatorName("sum()"), OperatorName("mean()")
+
+
+class Real(sympy.Function):
+    is_real = True
+    is_commutative = True
+
+    @classmethod
+    def _should_evalf(cls, arg: Any) -> int:
+        return -1
+
+    def _eval_evalf(self, prec: int) -> None:
+        return None  # sympy would look for a function of the same name in mpmath
+
+
+class Apply(Real):
+    """`A @ v`."""
+
+    @property
+    def operator(self) -> OperatorName:
+        return self.args[0]
+
+    @property
+    def operand(self) -> Expr:
+        return self.args[1]
+
+
+class ApplyAdjoint(Apply):
+    """`A.T @ v`."""
+
+
+class Abs(Real):
+    pass
+
+
+class Sign(Real):
+    pass
+
+
+class Side(Real):
+    """The sign, but +1 at 0. Slopes use it, so that a slope at a kink is the one from the right."""
+
+    def _eval_power(self, exponent: Expr) -> Expr | None:
+        return (self if exponent % 2 else sympy.S.One) if exponent.is_Integer else None
+
+
+class SignedPower(Real):
+    """sign(x)·|x|^g."""
+
+
+class Maximum(Real):
+    pass
+
+
+class Minimum(Real):
+    pass
+
+
+class Sigmoid(Real):
+    pass
+
+
+class Softplus(Real):
+    pass
+
+
+class Log1p(Real):
+    pass
+
+
+class Greater(Real):
+    """1 where a > b, else 0."""
+
+
+class GreaterEqual(Real):
+    """1 where a ≥ b, else 0."""
+
+
+class Where(Real):
+    @classmethod
+    def eval(cls, condition: Expr, yes: Expr, no: Expr) -> Expr | None:
+        return yes if yes == no else None
+
+
+class Gradient(Real):
+    """gradient(cost, x), until the node's other equations are known."""
+
+
+class Opaque(sympy.AtomicExpr):
+    """Carries a Python value inside an expression, out of reach of substitution."""
+
+    is_real = True
+    is_commutative = True
+    is_number = False
+    content: Any
+
+    def __new__(cls, content: Any) -> "Opaque":
+        self = super().__new__(cls)
+        self.content = content
+        return self
+
+    def __getnewargs__(self) -> tuple[Any]:
+        return (self.content,)
+
+    def _hashable_content(self) -> tuple[Any]:
+        return (self.content,)
+
+    def _sympystr(self, printer: Any) -> str:
+        return f"{type(self).__name__}({self.content})"
+
+
+class Ones(Opaque):
+    """1 at every unit of the expression that it holds, whose value it does not need."""
+
+    def _xreplace(self, rule: Any) -> tuple[Expr, bool]:
+        if self in rule:
+            return rule[self], True
+        renamed = Ones(self.content.xreplace({old: new for old, new in rule.items() if getattr(new, "is_Symbol", 0)}))
+        return renamed, renamed != self
+
+
+@dataclass(frozen=True, order=False)
+class Definition:
+    """A user's element-wise function. After its own arguments come the outer names that its body uses."""
+
+    name: str
+    variables: tuple[Symbol, ...]
+    body: Expr
+    arity: int
+
+    @cached_property
+    def _key(self) -> str:
+        return f"{self.name}{self.variables}{sympy.srepr(self.body)}"
+
+    def __lt__(self, other: "Definition") -> bool:  # sympy sorts the terms of a sum
+        return self._key < other._key
+
+    def __gt__(self, other: "Definition") -> bool:
+        return other < self
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Call(Real):
+    """A call of a user's function, kept by name so that it prints as f(x) and its slope as f′(x)."""
+
+    @property
+    def definition(self) -> Definition:
+        return self.args[0].content
+
+    def expanded(self) -> Expr:
+        return self.definition.body.xreplace(dict(zip(self.definition.variables, self.args[1:], strict=True)))
+
+
+def operands(expr: Expr) -> tuple[Expr, ...]:
+    """The arguments that are values."""
+    return expr.args[1:] if isinstance(expr, Apply | Call) else expr.args

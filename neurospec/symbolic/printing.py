@@ -1,0 +1,108 @@
+"""Expressions as text that a spec could hold, and as LaTeX."""
+
+from typing import Any
+
+import sympy
+from sympy import Expr
+from sympy.printing.latex import LatexPrinter
+from sympy.printing.precedence import PRECEDENCE
+from sympy.printing.str import StrPrinter
+
+from neurospec.symbolic import primitives as p
+
+_NAMES = {
+    p.Abs: "abs",
+    p.Sign: "sign",
+    p.Side: "sign",
+    p.SignedPower: "signed_power",
+    p.Maximum: "max",
+    p.Minimum: "min",
+    p.Sigmoid: "sigmoid",
+    p.Softplus: "softplus",
+    p.Log1p: "log1p",
+    p.Where: "where",
+    sympy.atan: "arctan",
+}
+
+
+def _call_parts(expr: Expr) -> tuple[str, tuple[Expr, ...]]:
+    if isinstance(expr, p.Call):
+        return expr.definition.name, expr.args[1 : 1 + expr.definition.arity]
+    if isinstance(expr, p.Apply):  # a sum or a mean
+        return expr.operator.name.removesuffix("()"), (expr.operand,)
+    return _NAMES.get(type(expr), type(expr).__name__), expr.args
+
+
+class _Plain(StrPrinter):
+    def _print_Function(self, expr: Expr) -> str:
+        if isinstance(expr, p.Greater | p.GreaterEqual):
+            return f"({self._print(expr.args[0])} {'>' if isinstance(expr, p.Greater) else '>='} {self._print(expr.args[1])})"
+        if isinstance(expr, p.Apply) and expr.operator not in (p.SUM, p.MEAN):
+            name = expr.operator.name + ".T" * isinstance(expr, p.ApplyAdjoint)
+            return f"({name} @ {self.parenthesize(expr.operand, PRECEDENCE['Mul'])})"
+        name, arguments = _call_parts(expr)
+        return f"{name}({self.stringify(arguments, ', ')})"
+
+    def _print(self, expr: Any, **options: Any) -> str:
+        # sympy dispatches on a class's name, and has its own Abs.
+        return self._print_Function(expr) if isinstance(expr, p.Real) else super()._print(expr, **options)
+
+    def _print_Float(self, expr: Expr) -> str:
+        return f"{float(expr):.12g}"
+
+    def _print_Dummy(self, expr: Expr) -> str:
+        return str(expr.name)
+
+    def _print_Ones(self, expr: Expr) -> str:
+        return "1"
+
+
+class _Latex(LatexPrinter):
+    def _print(self, expr: Any, **options: Any) -> str:
+        if not isinstance(expr, p.Real):
+            return str(super()._print(expr, **options))
+        body, power = self._function(expr), options.get("exp")
+        return body if power is None else f"{{{body}}}^{{{power}}}"
+
+    def _function(self, expr: Expr) -> str:
+        if isinstance(expr, p.Abs):
+            return rf"\left|{self._print(expr.args[0])}\right|"
+        if isinstance(expr, p.Greater | p.GreaterEqual):
+            relation = ">" if isinstance(expr, p.Greater) else r"\geq"
+            return rf"\left[{self._print(expr.args[0])} {relation} {self._print(expr.args[1])}\right]"
+        if isinstance(expr, p.Apply) and expr.operator not in (p.SUM, p.MEAN):
+            name = latex_operator(expr.operator, isinstance(expr, p.ApplyAdjoint))
+            return rf"\left({name}\,{self.parenthesize(expr.operand, PRECEDENCE['Mul'])}\right)"
+        name, arguments = _call_parts(expr)
+        name = name.replace("_", r"\_").replace("∂", r"\partial ")
+        stem, primes = name.rstrip("′"), "'" * name.count("′")
+        head = stem if len(stem) == 1 else rf"\operatorname{{{stem}}}"
+        return rf"{head}{primes}\left({', '.join(map(self._print, arguments))}\right)"
+
+    def _print_Symbol(self, expr: Expr, style: str = "plain") -> str:
+        owner, _, name = expr.name.rpartition(".")
+        if len(name) > 1 and sympy.latex(sympy.Symbol(name)) == name:
+            shown = rf"\mathrm{{{name}}}"
+        else:
+            shown = super()._print_Symbol(sympy.Symbol(name))
+        return rf"{{{shown}}}_{{\mathrm{{{owner.replace('_', chr(92) + '_')}}}}}" if owner else shown
+
+    _print_Dummy = _print_Symbol
+
+    def _print_Float(self, expr: Expr) -> str:
+        return str(super()._print_Float(sympy.Float(expr, 12)))
+
+    def _print_Ones(self, expr: Expr) -> str:
+        return r"\mathbf{1}"
+
+
+def plain(expr: Expr) -> str:
+    return str(_Plain().doprint(expr))
+
+
+def latex(expr: Expr) -> str:
+    return str(_Latex().doprint(expr))
+
+
+def latex_operator(name: sympy.Symbol, transposed: bool = False) -> str:
+    return rf"\boldsymbol{{{latex(name)}}}" + r"^{\top}" * transposed

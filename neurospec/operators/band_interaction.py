@@ -1,0 +1,166 @@
+"""A unit-volume Gaussian over space, scale and orientation, between the coefficients of a pyramid.
+
+Each pair of levels has its own spatial pool, since each is cut off at the edge and normalised on its own grids.
+A wide pool has low rank. So each level is reduced once, the pairs meet in the reduced form, and each level is
+expanded once.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from neurospec.operators.algebra import Operator
+from neurospec.operators.arrays import Array, Arrays, is_concrete, namespace
+from neurospec.operators.separable import LONG_AXIS, AxisMap, gaussian, pooling_weights
+from neurospec.operators.spaces import Pyramid, Space
+
+WORTHWHILE = 0.7  # a reduction must shorten an axis to this share, to pay for itself
+
+
+def band_weights(layout: Pyramid, scale_width: Array, orientation_width: Array) -> Array:
+    """The weights between bands. A residual has no orientation, so it gets the mean weight of all orientations."""
+    xp = namespace(scale_width, orientation_width)
+    difference = np.abs(layout.band_orientations[:, None] - layout.band_orientations)
+    across = gaussian(np.nan_to_num(np.minimum(difference, 180 - difference)), orientation_width)
+    across = xp.where(np.isnan(difference), across[1, 1 : layout.orientations + 1].mean(), across)
+    weights = across * gaussian(layout.band_scales[:, None] - layout.band_scales, scale_width)
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class AxisFactors:
+    """Along one axis, the pool from level b to level a is expand[a] · core[a][b] · reduce[b]. None is the identity."""
+
+    expand: list[AxisMap | None]
+    core: list[list[AxisMap]]
+    reduce: list[AxisMap | None]
+
+    @property
+    def T(self) -> "AxisFactors":
+        return AxisFactors(
+            [factor and factor.T for factor in self.reduce],
+            [[factor.T for factor in column] for column in zip(*self.core, strict=True)],
+            [factor and factor.T for factor in self.expand],
+        )
+
+
+def _factorise(positions: list[np.ndarray], sigma: Array, arrays: Arrays) -> AxisFactors:
+    core = [[pooling_weights(to, of, sigma) for of in positions] for to in positions]
+    expand: list[Array] = [None] * len(positions)
+    reduce: list[Array] = [None] * len(positions)
+    if is_concrete(sigma) and len(positions[0]) <= LONG_AXIS:
+        expand = [_basis(np.hstack(row), arrays.truncation) for row in core]
+        bases = [_basis(np.vstack(column).T, arrays.truncation) for column in zip(*core, strict=True)]
+        reduce = [None if basis is None else basis.T for basis in bases]
+        core = [[pool if u is None else u.T @ pool for pool in row] for row, u in zip(core, expand, strict=True)]
+        core = [[pool if v is None else pool @ v for pool, v in zip(row, bases, strict=True)] for row in core]
+    elif is_concrete(sigma) and sigma > 0:
+        # Singular vectors span the whole axis. To stay banded, use that a Gaussian is the convolution of two
+        # narrower ones, and that the integral between them is exact to `truncation` on a coarse grid.
+        step = np.pi * sigma / np.sqrt(2 * np.log(4 / arrays.truncation))
+        margin = sigma * np.sqrt(np.log(1 / arrays.truncation) / 2)
+        for b, of in enumerate(positions):
+            if (positions[0][-1] + 2 * margin) / step < WORTHWHILE * len(of):
+                knots = np.arange(-margin, positions[0][-1] + margin + step, step)
+                reduce[b] = gaussian(knots[:, None] - of, sigma / np.sqrt(2))
+                for a, to in enumerate(positions):
+                    back = gaussian(to[:, None] - knots, sigma / np.sqrt(2))
+                    core[a][b] = back / (back @ reduce[b].sum(axis=1))[:, None]
+    return AxisFactors(
+        [None if matrix is None else AxisMap(matrix, arrays) for matrix in expand],
+        [[AxisMap(matrix, arrays) for matrix in row] for row in core],
+        [None if matrix is None else AxisMap(matrix, arrays) for matrix in reduce],
+    )
+
+
+def _basis(matrix: np.ndarray, truncation: float) -> np.ndarray | None:
+    vectors, strengths, _ = np.linalg.svd(matrix, full_matrices=False)
+    rank = int((strengths > truncation * strengths[0]).sum())
+    return vectors[:, :rank] if rank <= WORTHWHILE * len(matrix) else None
+
+
+class BandInteraction(Operator):
+    def __init__(self, source: Space, layout: Pyramid, widths: tuple[Array, Array, Array], arrays: Arrays) -> None:
+        """`widths` are in pixels, octaves and degrees."""
+        self.source = self.target = source
+        self.layout, self.arrays, self.sigma = layout, arrays, widths[0]
+        self.weights = band_weights(layout, *widths[1:])
+        image, grids = layout.image, [level.grid for level in layout.levels]
+        self.positions = (
+            [np.arange(grid.rows) * image.rows / grid.rows for grid in grids],
+            [np.arange(grid.columns) * image.columns / grid.columns for grid in grids],
+        )
+        rows = _factorise(self.positions[0], self.sigma, arrays)
+        columns = rows if image.rows == image.columns else _factorise(self.positions[1], self.sigma, arrays)
+        self._forward = rows, columns, self._mixers(self.weights)
+
+    @cached_property
+    def _backward(self) -> tuple[AxisFactors, AxisFactors, list[list[Array]]]:
+        return self._forward[0].T, self._forward[1].T, self._mixers(self.weights.T)
+
+    def _mixers(self, weights: Array) -> list[list[Array]]:
+        blocks = [[weights[a.bands, b.bands] for b in self.layout.levels] for a in self.layout.levels]
+        return [
+            [
+                None if is_concrete(w) and w.max() < 1e-3 * self.arrays.truncation else self.arrays.constant(w)
+                for w in row
+            ]
+            for row in blocks
+        ]
+
+    def apply(self, values: Array) -> Array:
+        return self._interact(values, *self._forward)
+
+    def adjoint(self, values: Array) -> Array:
+        return self._interact(values, *self._backward)
+
+    def diagonal(self) -> Array:
+        own = []
+        for level, *axes in zip(self.layout.levels, *self.positions, strict=True):
+            rows, columns = (pooling_weights(axis, axis, self.sigma).diagonal() for axis in axes)
+            own.append(np.outer(self.weights.diagonal()[level.bands], np.outer(rows, columns)).ravel())
+        return np.concatenate(own)[None, None]
+
+    def _interact(self, values: Array, rows: AxisFactors, columns: AxisFactors, mixers: list[list[Array]]) -> Array:
+        flat = values.reshape(-1, self.layout.size)
+        count, reduced, results = len(flat), [], []
+        for level, by_row, by_column in zip(self.layout.levels, rows.reduce, columns.reduce, strict=True):
+            bands = flat[:, level.units].reshape(count, -1, level.grid.columns)
+            bands = (by_column.along_columns(bands) if by_column else bands).reshape(
+                count, level.count, level.grid.rows, -1
+            )
+            bands = by_row.along_rows(bands) if by_row else bands
+            # As (band, row, sample, column), a product along any one axis is a few large ones.
+            reduced.append(bands.transpose(1, 2, 0, 3).copy())
+        for a, (by_row, by_column) in enumerate(zip(rows.expand, columns.expand, strict=True)):
+            total = None
+            for bands, mixer, *core in zip(reduced, mixers[a], rows.core[a], columns.core[a], strict=True):
+                if mixer is not None:
+                    pooled = _meet(bands, mixer, *core)
+                    total = pooled if total is None else _accumulated(total, pooled)
+            assert total is not None  # every band meets itself
+            bands = total.transpose(2, 0, 1, 3)
+            bands = (by_row.along_rows(bands) if by_row else bands).reshape(count, -1, bands.shape[-1])
+            results.append((by_column.along_columns(bands) if by_column else bands).reshape(count, -1))
+        return self.arrays.xp.concatenate(results, axis=1).reshape(values.shape)
+
+
+def _accumulated(total: Array, term: Array) -> Array:
+    total += term
+    return total
+
+
+def _meet(bands: Array, mixer: Array, rows: AxisMap, columns: AxisMap) -> Array:
+    """Pool and mix (band, row, sample, column), mixing on whichever grid is smaller."""
+
+    def mixed(values: Array) -> Array:
+        flat = values.reshape(len(values), -1)
+        return (mixer * flat if len(values) == 1 else mixer @ flat).reshape(-1, *values.shape[1:])
+
+    mix_first = len(mixer) < len(bands) or (len(mixer) > 1 < len(bands) and rows.shape[0] >= rows.shape[1])
+    bands = mixed(bands) if mix_first else bands
+    depth, height, count, width = bands.shape
+    pooled = rows.along_rows(columns.along_columns(bands.reshape(-1, width)).reshape(depth, height, -1))
+    pooled = pooled.reshape(depth, -1, count, columns.shape[0])
+    return pooled if mix_first else mixed(pooled)

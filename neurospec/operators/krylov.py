@@ -1,0 +1,136 @@
+"""Matrix-free tools for square operators, on many vectors at once. These use NumPy alone."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from neurospec.errors import SingularError
+from neurospec.operators.algebra import Blocks, Diagonal, Operator, Product, Sum
+
+DENSE_SIZE = 2048  # up to here, factorising a matrix beats iterating
+Action = Callable[[np.ndarray], np.ndarray]
+
+
+class Arnoldi:
+    """Orthonormal Krylov bases of one action, for a batch of starting vectors (batch, size)."""
+
+    def __init__(self, act: Action, start: np.ndarray, most: int) -> None:
+        self.act, self.steps = act, 0
+        self.norms = np.linalg.norm(start, axis=1)
+        self.basis = np.empty((len(start), most + 1, start.shape[1]), start.dtype)
+        self.basis[:, 0] = start / np.where(self.norms > 0, self.norms, 1)[:, None]
+        self._hessenberg = np.zeros((len(start), most + 1, most))
+
+    def extend(self) -> None:
+        known = self.basis[:, : self.steps + 1]
+        fresh = self.act(known[:, -1])
+        length = np.sqrt(np.vecdot(fresh, fresh))
+        for _ in range(2):  # a second pass, only if cancellation has spoilt the first
+            overlap = known @ fresh[:, :, None]
+            fresh = fresh - (overlap.swapaxes(1, 2) @ known)[:, 0]
+            self._hessenberg[:, : self.steps + 1, self.steps] += overlap[:, :, 0]
+            left = np.sqrt(np.vecdot(fresh, fresh))
+            if (left > 0.02 * length).all():
+                break
+        left[left <= 10 * np.finfo(fresh.dtype).eps * length] = 0  # the subspace is invariant
+        self.steps += 1
+        self._hessenberg[:, self.steps, self.steps - 1] = left
+        np.multiply(
+            fresh, np.divide(1, left, out=np.zeros_like(left), where=left > 0)[:, None], self.basis[:, self.steps]
+        )
+
+    @property
+    def hessenberg(self) -> np.ndarray:
+        """(batch, steps + 1, steps)."""
+        return self._hessenberg[:, : self.steps + 1, : self.steps]
+
+    def least_squares(self, shift: float) -> tuple[np.ndarray, np.ndarray]:
+        """The best solution of (shift + act) x = start in the basis, and its relative residual."""
+        system = self.hessenberg + shift * np.eye(self.steps + 1, self.steps)
+        weights = np.linalg.pinv(system)[:, :, :1]
+        residual = np.linalg.norm((system @ weights)[:, :, 0] - np.eye(1, self.steps + 1), axis=1)
+        return weights[:, :, 0] * self.norms[:, None], residual * (self.norms > 0)
+
+
+def solve(act: Action, right: np.ndarray, tolerance: float, restart: int = 40, cycles: int = 10) -> np.ndarray:
+    """Restarted GMRES for (1 + act) x = right."""
+    solution, remainder, size = np.zeros_like(right), right, np.linalg.norm(right, axis=1)
+    for _ in range(cycles):
+        arnoldi, before = Arnoldi(act, remainder, restart), np.linalg.norm(remainder, axis=1)
+        while True:
+            arnoldi.extend()
+            weights, residual = arnoldi.least_squares(1.0)
+            if arnoldi.steps == restart or (residual * before <= tolerance * size).all():
+                break
+        solution += (weights[:, None].astype(right.dtype) @ arnoldi.basis[:, : arnoldi.steps])[:, 0]
+        remainder = right - solution - act(solution)
+        after = np.linalg.norm(remainder, axis=1)
+        if (after <= 10 * tolerance * size).all():
+            return solution
+        if (after > np.maximum(0.9 * before, 10 * tolerance * size)).any():
+            break
+    raise SingularError("A Jacobian is singular, or too ill-conditioned to invert without its matrix.")
+
+
+def local_part(operator: Operator) -> np.ndarray | None:
+    """The part of a square operator that joins each unit to itself alone, as (sample, channel, unit)."""
+    if isinstance(operator, Sum):
+        found = [part for part in map(local_part, operator.parts) if part is not None]
+        return sum(found[1:], found[0]) if found else None
+    if isinstance(operator, Product):
+        factors = [local_part(part) if part.source.shape == part.target.shape else None for part in operator.parts]
+        return None if any(f is None for f in factors) else np.prod(np.broadcast_arrays(*factors), axis=0)  # type: ignore[arg-type]
+    if isinstance(operator, Blocks) and operator.rows.spaces == operator.columns.spaces:
+        own = [row[index] and local_part(row[index]) for index, row in enumerate(operator.entries)]  # type: ignore[arg-type]
+        fields = [np.ones((1, 1, 1)) if part is None else part for part in own]
+        lead = (max(map(len, fields)),)
+        return operator.rows.join(fields, lead).reshape(*lead, *operator.target.shape)
+    return operator.diagonal() if isinstance(operator, Diagonal) else None
+
+
+def preconditioner(operator: Operator) -> np.ndarray:
+    """A diagonal D, near which the operator is D(1 + something small)."""
+    local = local_part(operator)
+    return np.ones((1, 1, 1)) if local is None else np.where(local == 0, 1, local)
+
+
+def balancing(operator: Operator, probes: np.ndarray, rounds: int) -> np.ndarray:
+    """Scales s for which s·A/s has rows and columns of like size, and so is as near to symmetric as it can be."""
+    scales = np.ones_like(probes[0])
+    for _ in range(rounds):
+        rows = np.square(scales * operator.apply(probes / scales)).sum(axis=0)
+        columns = np.square(operator.adjoint(probes * scales) / scales).sum(axis=0)
+        floor = 1e-12 * rows.mean() + np.finfo(rows.dtype).tiny
+        scales = scales * np.sqrt(np.sqrt((columns + floor) / (rows + floor)))
+    return scales
+
+
+class Inverse(Operator):
+    def __init__(self, of: Operator) -> None:
+        self.of, self.source, self.target = of, of.target, of.source
+        self._matrices: np.ndarray | None = None
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        return self._solve(values, transposed=False)
+
+    def adjoint(self, values: np.ndarray) -> np.ndarray:
+        return self._solve(values, transposed=True)
+
+    def _solve(self, values: np.ndarray, transposed: bool) -> np.ndarray:
+        size = self.source.size
+        if size <= DENSE_SIZE or values[..., 0, 0].size > 64 or self._matrices is not None:
+            if self._matrices is None:
+                try:
+                    self._matrices = np.linalg.inv(self.of.dense())
+                except np.linalg.LinAlgError:
+                    raise SingularError("A Jacobian is singular, so it has no inverse.") from None
+            matrices = self._matrices if transposed else self._matrices.swapaxes(1, 2)
+            vectors = values.reshape(-1, values.shape[-3], size).swapaxes(0, 1)
+            return (vectors @ matrices).swapaxes(0, 1).reshape(*values.shape[:-3], -1, *self.source.shape)
+        local, act = preconditioner(self.of), self.of.adjoint if transposed else self.of.apply
+        right = values + 0 * act(values) if values.shape[-3] == 1 else values  # one vector for each sample
+
+        def rest(flat: np.ndarray) -> np.ndarray:
+            return act(flat.reshape(right.shape) / local).reshape(flat.shape) - flat
+
+        return solve(rest, right.reshape(-1, size), 1e-11).reshape(right.shape) / local

@@ -1,0 +1,150 @@
+"""The shape of a field. Every array in the engine is (..., channel, unit), with 1 for an axis that it lacks."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+
+import numpy as np
+
+
+class ShapeError(Exception):
+    """Fields or operators do not fit. Whoever knows the equation turns this into a SpecError."""
+
+
+@dataclass(frozen=True)
+class Scalar:
+    size = 1
+
+    def __str__(self) -> str:
+        return "one number"
+
+
+@dataclass(frozen=True)
+class Units:
+    size: int
+
+    def __str__(self) -> str:
+        return f"{self.size} units"
+
+
+@dataclass(frozen=True)
+class Image:
+    rows: int
+    columns: int
+
+    @property
+    def size(self) -> int:
+        return self.rows * self.columns
+
+    def __str__(self) -> str:
+        return f"a {self.rows}×{self.columns} image"
+
+
+@dataclass(frozen=True)
+class Level:
+    """The consecutive bands of a pyramid that share a grid."""
+
+    grid: Image
+    bands: slice
+    units: slice
+
+    @property
+    def count(self) -> int:
+        return self.bands.stop - self.bands.start
+
+
+@dataclass(frozen=True)
+class Pyramid:
+    """Bands in order: the high-pass residual, each scale's orientations from fine to coarse, the low-pass residual."""
+
+    image: Image
+    scales: int
+    orientations: int
+
+    @cached_property
+    def band_scales(self) -> np.ndarray:
+        return np.repeat(np.arange(self.scales + 2), [1, *[self.orientations] * self.scales, 1])
+
+    @cached_property
+    def band_orientations(self) -> np.ndarray:
+        """Degrees; NaN for the two residuals."""
+        return np.r_[np.nan, np.tile(np.arange(self.orientations) * 180 / self.orientations, self.scales), np.nan]
+
+    @cached_property
+    def levels(self) -> tuple[Level, ...]:
+        counts = [self.orientations + 1, *[self.orientations] * (self.scales - 1), 1]
+        grids = [Image(-(-self.image.rows >> k), -(-self.image.columns >> k)) for k in range(self.scales + 1)]
+        bands = [0, *accumulate(counts)]
+        units = [0, *accumulate(count * grid.size for count, grid in zip(counts, grids, strict=True))]
+        return tuple(Level(grid, slice(*bands[k : k + 2]), slice(*units[k : k + 2])) for k, grid in enumerate(grids))
+
+    @cached_property
+    def band_grids(self) -> tuple[Image, ...]:
+        return tuple(level.grid for level in self.levels for _ in range(level.count))
+
+    @cached_property
+    def band_sizes(self) -> np.ndarray:
+        return np.array([grid.size for grid in self.band_grids])
+
+    @property
+    def size(self) -> int:
+        return self.levels[-1].units.stop
+
+    def __str__(self) -> str:
+        return f"a pyramid of {self.size} coefficients"
+
+
+Layout = Scalar | Units | Image | Pyramid
+
+
+def coordinate(layout: Layout, axis: str) -> np.ndarray | None:
+    """Each unit's place along an axis, if the layout has that axis."""
+    if axis == "unit" and not isinstance(layout, Scalar):
+        return np.arange(layout.size)
+    if isinstance(layout, Image | Pyramid) and axis in ("row", "column"):
+        grids = layout.band_grids if isinstance(layout, Pyramid) else (layout,)
+        place = np.floor_divide if axis == "row" else np.remainder
+        return np.concatenate([place(np.arange(grid.size, dtype=np.int32), grid.columns) for grid in grids])
+    if isinstance(layout, Pyramid):
+        by_band = {
+            "band": np.arange(len(layout.band_sizes), dtype=np.int16),
+            "scale": layout.band_scales.astype(np.int16),
+            "orientation": layout.band_orientations.astype(np.float32),
+        }
+        return np.repeat(by_band[axis], layout.band_sizes)
+    return None
+
+
+@dataclass(frozen=True)
+class Space:
+    layout: Layout = Scalar()
+    channels: tuple[str | float, ...] = ()
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.channels) or 1, self.layout.size
+
+    @property
+    def size(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+    @property
+    def user_shape(self) -> tuple[int, ...]:
+        """The shape of one sample as users give and get it."""
+        layout = self.layout
+        units = (layout.rows, layout.columns) if isinstance(layout, Image) else (layout.size,)
+        return (len(self.channels),) * bool(self.channels) + units * (not isinstance(layout, Scalar))
+
+    def __str__(self) -> str:
+        return f"{self.layout} in each of {len(self.channels)} channels" if self.channels else str(self.layout)
+
+    def joined(self, other: "Space") -> "Space":
+        """The space of an element-wise result. Plain units take the layout of a field of the same size."""
+        first, second = sorted(
+            (self.layout, other.layout), key=lambda x: [Scalar, Units, Image, Pyramid].index(type(x))
+        )
+        fits = isinstance(first, Scalar) or first in (second, Units(second.size))
+        if not fits or (self.channels and other.channels and self.channels != other.channels):
+            names = f" ({self.channels} and {other.channels})" if fits else ""
+            raise ShapeError(f"{self} and {other} do not fit together{names}")
+        return Space(second, self.channels or other.channels)

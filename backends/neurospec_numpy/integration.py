@@ -1,0 +1,83 @@
+"""Following the dynamics in time: to where they settle, or through given times."""
+
+import numpy as np
+
+from neurospec.engine.backend import Settings
+from neurospec.engine.dynamics import Dynamics, Fields, Solution, Status
+from neurospec.engine.watch import DIVERGED, MAX_STEPS, Watch, why_stalled
+from neurospec.errors import InputError
+from neurospec_numpy.stepping import BOGACKI_SHAMPINE, DORMAND_PRINCE, EULER, Stepper
+
+STEPS_PER_LOOK = 4
+MAX_EULER_STEPS = 10**7
+RESIDUAL = {np.float32: 2e-5, np.float64: 1e-9}
+
+
+def _stepper(dynamics: Dynamics, inputs: Fields, count: int, settings: Settings, accuracy: float | None) -> Stepper:
+    if settings.step is not None:
+        stepper = Stepper(dynamics, inputs, count, EULER, 0.0)
+        stepper.step = np.full(count, settings.step)
+        return stepper
+    if dynamics.arrays.dtype is np.float32:
+        return Stepper(dynamics, inputs, count, BOGACKI_SHAMPINE, accuracy or 1e-4)
+    return Stepper(dynamics, inputs, count, DORMAND_PRINCE, accuracy or 1e-8)
+
+
+def _failures(stepper: Stepper, status: np.ndarray, most_steps: float) -> np.ndarray:
+    """Add the ways in which stepping itself can fail."""
+    size = np.abs(stepper.state).max(axis=1)
+    stalled = stepper.step < 1e-13 * stepper.time + 1e-100
+    broken = ~np.isfinite(stepper.drift).all(axis=1)
+    status = np.where((status == Status.RUNNING) & (stepper.steps >= most_steps), Status.TOO_SLOW, status)
+    status = np.where((status != Status.DONE) & (stalled | broken), why_stalled(size), status)
+    return np.where(size > DIVERGED, Status.DIVERGED, status)
+
+
+def _last_states(stepper: Stepper, status: np.ndarray) -> np.ndarray:
+    failed_ahead = (status == Status.NOT_FINITE) & np.isfinite(stepper.drift).all(axis=1)
+    return np.where(failed_ahead[:, None], stepper.trial, stepper.state)
+
+
+def settle(dynamics: Dynamics, inputs: Fields, count: int, settings: Settings) -> Solution:
+    stepper = _stepper(dynamics, inputs, count, settings, None)
+    watch = Watch(dynamics, inputs, stepper.state, stepper.drift, settings.tolerance or RESIDUAL[stepper.dtype])
+    solution, running = Solution.pending(np.empty_like(stepper.state)), np.arange(count)
+    while len(running):
+        status = _failures(stepper, watch.look(stepper.state, stepper.drift), MAX_STEPS)
+        if (leaving := status != Status.RUNNING).any():
+            report = (_last_states(stepper, status), status, watch.residual, stepper.steps, solution.route[running])
+            solution.put(running[leaving], Solution(*(values[leaving] for values in report)))
+            running = running[~leaving]
+            stepper.keep(~leaving)
+            watch.keep(~leaving)
+        for _ in range(STEPS_PER_LOOK if len(running) else 0):
+            if np.isfinite(stepper.drift).all():
+                stepper.advance(settling=True)
+    return solution
+
+
+def follow(dynamics: Dynamics, inputs: Fields, count: int, times: np.ndarray, settings: Settings) -> Solution:
+    if settings.step is not None and times[-1] > MAX_EULER_STEPS * settings.step:
+        raise InputError(f"Reaching time {times[-1]:g} in steps of {settings.step:g} takes over {MAX_EULER_STEPS:,}.")
+    accuracy = settings.tolerance or (1e-6 if dynamics.arrays.dtype is np.float32 else None)
+    stepper = _stepper(dynamics, inputs, count, settings, accuracy)
+    solution = Solution.pending(np.empty((count, len(times), dynamics.size), stepper.dtype))
+    solution.residual[:] = np.nan
+    running, upcoming = np.arange(count), np.zeros(count, int)
+    most_steps = np.inf if settings.step else 4 * MAX_STEPS + len(times)
+    while len(running):
+        arrived = stepper.time >= times[upcoming] * (1 - 1e-10)
+        solution.state[running[arrived], upcoming[arrived]] = stepper.state[arrived]
+        upcoming += arrived
+        status = _failures(stepper, np.where(upcoming == len(times), Status.DONE, Status.RUNNING), most_steps)
+        if (leaving := status != Status.RUNNING).any():
+            solution.state[running[leaving], -1] = _last_states(stepper, status)[leaving]
+            solution.status[running[leaving]], solution.steps[running[leaving]] = (
+                status[leaving],
+                stepper.steps[leaving],
+            )
+            running, upcoming = running[~leaving], upcoming[~leaving]
+            stepper.keep(~leaving)
+        if len(running):
+            stepper.advance(longest=times[upcoming] - stepper.time)
+    return solution

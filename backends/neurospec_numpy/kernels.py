@@ -1,0 +1,74 @@
+"""Compiles element-wise loops with numba, and keeps them on disk for later processes.
+
+A loop's source holds only this module's fixed text and numbered names: nothing that a user wrote.
+"""
+
+import hashlib
+import importlib.util
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import platformdirs
+
+from neurospec.errors import NeurospecError
+from neurospec.files import replacing
+
+WORTHWHILE_WORK = 2**20  # element-wise operations in one call; smaller jobs never pay for loading the compiler
+chosen: ContextVar[bool | None] = ContextVar("compile", default=None)
+_lock = threading.Lock()
+
+
+def are_worthwhile(work: int) -> bool:
+    """Once the compiler is loaded, another loop costs little."""
+    if (choice := chosen.get()) is not None:
+        return choice
+    return work >= (WORTHWHILE_WORK // 64 if _compiled.cache_info().currsize else WORTHWHILE_WORK)
+
+
+def loop(body: Sequence[tuple[str, str]], by_unit: Sequence[bool], dtype: type[np.floating]) -> Callable[..., None]:
+    """loop(result, *operands), for operands (sample, channel, unit) named v0, v1, ... Any axis of 1 broadcasts."""
+    lines = [f"def loop(result, {', '.join(f'a{k}' for k in range(len(by_unit)))}):"]
+    lines += [f"    zero, one = {dtype.__name__}(0), {dtype.__name__}(1)"]
+    lines += ["    for n in range(result.shape[0]):", "        for c in range(result.shape[1]):"]
+    for k, varies in enumerate(by_unit):
+        row = f"a{k}[min(n, a{k}.shape[0] - 1), min(c, a{k}.shape[1] - 1)]"
+        lines += [f"            r{k} = {row}" if varies else f"            v{k} = {row}[0]"]
+    lines += ["            out = result[n, c]", "            for u in range(len(out)):"]
+    lines += [f"                v{k} = r{k}[u]" for k, varies in enumerate(by_unit) if varies]
+    lines += [f"                {name} = {value}" for name, value in (*body, ("out[u]", body[-1][0]))]
+    with _lock:
+        return _compiled("\n".join([f"from numpy import {dtype.__name__}, sqrt", *lines, ""]), len(by_unit), dtype)
+
+
+@cache
+def _compiled(source: str, operands: int, dtype: type[np.floating]) -> Callable[..., None]:
+    import numba
+
+    element = numba.from_dtype(np.dtype(dtype))
+    signature = numba.void(element[:, :, ::1], *[numba.types.Array(element, 3, "C", readonly=True)] * operands)
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+    try:
+        return numba.njit(signature, cache=True, **options)(_stored(source))
+    except (OSError, NeurospecError):  # no writable cache folder, as on some clusters
+        exec(source, namespace := {})  # type: ignore[var-annotated]
+        return numba.njit(signature, **options)(namespace["loop"])
+
+
+def _stored(source: str) -> Callable[..., None]:
+    """numba caches only what it can find in a file."""
+    name = f"neurospec_loop_{hashlib.sha256(source.encode()).hexdigest()[:24]}"
+    path = Path(platformdirs.user_cache_dir("neurospec", ensure_exists=True), f"{name}.py")
+    if not path.exists() or path.read_text() != source:
+        with replacing(path) as scratch:
+            scratch.write_text(source)
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None
+    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    exec(compile(source, path, "exec"), vars(module))
+    return module.loop

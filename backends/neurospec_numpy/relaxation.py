@@ -1,0 +1,47 @@
+"""The shortcut to a steady state that is known to be the only one."""
+
+import numpy as np
+
+from neurospec.engine.dynamics import Dynamics, Fields, Route, Solution, Status, take
+
+MAX_ITERATIONS = 300
+TOLERANCE = {np.float32: 3e-5, np.float64: 1e-10}
+
+
+def relax(dynamics: Dynamics, inputs: Fields, count: int, tolerance: float | None) -> Solution:
+    """Move each unit towards its own balance, by a share that each sample adapts (Barzilai & Borwein).
+
+    The residual is the length of that move relative to the state's, measured before the last move.
+    """
+    assert dynamics.proof is not None
+    dtype, correction = dynamics.arrays.dtype, dynamics.correction
+    tolerance, safe_share = tolerance or TOLERANCE[dtype], 1 / (1 + dynamics.proof.inhibition)
+    start, context = correction.start(inputs, count)
+    state, move = np.array(start, dtype), np.empty((count, dynamics.size), dtype)
+    solution = Solution.pending(np.empty_like(state), Route.RELAXATION)
+    running, share, earlier, first = np.arange(count), np.ones(count), np.empty(0), np.empty(0)
+    for iteration in range(1, MAX_ITERATIONS + 1):
+        wanted = correction(state, context)
+        squared = np.vecdot(wanted, wanted).astype(float)
+        if iteration == 1:
+            first = squared
+        else:
+            overlap = np.vecdot(wanted, move) / share
+            adapted = share * (earlier - overlap) / (earlier - 2 * overlap + squared)
+            share = np.where(adapted > safe_share, np.minimum(adapted, 20), safe_share)
+        earlier = squared
+        np.multiply(wanted, share.astype(dtype)[:, None], out=move)
+        state += move
+        # The floor lets a state that goes to 0 finish.
+        residual = np.sqrt(squared / (np.vecdot(state, state) + 1e-12 * first + np.finfo(dtype).tiny))
+        leaving = ~(residual > tolerance)
+        if leaving.any():
+            finished = running[leaving]
+            solution.state[finished], solution.residual[finished] = state[leaving], residual[leaving]
+            solution.steps[finished] = iteration
+            solution.status[finished] = np.where(np.isfinite(residual[leaving]), Status.DONE, Status.NOT_FINITE)
+            if leaving.all():
+                break
+            state, move, running, share, earlier, first = take([state, move, running, share, earlier, first], ~leaving)
+            context = take(context, ~leaving)
+    return solution

@@ -1,0 +1,78 @@
+"""Turning a failed solve or a non-finite value into a message that names the node, the equation and the cause."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import sympy
+from sympy import Expr, Symbol
+
+from neurospec.engine.dynamics import Dynamics, Fields, Solution, Status
+from neurospec.engine.scope import Scope
+from neurospec.errors import ConvergenceError, NumericalError
+from neurospec.operators.arrays import Arrays
+from neurospec.symbolic import primitives as p
+from neurospec.symbolic.printing import plain
+
+Point = Mapping[Symbol, np.ndarray]  # one sample of each input and state, and the time
+
+
+def explain_not_finite(scope: Scope, point: Point, outputs: list[Expr], sample: int) -> NumericalError:
+    scope = scope.with_arrays(Arrays(scope.arrays.dtype))
+    node = scope.node
+
+    def value(expr: Expr) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return scope.tape(list(point), [expr])(*(np.asarray(v, scope.arrays.dtype) for v in point.values()))[0]
+
+    def fails(expr: Expr) -> bool:
+        return not np.isfinite(value(expr)).all()
+
+    equation = next((name for name in outputs if fails(node.drifts.get(name, name))), None)
+    if equation is None:
+        return NumericalError(f"The state of node {node.name!r} becomes NaN or infinite for sample {sample}.")
+    expr = node.drifts.get(equation, equation)
+    while True:  # down to the innermost part that fails
+        if expr in node.variables:
+            equation, expr = expr, node.variables[expr]
+        elif isinstance(expr, p.Where) and not fails(expr.args[0]):
+            expr = expr.args[1] if fails(p.Where(expr.args[0], expr.args[1], 0)) else expr.args[2]
+        elif inner := next((operand for operand in p.operands(expr) if fails(operand)), None):
+            expr = inner
+        elif isinstance(expr, p.Call):
+            expr = expr.expanded()
+        else:
+            break
+    cause = "overflows" + " single precision: try double" * (scope.arrays.dtype is np.float32)
+    if isinstance(expr, sympy.Pow | sympy.log):
+        base, is_power = value(expr.args[0]), isinstance(expr, sympy.Pow)
+        if np.isnan(value(expr)).any() and (base < 0).any():
+            cause = f"takes {'a fractional power' if is_power else 'the log'} of a negative number ({base.min():.3g})"
+            cause += ". signed_power(x, g) or relu(x) may be what is meant" * is_power
+        elif (base == 0).any():
+            cause = "divides by zero" if is_power else "takes the log of zero"
+    owner, text = node.texts.get(equation, (node.name, str(equation)))
+    return NumericalError(
+        f"Node {owner!r} gives NaN or infinity for sample {sample}: {plain(expr)} {cause}.\n    {text}"
+    )
+
+
+def raise_failure(dynamics: Dynamics, inputs: Fields, solution: Solution, first_sample: int) -> None:
+    failed = np.flatnonzero(np.asarray(solution.status) != Status.DONE)
+    if not len(failed):
+        return
+    index, node = int(failed[0]), dynamics.scope.node
+    status, sample = solution.status[index], first_sample + index
+    if status == Status.NOT_FINITE:
+        state = np.asarray(solution.state[index]).reshape(-1, dynamics.size)[-1:]
+        values = (*(field[index : index + 1] for field in inputs), *dynamics.stack.split(state), np.zeros((1, 1, 1)))
+        point = dict(zip((*node.inputs, *node.states, p.TIME), values, strict=True))
+        raise explain_not_finite(dynamics.scope, point, [*node.states, *node.variables], sample)
+    problem = {
+        Status.DIVERGED: "diverges: its state grows without bound. Weaken the excitation, or add a saturation",
+        Status.OSCILLATES: "oscillates, and so has no steady state. Ask for a time course, with --time",
+        Status.TOO_SLOW: "is still moving at the step limit. If it is stiff, try the scipy backend",
+    }[status]
+    equations = "".join(f"\n    {node.texts[state][1]}" for state in node.states)
+    raise ConvergenceError(
+        f"Node {node.name!r} {problem} (sample {sample}, after {solution.steps[index]} steps).{equations}"
+    )

@@ -1,0 +1,49 @@
+"""The element-wise operations that equations lower to, in any namespace like NumPy's."""
+
+from collections.abc import Callable
+from typing import Any
+
+import sympy
+
+from neurospec.operators.arrays import Array
+from neurospec.symbolic import primitives as p
+
+FUNCTION_NAMES: dict[type, str] = {
+    p.Abs: "abs",
+    p.Sign: "sign",
+    p.Side: "side",
+    p.Maximum: "maximum",
+    p.Minimum: "minimum",
+    p.Greater: "greater",
+    p.GreaterEqual: "greater_equal",
+    p.Where: "where",
+    p.Log1p: "log1p",
+    p.Sigmoid: "sigmoid",
+    p.Softplus: "softplus",
+    sympy.exp: "exp",
+    sympy.log: "log",
+    sympy.sin: "sin",
+    sympy.cos: "cos",
+    sympy.tanh: "tanh",
+    sympy.atan: "arctan",
+}
+
+
+def _compared(xp: Any, holds: Array, first: Array, second: Array) -> Array:
+    """1 or 0, and NaN if either side is: a comparison must not hide a fault."""
+    return xp.where(xp.isnan(first) | xp.isnan(second), first + second, holds)
+
+
+_COMPOSED: dict[str, Callable[..., Array]] = {
+    "side": lambda xp, x: xp.sign(x) + (x == 0),
+    "greater": lambda xp, a, b: _compared(xp, a > b, a, b),
+    "greater_equal": lambda xp, a, b: _compared(xp, a >= b, a, b),
+    "where": lambda xp, c, yes, no: xp.where(xp.isnan(c), c, xp.where(c != 0, yes, no)),
+    "sigmoid": lambda xp, x: 1 / (1 + xp.exp(xp.minimum(-x, 80 if x.dtype.itemsize == 4 else 700))),
+    "softplus": lambda xp, x: xp.maximum(x, 0) + xp.log1p(xp.exp(-xp.abs(x))),
+}
+
+
+def operate(xp: Any, operation: str, *operands: Array) -> Array:
+    """Anything that is not composed here is the namespace's function of that name."""
+    return _COMPOSED[operation](xp, *operands) if operation in _COMPOSED else getattr(xp, operation)(*operands)

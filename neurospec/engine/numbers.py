@@ -1,0 +1,82 @@
+"""A model's numbers, kept apart from its equations so that they can be replaced without deriving anything."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from neurospec.errors import InputError
+from neurospec.operators.arrays import Array, namespace
+from neurospec.operators.spaces import Pyramid
+from neurospec.spec import schema
+from neurospec.spec.resolved import Spec
+from neurospec.symbolic.build import NUMERIC_OPTIONS
+
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    """One number, a list along an axis, or a matrix. With no values, each unit's own place along the axis."""
+
+    values: Array | None
+    axis: str | None
+    path: tuple[str, ...]  # where the spec gives it
+
+
+@dataclass(frozen=True, eq=False)
+class Constant:
+    """A field that is the same for all samples, as (1, channel, unit) in double precision.
+
+    With `bands`, its last axis has one value a band, so that a whole image's gains take no room.
+    """
+
+    values: Array
+    bands: Pyramid | None = None
+
+    def by_unit(self, values: Array = None) -> Array:
+        values = self.values if values is None else values
+        return values if self.bands is None else namespace(values).repeat(values, self.bands.band_sizes, axis=-1)
+
+
+def numbers_of(spec: Spec) -> dict[str, Given]:
+    """Keyed as `--set` names them: shared, node.parameter, node.operator.option and node.initial.state."""
+    found = {}
+    for path, value in _entries(spec.document):
+        key = ".".join(step for index, step in enumerate(path) if not _is_heading(path, index))
+        if isinstance(value, schema.Matrix):
+            found[key] = Given(_matrix(spec, value, path), "matrix", path)
+        elif isinstance(value, schema.Table):
+            values = None if value.coordinate else np.array(getattr(value, value.axis or "value"))
+            found[key] = Given(values, value.axis or value.coordinate, path)
+        elif not isinstance(value, str):
+            found[key] = Given(np.array(value), "unit" if isinstance(value, list) else None, path)
+    return found
+
+
+def _is_heading(path: tuple[str, ...], index: int) -> bool:
+    return index == 0 or (index == 2 and path[index] != "initial")
+
+
+def _entries(document: schema.Document) -> Iterator[tuple[tuple[str, ...], Any]]:
+    yield from ((("parameters", name), value) for name, value in document.parameters.items())
+    for name, node in document.nodes.items():
+        for section in ("parameters", "initial"):
+            yield from ((("nodes", name, section, key), value) for key, value in getattr(node, section).items())
+        for key, operator in node.operators.items():
+            path = ("nodes", name, "operators", key)
+            if isinstance(operator, schema.Matrix) and operator.formula is None:
+                yield (*path, "values"), operator
+            elif not isinstance(operator, str | schema.Matrix):
+                options = (option for option in (*NUMERIC_OPTIONS, "values") if hasattr(operator, option))
+                yield from (((*path, option), getattr(operator, option)) for option in options)
+
+
+def _matrix(spec: Spec, matrix: schema.Matrix, path: tuple[str, ...]) -> np.ndarray:
+    if matrix.file is None:
+        return np.array(matrix.values)
+    from neurospec.stimuli import read_table
+
+    try:
+        return read_table(matrix.file, matrix.variable)
+    except InputError as error:
+        raise spec.error(str(error), (*path[:-1], "file")) from None

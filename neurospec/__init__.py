@@ -1,1 +1,52 @@
-"""Vision models as equations."""
+"""Vision models as equations: simulate them, derive their Jacobians, and measure their redundancy in bits."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from neurospec import information, stimuli
+    from neurospec.errors import ConvergenceError, InputError, NeurospecError, NumericalError, SingularError, SpecError
+    from neurospec.model import Model, load, loads
+    from neurospec.simulation.result import Result
+    from neurospec.simulation.storage import open_result, save_result
+    from neurospec.stimuli import read_scene
+
+__all__ = [
+    "ConvergenceError",
+    "InputError",
+    "Model",
+    "NeurospecError",
+    "NumericalError",
+    "Result",
+    "SingularError",
+    "SpecError",
+    "information",
+    "load",
+    "loads",
+    "open_result",
+    "read_scene",
+    "save_result",
+    "stimuli",
+]
+
+# Everything is imported on first use, so that the command line starts without NumPy or sympy.
+_HOMES = {
+    "errors": [name for name in __all__ if name.endswith("Error")],
+    "model": ["Model", "load", "loads"],
+    "simulation.result": ["Result"],
+    "simulation.storage": ["open_result", "save_result"],
+    "stimuli": ["read_scene"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("analysis", "information", "learning", "plots", "stimuli"):
+        return import_module(f"{__name__}.{name}")
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{home}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,4 @@
+from neurospec.cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,90 @@
+"""The commands that handle specs without running them: check, list, new, graph and schema."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from neurospec.cli import options as o
+from neurospec.cli.app import command
+from neurospec.cli.output import report, table
+
+
+@command("check")
+def check(spec: o.Spec, assignments: o.Set = None, as_json: o.Json = False) -> None:
+    """Validate a spec: its keys, its equations and its shapes."""
+    model = o.load_model(spec, assignments)
+    spaces, nodes = model.spaces(), model.graph.nodes
+    rows = [
+        {
+            "name": name,
+            "kind": "input" if name not in nodes else "dynamical" if nodes[name].drifts else "static",
+            "shape": space.user_shape,
+            "inputs": list(model.graph.wiring.predecessors(name)),
+        }
+        for name, space in spaces.items()
+    ]
+    lines = ([row["name"], row["kind"], str(spaces[str(row["name"])]), ", ".join(row["inputs"])] for row in rows)  # type: ignore[arg-type]
+    summary = table(["node", "kind", "output", "from"], lines)
+    report({"model": model.name, "valid": True, "nodes": rows}, as_json, f"{model.name} is valid.", summary)
+
+
+@command("list")
+def list_specs(as_json: o.Json = False) -> None:
+    """List the shipped specs and templates."""
+    from neurospec.spec.library import shipped_specs, shipped_templates
+    from neurospec.spec.source import read_source
+
+    found = {
+        kind: {name: read_source(path).data.get("description", "") for name, path in shipped.items()}
+        for kind, shipped in (("specs", shipped_specs()), ("templates", shipped_templates()))
+    }
+    report(found, as_json, *(table([kind[:-1], "description"], entries.items()) for kind, entries in found.items()))
+
+
+@command("new")
+def new(
+    path: Annotated[Path, typer.Argument(help="The file to make: .toml (the default) or .yaml.")],
+    base: Annotated[str, typer.Option("--from", help="The spec to start from.")] = "retina_v1_wc",
+    node: Annotated[str | None, typer.Option(help="The node to restate for editing. By default, the last.")] = None,
+    whole: Annotated[bool, typer.Option("--whole", help="Copy everything, instead of extending the base.")] = False,
+    as_json: o.Json = False,
+) -> None:
+    """Start a spec from another, with one node's equations written out to edit."""
+    from neurospec.spec.starter import write_starter
+
+    written = write_starter(path, base, node, whole)
+    report({"path": written, "base": base}, as_json, f"Wrote {written}. Edit it, then: neurospec simulate {written}")
+
+
+@command("graph")
+def graph(
+    spec: o.Spec,
+    assignments: o.Set = None,
+    dot: Annotated[bool, typer.Option("--dot", help="Print Graphviz's language.")] = False,
+    plot: o.Plot = None,
+    as_json: o.Json = False,
+) -> None:
+    """Draw how a spec's nodes are wired."""
+    import networkx
+
+    model = o.load_model(spec, assignments)
+    wiring = model.graph.wiring
+    if plot:
+        from neurospec.plots.graph import plot_graph
+        from neurospec.plots.style import save
+
+        save(plot_graph(model.graph, model.spaces()), plot)
+    statements = [*(f'"{name}"' for name in model.graph.names), *(f'"{a}" -> "{b}"' for a, b in wiring.edges)]
+    lines = (
+        ["digraph {", *(f"  {line};" for line in statements), "}"] if dot else networkx.generate_network_text(wiring)
+    )
+    report({"nodes": model.graph.names, "edges": list(wiring.edges)}, as_json, "\n".join(lines))
+
+
+@command("schema")
+def schema(as_json: o.Json = True) -> None:
+    """Print the JSON Schema of specs, for editors."""
+    from neurospec.spec.schema import Document
+
+    report(Document.model_json_schema(), as_json=True)

@@ -1,0 +1,96 @@
+"""The arguments that several commands share, and what they open."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from neurospec.errors import InputError
+
+if TYPE_CHECKING:
+    from neurospec.model import Model
+    from neurospec.stimuli import ReadOptions
+
+Spec = Annotated[str, typer.Argument(help="A shipped spec's name, or a TOML or YAML file.", show_default=False)]
+Inputs = Annotated[
+    list[str] | None,
+    typer.Argument(help="Images, folders or patterns such as grating:contrast=0.5. By default, bundled photographs."),
+]
+Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override, as in dn.gamma=0.7.")]
+Assume = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="KEY=VALUE",
+        help="How to read scenes: transfer, white, illuminant, wavelengths, variable, layout or byte_order.",
+    ),
+]
+Patches = Annotated[int | None, typer.Option(min=1, help="How many patches to draw.")]
+Seed = Annotated[int, typer.Option(min=0, help="Seeds everything that is random.")]
+Backend = Annotated[str, typer.Option(help="numpy, scipy, jax or another that is installed.")]
+Precision = Annotated[str | None, typer.Option(help="single or double. By default, the backend's own.")]
+Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw a figure: .png, .pdf or .svg.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a summary.")]
+
+
+def load_model(spec: str, assignments: Iterable[str] | None = None) -> "Model":
+    from neurospec.model import load
+    from neurospec.spec.overrides import parse_assignment
+
+    return load(spec, set=dict(map(parse_assignment, assignments or ())))
+
+
+def read_options(assumptions: Iterable[str] | None) -> "ReadOptions":
+    from neurospec.stimuli import ReadOptions
+
+    pairs = [assumption.partition("=") for assumption in assumptions or ()]
+    for key, equals, _ in pairs:
+        if not equals:
+            raise InputError(f"--assume takes key=value, as in white=D65, not {key!r}.")
+    return ReadOptions().updated(**{key.strip().replace("-", "_"): value.strip() for key, _, value in pairs})
+
+
+def open_inputs(
+    model: "Model", inputs: list[str] | None, patches: int | None, seed: int, assume: list[str] | None, **sampling: Any
+) -> Any:
+    """Stimuli for `model.simulate`: None if the model takes none, and an array for a table of its input's values."""
+    declared = list(model.spec.document.inputs.values())
+    if not declared:
+        if inputs or patches:
+            raise InputError(f"{model.name} has no input, so it takes no images or patches.")
+        return None
+    if (
+        inputs
+        and len(declared) == 1
+        and len(declared[0].shape) < 2
+        and (table := _table(inputs, declared[0])) is not None
+    ):
+        if patches and patches > len(table):
+            raise InputError(f"{inputs[0]} has {len(table)} samples, fewer than the {patches} asked for.")
+        return table[:patches]
+    return model.stimuli(inputs or (), patches, seed, options=read_options(assume), **sampling)
+
+
+def _table(inputs: list[str], declared: Any) -> Any:
+    """For an input that is a list of units, a file with one column a unit holds samples, used as they are."""
+    import numpy as np
+
+    from neurospec.simulation.feed import declared_space
+    from neurospec.stimuli import read_table
+
+    path, space = Path(inputs[0]), declared_space(declared)
+    if len(inputs) > 1 or not path.is_file() or path.suffix.lower() not in (".npy", ".csv", ".tsv", ".txt"):
+        return None
+    table = read_table(path)
+    if table.size == space.size:
+        table = table.reshape(1, -1)
+    if table.shape[1] == space.size:
+        return np.reshape(table, (-1, *space.user_shape))
+    if path.suffix.lower() == ".npy":
+        return None  # an image
+    raise InputError(f"{path} has {table.shape[1]} columns, and the model's input is {space}.")
+
+
+def names(given: Iterable[str] | None) -> list[str]:
+    """An option may be repeated, or list its values with commas."""
+    return [name.strip() for group in given or () for name in group.split(",") if name.strip()]

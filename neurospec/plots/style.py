@@ -1,0 +1,71 @@
+"""How every figure is made and saved. No global state of matplotlib is touched."""
+
+import os
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+import matplotlib
+from cycler import cycler
+from matplotlib.figure import Figure
+
+from neurospec.errors import InputError
+from neurospec.files import replacing
+
+FORMATS = (".png", ".pdf", ".svg")
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")  # Okabe & Ito
+SEQUENTIAL, DIVERGING = "viridis", "RdBu_r"
+STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # a name with $ in it stays text
+    "font.size": 9,
+    "axes.titlesize": 10,
+    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "image.interpolation": "nearest",
+    "figure.constrained_layout.use": True,
+    "savefig.dpi": 150,
+    "pdf.fonttype": 42,
+}
+
+Arguments = ParamSpec("Arguments")
+Made = TypeVar("Made")
+
+
+def styled(draw: Callable[Arguments, Made]) -> Callable[Arguments, Made]:
+    """Decorate a function that makes a Figure. Use `log_axis` for logarithmic axes."""
+
+    @wraps(draw)
+    def drawn(*arguments: Arguments.args, **options: Arguments.kwargs) -> Made:
+        with matplotlib.rc_context(STYLE):
+            return draw(*arguments, **options)
+
+    return drawn
+
+
+def log_axis(axes: Any, which: str) -> None:
+    """Make "x", "y" or "xy" logarithmic. The default tick labels are mathtext, which the style turns off."""
+    from matplotlib.ticker import FuncFormatter, NullFormatter
+
+    for letter in which:
+        axes.set(**{f"{letter}scale": "log"})
+        axis = getattr(axes, f"{letter}axis")
+        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        axis.set_minor_formatter(NullFormatter())
+
+
+def check_path(path: str | os.PathLike[str]) -> None:
+    """Refuse a figure's name before the work that it would show."""
+    if Path(path).suffix.lower() not in FORMATS:
+        raise InputError(f"A figure's name ends in {', '.join(FORMATS)}, not as {path} does.")
+    if not Path(path).resolve().parent.is_dir():
+        raise InputError(f"Cannot write {path}: its folder does not exist.")
+
+
+@styled
+def save(figure: Figure, path: str | os.PathLike[str]) -> None:
+    check_path(path)
+    with replacing(path) as scratch:
+        figure.savefig(scratch)

@@ -1,0 +1,1 @@
+"""Running a model on stimuli, and its labelled results."""

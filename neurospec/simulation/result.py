@@ -1,0 +1,106 @@
+"""What a simulation gives: each kept field as a labelled array, and how each steady state was reached."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from neurospec.engine.dynamics import Route
+from neurospec.errors import InputError, suggestion
+from neurospec.operators.spaces import Image, Pyramid, Space, Units, coordinate
+
+if TYPE_CHECKING:
+    import xarray
+
+Coordinates = dict[str, tuple[str, np.ndarray]]  # name: (dimension, values)
+REPORTS = {"residual": np.float64, "steps": np.int32, "route": np.int8}
+
+
+class NotKeptError(InputError, KeyError):
+    __str__ = Exception.__str__
+
+
+def labels(space: Space) -> tuple[tuple[str, ...], Coordinates]:
+    """The dimensions and coordinates of one sample."""
+    dimensions: tuple[str, ...] = ()
+    coordinates: Coordinates = {}
+    if space.channels:
+        dimensions, coordinates = ("channel",), {"channel": ("channel", np.array(space.channels))}
+    match space.layout:
+        case Image():
+            dimensions += ("row", "column")
+        case Units():
+            dimensions += ("unit",)
+        case Pyramid():
+            dimensions += ("coefficient",)
+            for axis in ("band", "scale", "orientation", "row", "column"):
+                coordinates[axis] = ("coefficient", np.asarray(coordinate(space.layout, axis)))
+    return dimensions, coordinates
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(Mapping[str, "xarray.DataArray"]):
+    """`result["wc"]` is labelled. `result.arrays["wc"]` is the same data as a plain array."""
+
+    arrays: Mapping[str, np.ndarray]
+    spaces: Mapping[str, Space]
+    reports: Mapping[str, Mapping[str, np.ndarray]]  # by dynamical node: residual, steps and route of each sample
+    describe: Callable[[], dict[str, Any]]
+    times: np.ndarray | None = None
+    origin: Mapping[str, np.ndarray] = field(default_factory=dict)  # scene, top and left of each sample
+
+    def __getitem__(self, name: str) -> "xarray.DataArray":
+        import xarray
+
+        if name not in self.arrays:
+            raise NotKeptError(f"{name!r} was not kept. Name it in keep.{suggestion(name, self.arrays)}")
+        dimensions, coordinates = labels(self.spaces[name])
+        coordinates |= self._by_sample()
+        if self.is_timed(name):
+            dimensions, coordinates["time"] = ("time", *dimensions), ("time", np.asarray(self.times))
+        return xarray.DataArray(self.arrays[name], coordinates, ("sample", *dimensions), name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.arrays
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.arrays)
+
+    def __len__(self) -> int:
+        return len(self.arrays)
+
+    def __repr__(self) -> str:
+        return f"<Result: {', '.join(f'{name} {values.shape}' for name, values in self.arrays.items())}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"describe": self.attrs.copy}
+
+    @property
+    def count(self) -> int:
+        """The number of samples."""
+        return len(next(iter(self.arrays.values())))
+
+    def is_timed(self, name: str) -> bool:
+        return self.arrays[name].ndim > 1 + len(self.spaces[name].user_shape)
+
+    def _by_sample(self) -> Coordinates:
+        return {name: ("sample", values) for name, values in self.origin.items()}
+
+    @cached_property
+    def attrs(self) -> dict[str, Any]:
+        """The resolved spec, the stimuli with their seed, the settings and the versions that made this."""
+        return self.describe()
+
+    @cached_property
+    def convergence(self) -> dict[str, "xarray.Dataset"]:
+        """For each dynamical node, every sample's residual, steps and route."""
+        import xarray
+
+        routes = np.array([route.name.lower() for route in Route])
+        named = {node: {**report, "route": routes[report["route"]]} for node, report in self.reports.items()}
+        return {
+            node: xarray.Dataset({key: ("sample", values) for key, values in report.items()}, self._by_sample())
+            for node, report in named.items()
+        }

@@ -1,0 +1,112 @@
+"""One simulation: a plan, fed block by block, with each block's chunks spread over the backend's threads."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from neurospec.engine.backend import Settings
+from neurospec.engine.plan import Plan
+from neurospec.errors import InputError
+from neurospec.simulation.feed import Block, Feed
+from neurospec.simulation.result import REPORTS, Result
+
+BLOCK_BYTES = 2**25
+ALWAYS_FITS = 2**28
+
+
+@dataclass(frozen=True)
+class Run:
+    plan: Plan
+    feed: Feed
+    settings: Settings
+    describe: Callable[[], dict[str, Any]]
+
+    def __len__(self) -> int:
+        return self.feed.count
+
+    def __iter__(self) -> Iterator[Result]:
+        """The result in consecutive blocks, so that memory does not grow with the number of samples."""
+        start = 0
+        for block in self.feed.blocks(self._block_size):
+            result = self._allocated(start, self._length(block))
+            self._fill(result, 0, block, start)
+            start += result.count
+            yield result
+
+    def with_settings(self, **changes: Any) -> "Run":
+        return replace(self, settings=replace(self.settings, **changes))
+
+    def result(self) -> Result:
+        result, start = self._allocated(0, len(self)), 0
+        for block in self.feed.blocks(self._block_size if self.feed.is_lazy else len(self)):
+            self._fill(result, start, block, start)
+            start += self._length(block)
+        return result
+
+    def _length(self, block: Block) -> int:
+        return len(next(iter(block.values()))) if block else len(self)
+
+    def _shape(self, name: str) -> tuple[int, ...]:
+        moments = () if self.plan.times is None or not self.plan.is_timed(name) else (len(self.plan.times),)
+        return (*moments, *self.plan.spaces[name].user_shape)
+
+    def _bytes(self, name: str) -> int:
+        return int(np.prod(self._shape(name))) * np.dtype(self.plan.arrays.dtype).itemsize
+
+    @property
+    def _chunk_size(self) -> int:
+        moments = 1 if self.plan.times is None else 1 + len(self.plan.times) // 16
+        return max(1, self.plan.backend.values_per_chunk // (self.plan.largest_field * moments))
+
+    @property
+    def _block_size(self) -> int:
+        per_sample = sum(map(self._bytes, self.plan.keep)) + 8 * sum(space.size for space in self.feed.spaces.values())
+        chunks = max(1, BLOCK_BYTES // (per_sample * self._chunk_size))
+        return self._chunk_size * (chunks + chunks % 2 * (chunks > 1))
+
+    def _allocated(self, start: int, count: int) -> Result:
+        plan, sizes = self.plan, {name: count * self._bytes(name) for name in self.plan.keep}
+        if sum(sizes.values()) > ALWAYS_FITS:
+            import psutil
+
+            if sum(sizes.values()) > 0.9 * (free := psutil.virtual_memory().available):
+                listed = ", ".join(f"{name} {size / 1e9:.1f} GB" for name, size in sizes.items())
+                raise InputError(
+                    f"The result would not fit in the {free / 1e9:.1f} GB of free memory: {listed}. "
+                    "Keep fewer nodes, samples or times, or stream it with model.stream(...) or --out."
+                )
+        return Result(
+            arrays={name: np.empty((count, *self._shape(name)), plan.arrays.dtype) for name in plan.keep},
+            spaces={name: plan.spaces[name] for name in plan.keep},
+            reports={node: {key: np.empty(count, kind) for key, kind in REPORTS.items()} for node in plan.solved},
+            describe=self.describe,
+            times=plan.times,
+            origin={key: values[start : start + count] for key, values in self.feed.origin.items()},
+        )
+
+    def _fill(self, result: Result, offset: int, block: Block, first_sample: int) -> None:
+        def work(chunk: slice) -> None:
+            first, count = first_sample + chunk.start, chunk.stop - chunk.start
+            given = {name: self._checked(name, values[chunk], first) for name, values in block.items()}
+            fields, solutions = self.plan.run(given, count, self.settings, first)
+            rows = slice(offset + chunk.start, offset + chunk.stop)
+            for name, values in fields.items():
+                result.arrays[name][rows] = values.reshape(count, *self._shape(name))
+            for node, solution in solutions.items():
+                for key, values in result.reports[node].items():
+                    values[rows] = getattr(solution, key)
+
+        length, size = self._length(block), self._chunk_size
+        chunks = [slice(start, min(start + size, length)) for start in range(0, length, size)]
+        self.plan.backend.for_each(work, chunks, self.settings)
+
+    def _checked(self, name: str, values: np.ndarray, first_sample: int) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            converted = np.ascontiguousarray(values, self.plan.arrays.dtype)
+        if not np.isfinite(converted).all():
+            place = tuple(np.argwhere(~np.isfinite(converted))[0])
+            cause = "is too large for single precision" if np.isfinite(values[place]) else "is not finite"
+            raise InputError(f"Sample {first_sample + place[0]} of {name!r} holds {values[place]}, which {cause}.")
+        return converted

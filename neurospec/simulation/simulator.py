@@ -1,0 +1,174 @@
+"""A spec's graph and numbers, ready to run at any size on any backend."""
+
+import copy
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import cached_property, partial
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from neurospec.engine.backend import Backend, Settings, find_backend
+from neurospec.engine.numbers import Given, numbers_of
+from neurospec.engine.plan import Binder, Plan, locate
+from neurospec.errors import InputError, suggestion
+from neurospec.operators.spaces import Space
+from neurospec.simulation.feed import Feed, declared_space, from_arrays, from_stimuli
+from neurospec.simulation.result import Result
+from neurospec.simulation.run import Run
+from neurospec.spec.resolved import Spec
+from neurospec.symbolic.graph import build_graph
+
+if TYPE_CHECKING:
+    from neurospec.stimuli import Stimuli
+
+DEFAULT_MOMENTS = 201
+MAX_MOMENTS = 10**6
+
+
+class Simulator:
+    def __init__(self, spec: Spec) -> None:
+        self.name, self.graph, self.numbers = spec.name, build_graph(spec), numbers_of(spec)
+        self._written, self._replaced = spec, dict[str, Any]()
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name}: {', '.join(self.graph.names)}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key not in ("binder", "spec")}
+
+    @cached_property
+    def spec(self) -> Spec:
+        """The resolved spec, with any replaced parameters written in."""
+        return self._written.changed(self._replaced)
+
+    @cached_property
+    def binder(self) -> Binder:
+        return Binder(self._written, self.graph, self.numbers)
+
+    @property
+    def parameters(self) -> dict[str, np.ndarray]:
+        """Every number that `with_parameters` can replace as it is, by its key."""
+        return {key: given.values.copy() for key, given in self.numbers.items() if given.values is not None}
+
+    def with_parameters(self, changes: Mapping[str, Any]) -> Self:
+        """A model with other values. Numbers of the same shape need nothing derived again."""
+        replaced: dict[str, Given] = {}
+        for key, value in changes.items():
+            old = self.numbers.get(key)
+            new = np.array(value) if isinstance(value, int | float | list | tuple | np.generic | np.ndarray) else None
+            is_numeric = new is not None and new.dtype.kind in "iuf" and np.isfinite(new).all()
+            if old is None or old.values is None or new is None or not is_numeric or old.values.shape != new.shape:
+                return type(self)(self.spec.changed(changes))
+            replaced[key] = replace(old, values=new.astype(float))
+        model = copy.copy(self)
+        model.numbers = self.numbers | replaced
+        model._replaced = self._replaced | {key: given.values for key, given in replaced.items()}
+        return model
+
+    def spaces(self, names: Iterable[str] | None = None) -> dict[str, Space]:
+        """Each field's layout at the size that the spec declares. This checks that all the shapes fit."""
+        given = {name: declared_space(declared) for name, declared in self._written.document.inputs.items()}
+        wanted = list(self.graph.names if names is None else names)
+        nodes = self.graph.upstream(locate(self.graph, name)[0] for name in wanted)
+        is_timed = any(self.graph.nodes[name].uses_time for name in nodes if name not in given)
+        backend = find_backend("numpy")
+        plan = Plan(self.binder, given, wanted, backend, backend.arrays("single"), np.zeros(1) if is_timed else None)
+        return {name: plan.spaces[name] for name in wanted}
+
+    def stimuli(self, inputs: Any = (), count: int | None = None, seed: int = 0, **options: Any) -> "Stimuli":
+        """Patches of this model's shape from files, folders or named patterns; by default, from photographs."""
+        from neurospec.stimuli import open_stimuli
+
+        document = self._written.document
+        shapes = [declared.shape for declared in document.inputs.values() if declared.shape]
+        if not shapes:
+            raise InputError(f"{self.name} has no input that an image could fill.")
+        resolution = {"samples_per_degree": document.samples_per_degree} if document.samples_per_degree else {}
+        return open_stimuli(inputs, count=count, seed=seed, **{"shape": tuple(shapes[0])} | resolution | options)
+
+    def feed(self, stimuli: Any, keep: Sequence[str]) -> Feed:
+        owners = [locate(self.graph, name)[0] for name in keep]
+        if hasattr(stimuli, "blocks"):
+            return from_stimuli(stimuli, self._written.document, self.graph, owners)
+        if not isinstance(stimuli, Mapping):
+            needed = [name for name in self.graph.upstream(owners) if name in self.graph.inputs]
+            if len(needed) != (stimuli is not None):
+                takes = f"needs the inputs {', '.join(needed)}: pass an array, or a dict of arrays for several"
+                raise InputError(f"{self.name} {takes if needed else 'takes no input'}.")
+            stimuli = dict.fromkeys(needed, stimuli)
+        for name in set(stimuli) - set(self.graph.names):
+            raise InputError(f"There is no input or node {name!r}.{suggestion(name, self.graph.names)}")
+        return from_arrays(stimuli, lambda name: self.spaces([name])[name])
+
+    def simulate(self, stimuli: Any = None, keep: str | Sequence[str] | None = None, **options: Any) -> Result:
+        """Run the model and hold the whole result. The options are those of `stream`."""
+        return self.stream(stimuli, keep, **options).result()
+
+    def stream(
+        self,
+        stimuli: Any = None,
+        keep: str | Sequence[str] | None = None,
+        *,
+        backend: str | Backend = "numpy",
+        precision: str | None = None,
+        time: float | Sequence[float] | np.ndarray | None = None,
+        **settings: Any,
+    ) -> Run:
+        """A run that gives its result in blocks when iterated.
+
+        Args:
+            stimuli: an array with samples first, a dict of them by input or node, or `self.stimuli(...)`.
+            keep: nodes, or `node.variable`. Only what these need is run. By default, every node.
+            precision: "single" or "double". By default, the backend's own.
+            time: a duration or a list of times, for a time course instead of steady states.
+            settings: method, step, tolerance, threads and compile.
+        """
+        solver, chosen = find_backend(backend), Settings(**settings)
+        precision = precision or solver.precisions[0]
+        for what, choice, known in (
+            ("precision", precision, solver.precisions),
+            ("method", chosen.method, solver.methods),
+        ):
+            if choice is not None and choice not in known:
+                raise InputError(f"This backend has no {what} {choice!r}. Choose from: {', '.join(known)}.")
+        names = list(dict.fromkeys([keep] if isinstance(keep, str) else keep or ()))
+        feed = self.feed(stimuli, names or self._ends())
+        if not names:
+            names = self.graph.upstream(self._ends(), feed.spaces)
+            moving = [self.graph.nodes[name] for name in names if time is not None and name not in feed.spaces]
+            names += [f"{node.name}.{state}" for node in moving if len(node.states) > 1 for state in node.states]
+        plan = Plan(self.binder, feed.spaces, names, solver, solver.arrays(precision), _moments(time))
+        used = {"backend": backend if isinstance(backend, str) else type(backend).__name__, "precision": precision}
+        return Run(plan, feed, chosen, partial(self._describe, feed, used | asdict(chosen)))
+
+    def _ends(self) -> list[str]:
+        return [name for name in self.graph.nodes if not self.graph.wiring.out_degree(name)]
+
+    def _describe(self, feed: Feed, settings: dict[str, Any]) -> dict[str, Any]:
+        stimuli = dict(feed.provenance())
+        matrices = {key: given.values for key, given in self.numbers.items() if given.axis == "matrix"}
+        return {
+            "model": self.name,
+            "spec": self.spec.changed(matrices).to_toml(),  # a matrix's file may change or go
+            "stimuli": stimuli,
+            "seed": stimuli.get("seed"),
+            "settings": settings,
+            "versions": {package: version(package) for package in ("neurospec", "numpy", "scipy", "sympy")},
+        }
+
+
+def _moments(time: Any) -> np.ndarray | None:
+    if time is None:
+        return None
+    times = np.array(time, float)
+    if times.ndim == 0 and 0 < times < np.inf:
+        return np.linspace(0, times, DEFAULT_MOMENTS)
+    if (
+        times.ndim != 1
+        or not 0 < len(times) <= MAX_MOMENTS
+        or not (0 <= times[0] <= times[-1] < np.inf and (np.diff(times) > 0).all())
+    ):
+        raise InputError(f"The time is a positive duration, or up to {MAX_MOMENTS:,} increasing times from 0 on.")
+    return times

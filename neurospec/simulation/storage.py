@@ -1,0 +1,174 @@
+"""Results as NetCDF files, written a block at a time.
+
+Each kept field is a variable of the same name, so any NetCDF reader can use the file. The `contents` attribute
+says which variable holds what, since one file can have several layouts whose axes would share a name.
+"""
+
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import h5netcdf
+import numpy as np
+
+from neurospec.errors import InputError, suggestion
+from neurospec.files import replacing
+from neurospec.operators.spaces import Image, Layout, Pyramid, Scalar, Space, Units
+from neurospec.simulation.result import Result, labels
+
+FORMAT_VERSION = 1
+
+
+@contextmanager
+def writing(path: str | os.PathLike[str], count: int) -> Iterator[Callable[[Result], None]]:
+    """Yield a function that takes the blocks in order. The file appears only once all `count` samples are in."""
+    if Path(path).suffix.lower() not in (".nc", ".nc4", ".netcdf", ".h5"):
+        raise InputError(f"Results are NetCDF, so name the file with .nc, not {path}.")
+    # Through a Python file, a full disk is an ordinary OSError.
+    with replacing(path) as scratch, scratch.open("w+b") as stream, h5netcdf.File(stream, "w") as file:
+        writer = _Writer(file, count, scratch.parent)
+        yield writer.write
+        assert writer.written == count and writer.last is not None
+        for key, value in writer.last.attrs.items():
+            file.attrs[key] = value if isinstance(value, str) else json.dumps(value)
+        writer.contents["json"] = [key for key, value in writer.last.attrs.items() if not isinstance(value, str)]
+        file.attrs.update(neurospec_format=FORMAT_VERSION, contents=json.dumps(writer.contents))
+
+
+def save_result(result: Result, path: str | os.PathLike[str]) -> None:
+    with writing(path, result.count) as write:
+        write(result)
+
+
+class _Writer:
+    def __init__(self, file: h5netcdf.File, count: int, folder: Path) -> None:
+        self.file, self.count, self.folder, self.written = file, count, folder, 0
+        self.last: Result | None = None
+        self.contents: dict[str, Any] = {}
+        self._named: dict[object, str] = {}
+        self._taken: set[str] = set()
+
+    def write(self, block: Result) -> None:
+        if self.last is None:
+            self._lay_out(block)
+        columns = dict(block.arrays)
+        columns |= {self.contents["origin"][key]: values for key, values in block.origin.items()}
+        for node, report in block.reports.items():
+            columns |= {self.contents["reports"][node][key]: values for key, values in report.items()}
+        stop = self.written + block.count
+        for name, values in columns.items():
+            self.file.variables[name][self.written : stop] = values
+        self.written, self.last = stop, block
+
+    def _lay_out(self, block: Result) -> None:
+        needed = sum(values[0].nbytes for values in block.arrays.values()) * self.count
+        if needed > (free := shutil.disk_usage(self.folder).free):
+            raise InputError(
+                f"The file needs {needed / 1e9:.1f} GB, and the disk has {free / 1e9:.1f}. Keep fewer nodes."
+            )
+        self._taken = set(block.arrays)
+        sample = self._dimension("sample", self.count)
+
+        def by_sample(name: str, values: np.ndarray) -> str:
+            return self._variable(self._free(name), (sample,), values.dtype)
+
+        origin = {key: by_sample(key, values) for key, values in block.origin.items()}
+        reports = {
+            node: {key: by_sample(f"{node}_{key}".replace(", ", "_"), values) for key, values in report.items()}
+            for node, report in block.reports.items()
+        }
+        time = None if block.times is None else self._dimension("time", len(block.times), block.times)
+        for name, values in block.arrays.items():
+            dimensions, coordinates = self._axes(block.spaces[name])
+            self._variable(name, (sample, *[time] * block.is_timed(name), *dimensions), values.dtype)
+            if names := [*origin.values(), *coordinates]:
+                self.file.variables[name].attrs["coordinates"] = " ".join(names)
+        spaces = {name: _encoded(block.spaces[name]) for name in block.arrays}
+        self.contents = {"fields": spaces, "origin": origin, "reports": reports, "time": time}
+
+    def _axes(self, space: Space) -> tuple[list[str], list[str]]:
+        dimensions, coordinates = labels(space)
+        names, extra = [], []
+        for axis, size in zip(dimensions, space.user_shape, strict=True):
+            key = axis, space.channels if axis == "channel" else space.layout
+            if key not in self._named:
+                self._named[key] = self._dimension(axis, size, coordinates.get(axis, (None, None))[1])
+            names.append(self._named[key])
+        for name, (axis, values) in coordinates.items():
+            if name != axis:
+                if (name, space.layout) not in self._named:
+                    stored = self._free(f"band_{name}" if name in ("row", "column") else name)
+                    self._named[name, space.layout] = self._variable(stored, (names[-1],), values.dtype, values)
+                extra.append(self._named[name, space.layout])
+        return names, extra
+
+    def _free(self, name: str) -> str:
+        name = next(n for n in (name, *(f"{name}_{k}" for k in range(2, len(self._taken) + 3))) if n not in self._taken)
+        self._taken.add(name)
+        return name
+
+    def _dimension(self, name: str, size: int, values: np.ndarray | None = None) -> str:
+        self.file.dimensions[name := self._free(name)] = size
+        return name if values is None else self._variable(name, (name,), values.dtype, values)
+
+    def _variable(self, name: str, dimensions: tuple[Any, ...], dtype: np.dtype, values: Any = None) -> str:
+        if dtype.kind == "U":
+            import h5py
+
+            dtype, values = h5py.string_dtype(), values.astype(object)
+        self.file.create_variable(name, dimensions, dtype, data=values)
+        return name
+
+
+def _encoded(space: Space) -> dict[str, Any]:
+    layout, shape = space.layout, Space(space.layout).user_shape
+    pyramid = (
+        [layout.image.rows, layout.image.columns, layout.scales, layout.orientations]
+        if isinstance(layout, Pyramid)
+        else None
+    )
+    return {"shape": shape, "pyramid": pyramid, "channels": space.channels}
+
+
+def _decoded(entry: dict[str, Any]) -> Space:
+    layout: Layout = (Scalar, Units, Image)[len(entry["shape"])](*entry["shape"])
+    if entry["pyramid"]:
+        layout = Pyramid(Image(*entry["pyramid"][:2]), *entry["pyramid"][2:])
+    return Space(layout, tuple(entry["channels"]))
+
+
+def open_result(path: str | os.PathLike[str], keep: list[str] | None = None) -> Result:
+    """Read a saved result, or only the fields in `keep`."""
+    try:
+        file = h5netcdf.File(path, "r")
+    except OSError as error:
+        raise InputError(f"Cannot read {path} as a NetCDF result: {error}") from None
+    with file:
+        if "neurospec_format" not in file.attrs or "contents" not in file.attrs:
+            raise InputError(f"{path} is not a result that neurospec wrote.")
+        if (version := file.attrs["neurospec_format"]) > FORMAT_VERSION:
+            raise InputError(
+                f"{path} has format {version}, and this neurospec reads up to {FORMAT_VERSION}. Upgrade it."
+            )
+        contents = json.loads(file.attrs["contents"])
+        for name in set(keep or ()) - set(contents["fields"]):
+            raise InputError(f"{path} has no field {name!r}.{suggestion(name, contents['fields'])}")
+        spaces = {name: _decoded(contents["fields"][name]) for name in keep or contents["fields"]}
+        attrs = {key: value for key, value in file.attrs.items() if key not in ("contents", "neurospec_format")}
+        attrs |= {key: json.loads(attrs[key]) for key in contents["json"]}
+
+        def read(names: dict[str, str]) -> dict[str, np.ndarray]:
+            return {key: file.variables[name][...] for key, name in names.items()}
+
+        return Result(
+            arrays=read({name: name for name in spaces}),
+            spaces=spaces,
+            reports={node: read(names) for node, names in contents["reports"].items()},
+            describe=attrs.copy,
+            times=contents["time"] and file.variables[contents["time"]][...],
+            origin=read(contents["origin"]),
+        )

@@ -1,0 +1,61 @@
+"""Statistics of a run, gathered block by block."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from neurospec.engine.dynamics import Route
+from neurospec.simulation.result import Result
+
+
+class Summary:
+    def __init__(self) -> None:
+        self.count = 0
+        self._shapes: dict[str, tuple[int, ...]] = {}
+        self._blocks: dict[str, list[tuple[float, ...]]] = defaultdict(list)
+        self._reports: dict[str, list[Any]] = defaultdict(list)
+
+    def add(self, block: Result) -> None:
+        self.count += block.count
+        for name, values in block.arrays.items():
+            rows = values.reshape(len(values), -1)
+            low, high = float(rows.min()), float(rows.max())
+            if max(-low, high) > 1e15:  # its squares would overflow single precision
+                rows = rows.astype(float)
+            mean = float(rows.mean())
+            variance = sum(float(np.vecdot(part := piece - mean, part).sum()) for piece in _pieces(rows)) / rows.size
+            self._shapes[name] = values.shape[1:]
+            self._blocks[name].append((len(rows), mean, variance, low, high))
+        for node, report in block.reports.items():
+            self._reports[node].append(report)
+
+    def fields(self) -> dict[str, dict[str, Any]]:
+        found = {}
+        for name, blocks in self._blocks.items():
+            counts, means, variances, lows, highs = np.array(blocks).T
+            mean = np.average(means, weights=counts)
+            sd = np.sqrt(np.average(variances + (means - mean) ** 2, weights=counts))
+            shape = (self.count, *self._shapes[name])
+            found[name] = {"shape": shape, "mean": mean, "sd": sd, "min": lows.min(), "max": highs.max()}
+        return found
+
+    def convergence(self) -> dict[str, dict[str, Any]]:
+        found = {}
+        for node, reports in self._reports.items():
+            residual, steps, route = (
+                np.concatenate([r[key] for r in reports]) for key in ("residual", "steps", "route")
+            )
+            routes = {kind.name.lower(): int((route == kind).sum()) for kind in Route if (route == kind).any()}
+            found[node] = {
+                "max_residual": residual.max(),
+                "mean_steps": steps.mean(),
+                "max_steps": steps.max(),
+                "routes": routes,
+            }
+        return found
+
+
+def _pieces(rows: np.ndarray) -> list[np.ndarray]:
+    """Small enough to stay in cache."""
+    return np.array_split(rows, min(len(rows), 1 + rows.size // 2**17))

@@ -22,7 +22,7 @@ from neurospec.information.gaussianise import (
     whitening,
 )
 from neurospec.information.ica import find_sources, mean_kurtosis
-from neurospec.information.marginal import surprisal_by_row
+from neurospec.information.marginal import columns, surprisal, untied
 from neurospec.information.neighbours import dependent_blocks, remaining_dependence
 from neurospec.information.unwarp import MixtureFit
 
@@ -52,17 +52,20 @@ def from_ranks(ranks: NDArray, rng: np.random.Generator, may_split: bool = True)
     return max(routes, key=np.mean)
 
 
-def from_values(table: NDArray, name: str, rng: np.random.Generator) -> NDArray:
-    """Whiten before any column is ranked, which keeps linear relations however tight they are."""
-    centred = table.T - table.mean(axis=0, dtype=float)[:, None]
-    deviations = centred.std(axis=1)
-    standard = centred / deviations[:, None]
-    axes, sizes, white = np.linalg.svd(standard, full_matrices=False)
-    z = (axes @ white * np.sqrt(len(table))).astype(np.float32)
-    log_det = -np.log(sizes / np.sqrt(len(table)) * deviations).sum()
-    log_density = log_det - 0.5 * (energy(z) + len(z) * np.log(2 * np.pi))
-    log_density = log_density - correlation_parameters(*z.shape) / (2 * len(table))
-    return log_density + _further_layers(_first_layer(z, rng), rng) + surprisal_by_row(table, name)
+def from_values(table: NDArray, ranks: NDArray, name: str, rng: np.random.Generator) -> NDArray:
+    """Whiten before any column is Gaussianised, which keeps linear relations however tight they are."""
+    d, n = ranks.shape
+    ordered = [untied(np.sort(column), f"Column {i} of {name}") for i, column in enumerate(columns(table))]
+    marginals = sum(surprisal(values)[place] for values, place in zip(ordered, ranks, strict=True))
+    centred = np.take_along_axis(np.stack(ordered), ranks, axis=1)
+    centred -= centred.mean(axis=1, keepdims=True)
+    ranges = np.ptp(centred, axis=1)
+    axes, sizes, white = np.linalg.svd(centred / ranges[:, None], full_matrices=False)
+    z = (axes @ white * np.sqrt(n)).astype(np.float32)
+    log_det = -np.log(sizes / np.sqrt(n)).sum() - np.log(ranges).sum()
+    log_gaussian = -0.5 * (energy(z) + d * np.log(2 * np.pi))
+    # The first layer takes off the bias of this whitening, as if it were its own.
+    return marginals + log_det + log_gaussian + _further_layers(_first_layer(z, rng), rng)
 
 
 def _first_layer(z: NDArray, rng: np.random.Generator, ranks: NDArray | None = None) -> Layer:

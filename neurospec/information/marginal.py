@@ -22,7 +22,11 @@ def entropy(values: ArrayLike, *, seed: int = 0, groups: ArrayLike | None = None
     3.0
     """
     column = as_column(values, "values", FEWEST_SAMPLES)
-    return Jackknife(len(column), seed, groups).mean(surprisal_by_row(column[:, None], "values"), "spacings")
+    shuffle = generator(seed).permutation(len(column))  # So that the order of the rows does not break ties.
+    order = shuffle[column[shuffle].argsort()]
+    nats = np.empty(len(column))
+    nats[order] = surprisal(untied(column[order], "values"))
+    return Jackknife(len(column), seed, groups).mean(nats, "spacings")
 
 
 def marginal_entropies(samples: ArrayLike) -> NDArray:
@@ -60,16 +64,6 @@ def columns(table: NDArray) -> Iterator[NDArray]:
     """Each column, contiguous. They are copied a few at a time, which suits the cache."""
     for start in range(0, table.shape[1], 32):
         yield from np.ascontiguousarray(np.ascontiguousarray(table[:, start : start + 32]).T)
-
-
-def surprisal_by_row(table: NDArray, name: str) -> NDArray:
-    """−Σ log p(value) over each row."""
-    nats = np.zeros(len(table))
-    shuffle = generator(0).permutation(len(table))  # So that the order of the rows does not break ties.
-    for i, column in enumerate(columns(table)):
-        order = shuffle[column[shuffle].argsort()]
-        nats[order] += surprisal(untied(column[order], f"Column {i} of {name}"))
-    return nats
 
 
 def untied(ordered: NDArray, name: str) -> NDArray:

@@ -1,9 +1,11 @@
 """Total correlation of a table."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from threadpoolctl import ThreadpoolController
 
 from neurospec.errors import InputError, suggestion
 from neurospec.information.estimate import BIT, Estimate, Jackknife, generator
@@ -41,24 +43,36 @@ def require_method(method: str, known: list[str]) -> None:
         raise InputError(f"There is no method {method!r} for these arguments.{suggestion(str(method), known)}")
 
 
+@cache
+def _thread_pools() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401 (loads SciPy's BLAS, so that the controller finds it)
+
+    return ThreadpoolController()
+
+
 def redundancy_by_row(table: NDArray, name: str, seed: int, method: str = "rbig") -> NDArray:
     """log p(row) − Σ log p(value) for each row. Its mean is the total correlation."""
     if table.shape[1] > MOST_COLUMNS:
         raise InputError(f"{name} has {table.shape[1]} columns, and the limit is {MOST_COLUMNS}. Use smaller windows.")
     kept, twin = distinct_rows(table, name)
-    table = table[kept]
+    # NumPy and SciPy each have a pool of threads. Called in quick turns, the two spin against each other.
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        return _of_distinct_rows(table[kept], name, seed, method)[twin]
+
+
+def _of_distinct_rows(table: NDArray, name: str, seed: int, method: str) -> NDArray:
     require_samples(table, fewest_samples(table.shape[1]), name)
     rng = generator(seed)
     ranks = rank_columns(table, name, rng)
     if len(ranks) == 1:
-        return np.zeros(len(twin))
+        return np.zeros(len(table))
     require_full_rank(table, normal_scores(len(table))[ranks], name)
     if method == "published":
-        return published_rbig(normal_scores(len(table))[ranks], rng)[twin]
+        return published_rbig(normal_scores(len(table))[ranks], rng)
     nats = from_ranks(ranks, rng)
     if method == "linear":
-        nats = max(nats, from_values(table, name, rng), key=np.mean)
-    return nats[twin]
+        nats = max(nats, from_values(table, ranks, name, rng), key=np.mean)
+    return nats
 
 
 def shortfall(table: NDArray, nats: float) -> str:

@@ -68,7 +68,7 @@ class MixtureFit:
         self.gains: list[float] = []
 
     def start_bounded(self, rng: np.random.Generator) -> None:
-        """Start from short-tailed marginals. With few sources these can be too far from Gaussian for the fit to reach."""
+        """Start from short-tailed marginals. With few sources, the fit may not reach them otherwise."""
         self.slopes = self.slopes * np.exp(-(self.warp.knots**2) / 4)
         values = self.warp.values(self.slopes)
         means = values.mean(axis=1)

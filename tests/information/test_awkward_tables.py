@@ -128,3 +128,9 @@ def test_a_row_that_recurs_is_refused(rng):
         total_correlation(table)
     with pytest.raises(InputError, match="only 80 distinct rows"):
         total_correlation(np.tile(table[:80], (20, 1)))
+
+
+def test_the_linear_method_takes_integers_and_any_scale(correlated):
+    table = np.round(15 * correlated(2000, 3, 0.98)[0])
+    expected = total_correlation(table).nats
+    assert total_correlation(1e200 * table, method="linear").nats == pytest.approx(expected, abs=0.08)

@@ -93,3 +93,8 @@ def rgb_to_xyz(chromaticities: tuple[float, ...] | None = None) -> np.ndarray:
     x, y = np.reshape(chromaticities or REC_709, (4, 2)).T
     xyz = np.array([x, y, 1 - x - y])
     return xyz[:, :3] * np.linalg.solve(xyz[:, :3], xyz[:, 3] / y[3])
+
+
+def cones_to_rgb() -> np.ndarray:
+    """The matrix from L, M and S to linear sRGB."""
+    return np.linalg.inv(XYZ_TO_CONES @ rgb_to_xyz())

@@ -21,6 +21,15 @@ def linearise(codes: np.ndarray, transfer: str | float, full_scale: float) -> np
     return np.where(values > 0.04045, ((abs(values) + 0.055) / 1.055) ** 2.4, values / 12.92)
 
 
+def srgb_encoded(light: np.ndarray) -> np.ndarray:
+    """The sRGB curve, continued below 0 and above 1.
+
+    >>> srgb_encoded(np.array([0, 0.2159, 1])).round(3).tolist()
+    [0.0, 0.502, 1.0]
+    """
+    return np.where(light > 0.0031308, 1.055 * abs(light) ** (1 / 2.4) - 0.055, 12.92 * light)
+
+
 def dequantised(codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Spread each code evenly over its step: from halfway down to halfway up to the next levels that occur."""
     if _tabulable(codes):

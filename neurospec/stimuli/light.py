@@ -73,10 +73,14 @@ class Picture:
             codes = np.broadcast_to([dequantised(channel, rng) for channel in distinct], codes.shape)
         return self._linear(codes)
 
+    @property
+    def full_scale(self) -> float:
+        """The code of a display's white."""
+        return self.stored.full_scale or (np.iinfo(self.stored.dtype).max if self.stored.dtype.kind in "iu" else 1)
+
     def _linear(self, codes: np.ndarray) -> np.ndarray:
         stored = self.stored
-        full_scale = stored.full_scale or (np.iinfo(stored.dtype).max if stored.dtype.kind in "iu" else 1)
-        values = linearise(codes, stored.transfer, full_scale)
+        values = linearise(codes, stored.transfer, self.full_scale)
         if stored.gain is not None:
             values *= stored.gain[:, None, None]
         if stored.offset is not None:

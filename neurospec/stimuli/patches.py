@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from neurospec.errors import InputError
+from neurospec.stimuli.options import Region
 from neurospec.stimuli.scene import QUANTITIES, Scene
 from neurospec.stimuli.sets import Block, Origin, Shape, Stimuli, patch_shape, whole_number
 from neurospec.stimuli.sources import Sources, find_scenes
@@ -139,10 +140,17 @@ class Tiles(Patches):
 
     def visits(self) -> Iterator[Visit]:
         height, width = self.shape
-        for number, (scene, (rows, columns)) in enumerate(zip(self.scenes, self.grids, strict=True)):
+        for number, (rows, columns) in enumerate(self.grids):
             row, column = np.divmod(np.arange(rows * columns), columns)
-            top, left = scene.shape[0] % height // 2, scene.shape[1] % width // 2
+            top, _, left, _ = self.region(number)
             yield Visit(number, 0, top + height * row, left + width * column)
+
+    def region(self, scene: int = 0) -> Region:
+        """The part of a scene that its tiles cover."""
+        height, width = self.scenes[scene].shape
+        spare_rows, spare_columns = height % self.shape[0], width % self.shape[1]
+        top, left = spare_rows // 2, spare_columns // 2
+        return Region(top, top + height - spare_rows, left, left + width - spare_columns)
 
     def assemble(self, values: ArrayLike, scene: int = 0) -> np.ndarray:
         """Put one scene's tiles back together, from values for its tiles or for the whole set.

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from neurospec.errors import InputError
+from neurospec.stimuli.colorimetry import cones_to_rgb
+from neurospec.stimuli.levels import srgb_encoded
 from neurospec.stimuli.light import Cube, Picture
 from neurospec.stimuli.options import ReadOptions
 from neurospec.stimuli.stored import Stored
@@ -107,6 +109,39 @@ class Scene:
         if not isinstance(self._light, Cube):
             raise InputError(f"{self.name} has no spectra: it is not a spectral cube.")
         return self._light.spectrum(rows, columns)
+
+    @cached_property
+    def encoded(self) -> np.ndarray:
+        """(3 or 1, row, column): a display image's own codes, from 0 to 1; or else sRGB, with the white at 1."""
+        if self.signed:
+            return self.luminance[None]
+        if self.stored.transfer != "linear":
+            return self.stored.read(self.image).astype(float, order="C") / self._light.full_scale
+        if self._light.grey and self.wavelengths is None:
+            return srgb_encoded(self.luminance[None])
+        return srgb_encoded(np.tensordot(cones_to_rgb(), self.cones / self.white_level, 1))
+
+    def under_white_of(self, other: "Scene") -> "Scene":
+        """The scene with another's white, so that a change of exposure or colour between the two is not undone."""
+        if isinstance(self.options.white, float | tuple):
+            return self
+        if self._units != other._units:
+            raise InputError(
+                f"{other.name} holds {other._units} and {self.name} holds {self._units}, so they share no white. "
+                "Give the white as a number, or one transfer curve for both."
+            )
+        if self.options.white is None and other.options.white is None and self.stored.transfer != "linear":
+            return self
+        white: Any = other.white_level
+        if len(self._light.neutral) > 1 and not self.signed:
+            white = tuple(np.linalg.solve(self._light.to_cones, other.white))
+        return Scene(self.stored, self.image, self.options.updated(white=white), self.noise)
+
+    @property
+    def _units(self) -> str:
+        if self.wavelengths is not None:
+            return "spectra"
+        return {"linear": "linear light", "signed": "signed values"}.get(str(self.stored.transfer), "display codes")
 
     def dequantised(self, seed: int = 0) -> "Scene":
         """The scene with each pixel spread over the step between its own levels. The white stays as it is."""

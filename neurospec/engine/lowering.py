@@ -12,7 +12,7 @@ from neurospec.engine.elementwise import FUNCTION_NAMES, operate
 from neurospec.engine.numbers import Constant
 from neurospec.engine.tape import Step, Tape
 from neurospec.operators.algebra import Operator, spread
-from neurospec.operators.arrays import Arrays, is_concrete, namespace
+from neurospec.operators.arrays import Arrays, is_concrete
 from neurospec.operators.spaces import Space
 from neurospec.symbolic import primitives as p
 from neurospec.symbolic.node import Node
@@ -134,7 +134,7 @@ class Lowering:
             bands = {constant.bands for constant in constants if constant.values.shape[-1] > 1}
             values = [constant.values if len(bands) == 1 else constant.by_unit() for constant in constants]
             with np.errstate(all="ignore"):
-                folded = operate(namespace(*values), operation, *values)
+                folded = operate(self.context.arrays.xp, operation, *values)
             return Constant(folded, bands.pop() if len(bands) == 1 else None)
         slots = tuple(map(self._slot, operands))
         channels, units = np.broadcast_shapes(*(self.shapes[slot] for slot in slots))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from neurospec.engine.dynamics import Dynamics, Fields, Status, take
+from neurospec.operators.arrays import is_concrete, namespace
 
 DIVERGED = 1e30
 MAX_STEPS = 50_000
@@ -11,13 +12,14 @@ FIRST_WINDOW = 32  # looks; each window is as long as all before it, so some win
 
 def why_stalled(size: np.ndarray) -> np.ndarray:
     """Why a step shrank to nothing: a blow-up in finite time, or an equation that has no value ahead."""
-    return np.where(size > 1e5, Status.DIVERGED, Status.NOT_FINITE)
+    return namespace(size).where(size > 1e5, Status.DIVERGED, Status.NOT_FINITE)
 
 
 class Watch:
     """The residual is the largest share by which any unit's terms fail to cancel.
 
     It does not change if a unit's time constant does, so a slow unit cannot pass for a settled one.
+    Nothing here changes an array in place, so that a backend can trace it.
     """
 
     def __init__(
@@ -26,10 +28,10 @@ class Watch:
         self.magnitude, self.tolerance, self.looks = dynamics.magnitude, tolerance, 0
         self.context = self.magnitude.start(inputs, len(state))[1]
         count = len(state)
-        self.peak_drift, self.peak_size = np.abs(drift), np.abs(state).max(axis=1)
-        self.residual = np.full(count, np.inf)
+        self.peak_drift, self.peak_size = abs(drift), abs(state).max(axis=1)
+        self.residual = np.full(count, np.inf, state.dtype)
         self.last, self.window_start = state.copy(), state.copy()
-        self.path, self.swing, self.earlier_swing = np.zeros((3, count))
+        self.path, self.swing, self.earlier_swing = np.zeros((3, count), state.dtype)
         self.steady_windows = np.zeros(count, int)
 
     def keep(self, samples: np.ndarray) -> None:
@@ -40,30 +42,30 @@ class Watch:
 
     def look(self, state: np.ndarray, drift: np.ndarray) -> np.ndarray:
         """Each sample's status."""
-        speed, size = np.abs(drift), np.abs(state).max(axis=1)
-        np.maximum(self.peak_drift, speed, out=self.peak_drift)
-        np.maximum(self.peak_size, size, out=self.peak_size)
+        xp, speed, size = namespace(state), abs(drift), abs(state).max(axis=1)
+        self.peak_drift, self.peak_size = xp.maximum(self.peak_drift, speed), xp.maximum(self.peak_size, size)
         # A unit that decays to 0 has nothing to cancel, so it is judged against the speed that it once had.
-        shrunk = np.clip(size / np.maximum(self.peak_size, 1e-30), 1e-6, 1)
+        shrunk = xp.clip(size / xp.maximum(self.peak_size, 1e-30), 1e-6, 1)
         scale = self.magnitude(state, self.context) + (1e-3 * shrunk)[:, None] * self.peak_drift
-        before, self.residual = self.residual, (speed / np.maximum(scale, np.finfo(state.dtype).tiny)).max(axis=1)
-        status = np.zeros(len(state), np.int8)
-        status[self._oscillates(state, speed)] = Status.OSCILLATES
+        before, self.residual = self.residual, (speed / xp.maximum(scale, np.finfo(state.dtype).tiny)).max(axis=1)
+        status = xp.where(self._oscillates(state, speed), Status.OSCILLATES, Status.RUNNING)
         # A small residual that is growing belongs to a path that is leaving an unstable point.
-        status[(self.residual <= self.tolerance) & (self.residual <= before)] = Status.DONE
-        status[~np.isfinite(self.residual)] = Status.NOT_FINITE
-        status[size > DIVERGED] = Status.DIVERGED
-        return status
+        status = xp.where((self.residual <= self.tolerance) & (self.residual <= before), Status.DONE, status)
+        status = xp.where(xp.isfinite(self.residual), status, Status.NOT_FINITE)
+        return xp.where(size > DIVERGED, Status.DIVERGED, status).astype(np.int8)
 
     def _oscillates(self, state: np.ndarray, speed: np.ndarray) -> np.ndarray:
-        self.looks += 1
-        self.path += np.abs(state - self.last).sum(axis=1)
-        self.swing = np.maximum(self.swing, speed.sum(axis=1))
+        xp, self.looks = namespace(state), self.looks + 1
+        self.path = self.path + abs(state - self.last).sum(axis=1)
+        self.swing = xp.maximum(self.swing, speed.sum(axis=1))
         self.last = state.copy()
-        if self.looks >= FIRST_WINDOW and self.looks.bit_count() == 1:
-            goes_nowhere = self.path > 4 * np.abs(state - self.window_start).sum(axis=1)
+        window_ends = (self.looks >= FIRST_WINDOW) & (self.looks & (self.looks - 1) == 0)
+        if not is_concrete(window_ends) or window_ends:
+            goes_nowhere = self.path > 4 * abs(state - self.window_start).sum(axis=1)
             keeps_its_size = (self.swing > 0.97 * self.earlier_swing) & (self.swing < 2 * self.earlier_swing)
-            self.steady_windows = np.where(goes_nowhere & keeps_its_size, self.steady_windows + 1, 0)
-            self.window_start, self.earlier_swing = self.last, self.swing
-            self.path, self.swing = np.zeros((2, len(state)))
+            steady = xp.where(goes_nowhere & keeps_its_size, self.steady_windows + 1, 0)
+            self.steady_windows = xp.where(window_ends, steady, self.steady_windows)
+            self.window_start = xp.where(window_ends, self.last, self.window_start)
+            self.earlier_swing = xp.where(window_ends, self.swing, self.earlier_swing)
+            self.path, self.swing = xp.where(window_ends, 0, self.path), xp.where(window_ends, 0, self.swing)
         return self.steady_windows >= 2

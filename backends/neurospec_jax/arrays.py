@@ -1,0 +1,91 @@
+"""JAX's arrays as the core's namespaces, with slopes that stay finite."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import jax.scipy.fft
+import numpy as np
+import scipy.fft
+from jax.custom_derivatives import SymbolicZero
+
+from neurospec.operators.arrays import Array, Arrays
+
+GUARDED = ("multiply", "divide", "power", "sqrt", "exp", "log", "log1p", "sin", "cos", "tanh", "arctan")
+
+
+def is_traced(*values: Any) -> bool:
+    """Whether any of the values, at any depth, is JAX's."""
+    return any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(values))
+
+
+def full_precision() -> AbstractContextManager:
+    """By default an accelerator multiplies single-precision matrices to three digits."""
+    return jax.default_matmul_precision("highest")
+
+
+def _guarded(function: Callable[..., Array]) -> Callable[..., Array]:
+    """An element-wise function whose slope counts as 0 where it is infinite or undefined.
+
+    Otherwise |r|^0.6 at 0, or a logarithm in the branch that `where` does not take, makes every gradient NaN.
+    """
+
+    def with_tangent(operands: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
+        value, terms = guarded(*operands), []
+        for k, tangent in enumerate(tangents):
+            if not isinstance(tangent, SymbolicZero):
+                of_one = partial(lambda k, x: function(*operands[:k], x, *operands[k + 1 :]), k)
+                slope = jax.jvp(of_one, (operands[k],), (jnp.ones_like(operands[k]),))[1]
+                finite = jnp.isfinite(slope)
+                terms.append(jnp.where(finite, jnp.where(finite, slope, 0) * tangent, 0))
+        return value, reduce(jnp.add, terms)
+
+    guarded = jax.custom_jvp(lambda *operands: function(*operands))
+    guarded.defjvp(with_tangent, symbolic_zeros=True)
+    return guarded
+
+
+class _Either:
+    """NumPy for values that are known, so that constants are folded before anything is traced; JAX for the rest."""
+
+    def __init__(self, known: Any, traced: Any, replaced: dict[str, Callable[..., Array]]) -> None:
+        self._known, self._traced, self._replaced = known, traced, replaced
+
+    def __getattr__(self, name: str) -> Callable[..., Array]:
+        known = getattr(self._known, name)
+
+        def either(*arguments: Any, **options: Any) -> Array:
+            if not is_traced(arguments):
+                return known(*arguments, **options)
+            return (self._replaced.get(name) or getattr(self._traced, name))(*arguments, **options)
+
+        return either
+
+
+XP = _Either(
+    np,
+    jnp,
+    {name: _guarded(getattr(jnp, name)) for name in GUARDED}
+    | {
+        # At a tie JAX shares the slope. The core takes the first operand's, which softplus relies on.
+        "maximum": lambda a, b: jnp.where((a >= b) | jnp.isnan(a), a, b),
+        "minimum": lambda a, b: jnp.where((a <= b) | jnp.isnan(a), a, b),
+        "bincount": lambda bins, weights, minlength: jnp.bincount(bins, weights, length=minlength),
+    },
+)
+_FFT = _Either(scipy.fft, jnp.fft, {"dctn": jax.scipy.fft.dctn, "idctn": jax.scipy.fft.idctn})
+
+
+@dataclass(frozen=True)
+class JaxArrays(Arrays):
+    @property
+    def xp(self) -> Any:
+        return XP
+
+    @property
+    def fft(self) -> Any:
+        return _FFT

@@ -1,0 +1,126 @@
+"""Following one sample's dynamics in time, with Diffrax: to where they settle, or through given times."""
+
+import copy
+from typing import Any, NamedTuple
+
+import diffrax
+import jax
+import jax.numpy as jnp
+import numpy as np
+from optimistix import rms_norm
+
+from neurospec.engine.dynamics import Dynamics, Fields, Route, Status
+from neurospec.engine.watch import DIVERGED, MAX_STEPS, Watch, why_stalled
+from neurospec.operators.arrays import Array
+from neurospec_jax.report import Report
+
+STEPS_PER_LOOK = 4
+CHECKPOINTS = 64  # states kept for a time course's gradient; the rest are computed again
+RESIDUAL = {np.float32: 2e-5, np.float64: 1e-9}
+SETTLING_ACCURACY = {np.float32: 1e-5, np.float64: 1e-8}
+COURSE_ACCURACY = {np.float32: 1e-6, np.float64: 1e-9}
+
+
+class _Path(NamedTuple):
+    state: Array
+    time: Array
+    step: Array
+    peak: Array
+    memory: Any  # the solver's and the controller's
+
+
+def _first_step(state: Array, drift: Array) -> Array:
+    size, speed = abs(state).max(), abs(drift).max()
+    return jnp.where((size > 0) & (speed > 0), jnp.minimum(1e-2 * size / speed, 1e-2), 1e-4).astype(state.dtype)
+
+
+def settle(dynamics: Dynamics, inputs: Fields, tolerance: float | None, wanted: Array = True) -> Report:
+    """Where the dynamics go, as judged by the core's `Watch`. A sample that is not `wanted` takes no step."""
+    dtype, solver, controller = dynamics.arrays.dtype, diffrax.Tsit5(), diffrax.PIDController(rtol=0, atol=1)
+    start, context = dynamics.drift.start(inputs, 1)
+    start, zero, limits = jnp.asarray(start), jnp.zeros((), dtype), np.finfo(dtype)
+
+    def drift(state: Array) -> Array:
+        return jnp.asarray(dynamics.drift(state, context))
+
+    term, order = diffrax.ODETerm(lambda _, state, __: drift(state)), solver.order(None)
+    first_drift = drift(start)
+    step = _first_step(start, first_drift)
+    memory = solver.init(term, zero, step, start, None), controller.init(term, zero, 1, start, step, None, None, order)
+    watch = Watch(dynamics, inputs, start, first_drift, tolerance or RESIDUAL[dtype])
+
+    def advance(_: int, path: _Path) -> _Path:
+        state, error, _, stages, _ = solver.step(term, zero, path.step, path.state, None, path.memory[0], False)
+        scale = jnp.maximum(abs(state), abs(path.state)) + 1e-3 * path.peak
+        scale += 1e-6 * scale.max() + limits.tiny
+        # The error is held below the motion, however small, so that the motion can die out.
+        allowed = jnp.minimum(SETTLING_ACCURACY[dtype], 0.05 * rms_norm((state - path.state) / scale) + limits.eps / 4)
+        excess = jnp.nan_to_num(error / scale / allowed, nan=1e9, posinf=1e9, neginf=1e9)
+        keep, begin, end, _, control, _ = controller.adapt_step_size(
+            zero, path.step, scale * 0 + 1, scale * 0 + 1, None, excess, order, path.memory[1]
+        )
+        state, stages = jax.tree.map(
+            lambda new, old: jnp.where(keep, new, old), (state, stages), (path.state, path.memory[0])
+        )
+        return _Path(state, path.time + begin, end - begin, jnp.maximum(path.peak, abs(state)), (stages, control))
+
+    def look(carried: tuple[_Path, dict[str, Array], Array]) -> tuple[_Path, dict[str, Array], Array]:
+        path = jax.lax.fori_loop(0, STEPS_PER_LOOK, advance, carried[0])
+        watching = copy.copy(watch)
+        vars(watching).update(carried[1])
+        status = watching.look(path.state, drift(path.state))[0]
+        status = jnp.where(
+            (status == Status.RUNNING) & (watching.looks * STEPS_PER_LOOK >= MAX_STEPS), Status.TOO_SLOW, status
+        )
+        stalled = ~(path.step > 1e-13 * path.time + 1e-30)
+        status = jnp.where((status != Status.DONE) & stalled, why_stalled(abs(path.state).max()), status)
+        return path, {name: vars(watching)[name] for name in carried[1]}, status.astype(jnp.int32)
+
+    seen = {name: value for name, value in vars(watch).items() if name == "looks" or hasattr(value, "shape")}
+    status = jnp.where(wanted, Status.RUNNING, Status.DONE).astype(jnp.int32)
+    path, seen, status = jax.lax.while_loop(
+        lambda carried: carried[2] == Status.RUNNING,
+        look,
+        (_Path(start, zero, step, abs(start), (memory[0], memory[1][1])), seen, status),
+    )
+    return Report.of(path.state[0], status, seen["residual"][0], seen["looks"] * STEPS_PER_LOOK, Route.INTEGRATION)
+
+
+def follow(dynamics: Dynamics, inputs: Fields, times: np.ndarray, tolerance: float | None) -> Report:
+    """The states at `times`. If that fails, the last is where it did."""
+    dtype = dynamics.arrays.dtype
+    start, context = dynamics.drift.start(inputs, 1)
+    start, moments, accuracy = jnp.asarray(start), jnp.asarray(times, dtype), tolerance or COURSE_ACCURACY[dtype]
+
+    def drift(time: Array, state: Array, _: None = None) -> Array:
+        return jnp.asarray(dynamics.drift(state, context, time))
+
+    origin, first_drift = jax.lax.stop_gradient((start, drift(jnp.zeros((), dtype), start)))
+    size = jnp.where(origin.any(), abs(origin).max(), jnp.where(first_drift.any(), abs(first_drift).max(), 1))
+    controller: Any = diffrax.PIDController(
+        rtol=accuracy,
+        atol=1e-3 * accuracy * jnp.minimum(size, 1),
+        dtmin=max(1e-13, np.finfo(dtype).eps / 100) * float(times[-1]),
+        force_dtmin=False,
+    )
+    if dynamics.scope.node.uses_time:  # an input that is quiet for a while must not be stepped over
+        controller = diffrax.ClipStepSizeController(controller, step_ts=moments)
+    found = diffrax.diffeqsolve(
+        diffrax.ODETerm(drift),
+        diffrax.Tsit5(),
+        jnp.zeros((), dtype),
+        moments[-1],
+        _first_step(origin, first_drift),
+        start,
+        saveat=diffrax.SaveAt(subs=[diffrax.SubSaveAt(ts=moments), diffrax.SubSaveAt(t1=True)]),
+        stepsize_controller=controller,
+        adjoint=diffrax.RecursiveCheckpointAdjoint(CHECKPOINTS),
+        event=diffrax.Event(lambda t, y, args, **_: abs(y).max() > DIVERGED),
+        max_steps=4 * MAX_STEPS + len(times),
+        throw=False,
+    )
+    course, last = found.ys[0][:, 0], found.ys[1][0, 0]
+    done = (found.result == diffrax.RESULTS.successful) & jnp.isfinite(course).all()
+    too_slow = found.result == diffrax.RESULTS.max_steps_reached
+    status = jnp.where(done, Status.DONE, jnp.where(too_slow, Status.TOO_SLOW, why_stalled(abs(last).max())))
+    return Report.of(jnp.where(done, course, last), status, jnp.nan, found.stats["num_steps"], Route.INTEGRATION)

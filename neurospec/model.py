@@ -2,14 +2,63 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from neurospec.calculus import derivatives, inversion
+from neurospec.calculus.chain import Chain
+from neurospec.calculus.determinant import LogDet
+from neurospec.calculus.stability import Stability, stability
 from neurospec.simulation.simulator import Simulator
 from neurospec.spec.resolved import Spec
 
+if TYPE_CHECKING:
+    from scipy.sparse.linalg import LinearOperator
+
 
 class Model(Simulator):
-    """A spec, with everything that is derived from its equations."""
+    """A spec, with everything that is derived from its equations.
+
+    In the methods below, `wrt` is an earlier node or input, or a parameter's key such as "dn.gamma". By default it
+    is the node's own input. They run in double precision, and a dynamical node is taken at its steady state.
+    """
+
+    def jacobian(self, node: str, stimuli: Any = None, wrt: str | None = None) -> np.ndarray:
+        """The matrices (sample, out, in)."""
+        return derivatives.dense_jacobian(self, node, stimuli, wrt)
+
+    def jacobian_operator(self, node: str, stimulus: Any = None, wrt: str | None = None) -> "LinearOperator":
+        """The Jacobian at one stimulus, with its adjoint, and never built as a matrix."""
+        return derivatives.jacobian_operator(self, node, stimulus, wrt)
+
+    def receptive_field(self, node: str, unit: int, stimulus: Any, wrt: str | None = None) -> np.ndarray:
+        """One row of the Jacobian, in the shape of `wrt`, which is here the model's input by default."""
+        return derivatives.receptive_field(self, node, unit, stimulus, wrt)
+
+    def log_det(self, node: str, stimuli: Any = None, wrt: str | None = None, **options: Any) -> np.ndarray:
+        """log|det| of each sample's Jacobian, in nats. The options are those of `log_det_report`."""
+        return self.log_det_report(node, stimuli, wrt, **options).values
+
+    def log_det_report(
+        self,
+        node: str,
+        stimuli: Any = None,
+        wrt: str | None = None,
+        method: str = "auto",
+        tolerance: float = 0.2,
+        seed: int = 0,
+    ) -> LogDet:
+        """The log-determinants with their method and standard errors. The method is "auto", "exact" or "matrix-free"."""
+        return derivatives.log_det(Chain(self, node, stimuli, wrt), method, tolerance, seed)
+
+    def inverse(self, node: str, responses: Any, wrt: str | None = None) -> np.ndarray:
+        """The input that gives these responses: a result, a dict of arrays, or the node's own array."""
+        return inversion.inverse(self, node, responses, wrt)
+
+    def stability(self, node: str, stimuli: Any = None, count: int = 3) -> Stability:
+        """The leading eigenvalues at each steady state, and the slowest time constant."""
+        return stability(self, node, stimuli, count)
 
 
 def load(spec: str | os.PathLike[str], set: Mapping[str, Any] | None = None) -> Model:

@@ -8,6 +8,7 @@ from neurospec.errors import SingularError
 from neurospec.operators.algebra import Blocks, Diagonal, Operator, Product, Sum
 
 DENSE_SIZE = 2048  # up to here, factorising a matrix beats iterating
+MANY_VECTORS = 64  # more than this at once means that the whole matrix is being built
 Action = Callable[[np.ndarray], np.ndarray]
 
 
@@ -106,8 +107,8 @@ def balancing(operator: Operator, probes: np.ndarray, rounds: int) -> np.ndarray
 
 
 class Inverse(Operator):
-    def __init__(self, of: Operator) -> None:
-        self.of, self.source, self.target = of, of.target, of.source
+    def __init__(self, of: Operator, dense_size: int | None = None) -> None:
+        self.of, self.source, self.target, self.dense_size = of, of.target, of.source, dense_size or DENSE_SIZE
         self._matrices: np.ndarray | None = None
 
     def apply(self, values: np.ndarray) -> np.ndarray:
@@ -118,7 +119,7 @@ class Inverse(Operator):
 
     def _solve(self, values: np.ndarray, transposed: bool) -> np.ndarray:
         size = self.source.size
-        if size <= DENSE_SIZE or values[..., 0, 0].size > 64 or self._matrices is not None:
+        if size <= self.dense_size or np.prod(values.shape[:-3]) > MANY_VECTORS or self._matrices is not None:
             if self._matrices is None:
                 try:
                     self._matrices = np.linalg.inv(self.of.dense())

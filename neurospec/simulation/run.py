@@ -1,6 +1,6 @@
 """One simulation: a plan, fed block by block, with each block's chunks spread over the backend's threads."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +14,16 @@ from neurospec.simulation.result import REPORTS, Result
 
 BLOCK_BYTES = 2**25
 ALWAYS_FITS = 2**28
+
+
+def require_memory(sizes: Mapping[str, int], advice: str) -> None:
+    """Refuse, before it starts, work whose named arrays would not fit."""
+    if sum(sizes.values()) > ALWAYS_FITS:
+        import psutil
+
+        if sum(sizes.values()) > 0.9 * (free := psutil.virtual_memory().available):
+            listed = ", ".join(f"{name} {size / 1e9:.1f} GB" for name, size in sizes.items())
+            raise InputError(f"This would not fit in the {free / 1e9:.1f} GB of free memory: {listed}. {advice}")
 
 
 @dataclass(frozen=True)
@@ -68,15 +78,7 @@ class Run:
 
     def _allocated(self, start: int, count: int) -> Result:
         plan, sizes = self.plan, {name: count * self._bytes(name) for name in self.plan.keep}
-        if sum(sizes.values()) > ALWAYS_FITS:
-            import psutil
-
-            if sum(sizes.values()) > 0.9 * (free := psutil.virtual_memory().available):
-                listed = ", ".join(f"{name} {size / 1e9:.1f} GB" for name, size in sizes.items())
-                raise InputError(
-                    f"The result would not fit in the {free / 1e9:.1f} GB of free memory: {listed}. "
-                    "Keep fewer nodes, samples or times, or stream it with model.stream(...) or --out."
-                )
+        require_memory(sizes, "Keep fewer nodes, samples or times, or stream it with model.stream(...) or --out.")
         return Result(
             arrays={name: np.empty((count, *self._shape(name)), plan.arrays.dtype) for name in plan.keep},
             spaces={name: plan.spaces[name] for name in plan.keep},

@@ -13,7 +13,7 @@ from neurospec.engine.backend import Backend, Settings, find_backend
 from neurospec.engine.numbers import Given, numbers_of
 from neurospec.engine.plan import Binder, Plan, locate
 from neurospec.errors import InputError, suggestion
-from neurospec.operators.spaces import Space
+from neurospec.operators.spaces import Image, Space
 from neurospec.simulation.feed import Feed, declared_space, from_arrays, from_stimuli
 from neurospec.simulation.result import Result
 from neurospec.simulation.run import Run
@@ -67,9 +67,11 @@ class Simulator:
         model._replaced = self._replaced | {key: given.values for key, given in replaced.items()}
         return model
 
-    def spaces(self, names: Iterable[str] | None = None) -> dict[str, Space]:
-        """Each field's layout at the size that the spec declares. This checks that all the shapes fit."""
+    def spaces(self, names: Iterable[str] | None = None, image: Image | None = None) -> dict[str, Space]:
+        """Each field's layout, for the spec's own size of image or another. This checks that all the shapes fit."""
         given = {name: declared_space(declared) for name, declared in self._written.document.inputs.items()}
+        if image is not None:
+            given = {k: replace(v, layout=image) if isinstance(v.layout, Image) else v for k, v in given.items()}
         wanted = list(self.graph.names if names is None else names)
         nodes = self.graph.upstream(locate(self.graph, name)[0] for name in wanted)
         is_timed = any(self.graph.nodes[name].uses_time for name in nodes if name not in given)

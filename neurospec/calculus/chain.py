@@ -1,0 +1,163 @@
+"""The Jacobian of a field by an earlier field or by a parameter, composed along the graph, at given stimuli."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sympy import Symbol
+
+from neurospec.engine.linearise import Linearisation
+from neurospec.engine.plan import locate
+from neurospec.engine.scope import Scope
+from neurospec.errors import InputError, suggestion
+from neurospec.operators import algebra
+from neurospec.operators.arrays import DOUBLE
+from neurospec.operators.matrix import Matrix
+from neurospec.operators.spaces import Space, Units, coordinate
+from neurospec.simulation.result import Result
+from neurospec.simulation.run import Run
+from neurospec.simulation.simulator import Simulator
+from neurospec.symbolic import primitives as p
+from neurospec.symbolic.graph import Graph
+from neurospec.symbolic.jacobian import Jacobians
+from neurospec.symbolic.node import OUT, Node, Primitive
+
+BATCH_VALUES = 2**16  # entries of the dense Jacobians of one batch
+
+
+@dataclass(frozen=True)
+class Link:
+    """One node's part in a chain: its variable, by each of its symbols that the chain moves."""
+
+    node: Node
+    variable: Symbol
+    moved: Mapping[Symbol, str]  # each symbol's source: an earlier link, or what the chain starts from
+
+
+def find_links(graph: Graph, target: str, wrt: str | None) -> tuple[str, list[Link]]:
+    """`wrt` is a node, an input or a parameter's key. By default it is the target's own input."""
+    owner, variable = locate(graph, target)
+    last = graph.node(owner)
+    if wrt is None:
+        if len(sources := set(last.inputs.values())) != 1:
+            raise InputError(f"Node {owner!r} has {len(sources)} inputs. Name one, or a parameter, with wrt.")
+        wrt = sources.pop()
+    wrt = wrt if wrt in graph.names else last.inputs.get(p.symbol(wrt), wrt)
+    keys = {parameter.key for node in graph.nodes.values() for parameter in node.parameters.values()}
+    if wrt not in {*graph.names, *keys}:
+        raise InputError(f"There is no node, input or parameter {wrt!r}.{suggestion(wrt, {*graph.names, *keys})}")
+    links: dict[str, Link] = {}
+    for node in (graph.nodes[name] for name in graph.upstream([owner]) if name in graph.nodes):
+        moved = {name: source for name, source in node.inputs.items() if source == wrt or source in links}
+        moved |= {name: wrt for name, parameter in node.parameters.items() if parameter.key == wrt}
+        _refuse_inside_operators(node, {name for name in moved if name in node.parameters}, wrt)
+        if moved:
+            links[node.name] = Link(node, variable if node is last else OUT, moved)
+    if owner not in links:
+        raise InputError(f"{target!r} does not depend on {wrt!r}.")
+    return wrt, list(links.values())
+
+
+def _refuse_inside_operators(node: Node, names: set[Symbol], key: str) -> None:
+    formulas = {name: given.formula for name, given in node.parameters.items() if given.formula is not None}
+    while more := {name for name, formula in formulas.items() if formula.free_symbols & names} - names:
+        names = names | more
+    for operator in node.operators.values():
+        if isinstance(operator, Primitive) and any(option.free_symbols & names for option in operator.options.values()):
+            raise InputError(f"{key} shapes the operator {operator.key}. The jax backend differentiates by those.")
+
+
+def run_exactly(model: Simulator, stimuli: Any, keep: list[str]) -> Run:
+    """Calculus runs in double precision. A result stands for the earliest fields that it holds."""
+    if isinstance(stimuli, Result):
+        held = [name for name in model.graph.names if name in stimuli]
+        stimuli = {
+            name: stimuli.arrays[name] for name in held if not set(model.graph.upstream([name])[:-1]) & set(held)
+        }
+    return model.stream(stimuli, keep, precision="double", compile=False)
+
+
+def fields_of(node: Node) -> dict[Symbol, str]:
+    """What a result must hold to say where a node stands."""
+    return {**node.inputs, **{state: f"{node.name}.{state}" for state in node.states}}
+
+
+def batches(run: Run, size: int) -> Iterator[tuple[int, dict[str, np.ndarray]]]:
+    """The first sample's number and the fields (sample, channel, unit) of each batch."""
+    first = 0
+    for block in run:
+        fields = {name: values.reshape(block.count, *block.spaces[name].shape) for name, values in block.arrays.items()}
+        for start in range(0, block.count, size):
+            yield first + start, {name: values[start : start + size] for name, values in fields.items()}
+        first += block.count
+
+
+def scope_of(run: Run, name: str) -> Scope:
+    for stage in run.plan.stages:
+        if stage.bound.node.name == name:
+            return stage.bound.scope
+    raise InputError(f"Node {name!r} does not run on these stimuli: give fields from before it.")
+
+
+@dataclass(frozen=True)
+class Point:
+    """A batch of samples: the Jacobian, and the fields at its two ends."""
+
+    first: int
+    count: int
+    jacobian: algebra.Operator
+    fields: Mapping[str, np.ndarray]
+
+
+class Chain:
+    def __init__(self, model: Simulator, target: str, stimuli: Any, wrt: str | None = None) -> None:
+        self.target = target
+        self.wrt, self.links = find_links(model.graph, target, wrt)
+        keep = [target, *(name for link in self.links for name in fields_of(link.node).values())]
+        self.run = run_exactly(model, stimuli, keep)
+        self.scopes = {link.node.name: scope_of(self.run, link.node.name) for link in self.links}
+        self.forms = {
+            (link.node.name, name): Linearisation(self.scopes[link.node.name], form, tuple(fields_of(link.node)))
+            for link in self.links
+            for name in link.moved
+            if (form := Jacobians(link.node, name).total(link.variable))
+        }
+        first, name = next(
+            (link, name) for link in self.links for name, source in link.moved.items() if source == self.wrt
+        )
+        space = self.scopes[first.node.name].space(name)
+        self._spread = _spreading(model, self.wrt, space)
+        self.source: Space = self._spread.source if self._spread else space
+        self.image: Space = self.run.plan.spaces[target]
+
+    def __len__(self) -> int:
+        return len(self.run)
+
+    def __iter__(self) -> Iterator[Point]:
+        largest = max(space.size for space in self.run.plan.spaces.values())
+        for first, fields in batches(self.run, max(1, BATCH_VALUES // largest**2)):
+            yield Point(first, len(fields[self.target]), self._compose(fields, first), fields)
+
+    def _compose(self, fields: Mapping[str, np.ndarray], first: int) -> algebra.Operator:
+        reached: dict[str, list[algebra.Operator]] = {self.wrt: [self._spread] if self._spread else []}
+        for link in self.links:
+            point = {symbol: fields[name] for symbol, name in fields_of(link.node).items()}
+            terms = [
+                algebra.Product([self.forms[link.node.name, name](point, first), *reached[source]])
+                for name, source in link.moved.items()
+                if source in reached and (link.node.name, name) in self.forms
+            ]
+            if terms:
+                reached[link.node.name] = [terms[0] if len(terms) == 1 else algebra.Sum(terms)]
+        zero = algebra.Blocks([[None]], algebra.Stack([self.image]), algebra.Stack([self.source]))
+        return reached.get(self.links[-1].node.name, [zero])[0]
+
+
+def _spreading(model: Simulator, key: str, space: Space) -> algebra.Operator | None:
+    """From a parameter's values by scale or band to its value at each unit."""
+    given = model.numbers.get(key)
+    if given is None or given.values is None or given.axis not in ("scale", "band"):
+        return None
+    count = len(given.values)
+    return Matrix(np.eye(count)[coordinate(space.layout, given.axis)], Space(Units(count)), DOUBLE)

@@ -9,6 +9,7 @@ import numpy as np
 from neurospec.calculus import derivatives, inversion
 from neurospec.calculus.chain import Chain
 from neurospec.calculus.determinant import LogDet
+from neurospec.calculus.formulas import SymbolicJacobian, symbolic_jacobian
 from neurospec.calculus.stability import Stability, stability
 from neurospec.simulation.simulator import Simulator
 from neurospec.spec.resolved import Spec
@@ -27,6 +28,12 @@ class Model(Simulator):
     def jacobian(self, node: str, stimuli: Any = None, wrt: str | None = None) -> np.ndarray:
         """The matrices (sample, out, in)."""
         return derivatives.dense_jacobian(self, node, stimuli, wrt)
+
+    def symbolic_jacobian(
+        self, node: str, wrt: str | None = None, latex: bool = False, entries: bool = False
+    ) -> SymbolicJacobian:
+        """The formulas, which print as text or LaTeX."""
+        return symbolic_jacobian(self, node, wrt, latex, entries)
 
     def jacobian_operator(self, node: str, stimulus: Any = None, wrt: str | None = None) -> "LinearOperator":
         """The Jacobian at one stimulus, with its adjoint, and never built as a matrix."""

@@ -9,7 +9,7 @@ from neurospec.engine.dynamics import Dynamics, Fields, take
 
 @dataclass(frozen=True)
 class Tableau:
-    """Each row of `stages` makes the next trial point; the last makes the new state, whose drift starts the next step."""
+    """Each row of `stages` makes a trial point. The last is the new state, whose drift starts the next step."""
 
     stages: tuple[tuple[float, ...], ...]
     error: tuple[float, ...] = ()

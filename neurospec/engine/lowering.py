@@ -1,4 +1,4 @@
-"""From sympy to a tape: constants are folded, repeats are shared, and what a solver's loop does not change is hoisted."""
+"""From sympy to a tape: constants are folded, repeats shared, and what a solver's loop leaves alone is hoisted."""
 
 from collections.abc import Iterable, Sequence
 from functools import reduce

@@ -56,7 +56,9 @@ class ApplyAdjoint(Apply):
 
 
 class Abs(Real):
-    pass
+    @classmethod
+    def eval(cls, value: Expr) -> Expr | None:
+        return value if isinstance(value, Abs) else None
 
 
 class Sign(Real):

@@ -1,5 +1,6 @@
 """Expressions as text that a spec could hold, and as LaTeX."""
 
+import re
 from typing import Any
 
 import sympy
@@ -36,7 +37,7 @@ def _call_parts(expr: Expr) -> tuple[str, tuple[Expr, ...]]:
 class _Plain(StrPrinter):
     def _print_Function(self, expr: Expr) -> str:
         if isinstance(expr, p.Greater | p.GreaterEqual):
-            return f"({self._print(expr.args[0])} {'>' if isinstance(expr, p.Greater) else '>='} {self._print(expr.args[1])})"
+            return f"({self.stringify(expr.args, ' > ' if isinstance(expr, p.Greater) else ' >= ')})"
         if isinstance(expr, p.Apply) and expr.operator not in (p.SUM, p.MEAN):
             name = expr.operator.name + ".T" * isinstance(expr, p.ApplyAdjoint)
             return f"({name} @ {self.parenthesize(expr.operand, PRECEDENCE['Mul'])})"
@@ -80,6 +81,8 @@ class _Latex(LatexPrinter):
         return rf"{head}{primes}\left({', '.join(map(self._print, arguments))}\right)"
 
     def _print_Symbol(self, expr: Expr, style: str = "plain") -> str:
+        if indexed := re.fullmatch(r"(.+?)(⁻¹)?\[(.+)\]", expr.name):
+            return f"{{{self._print(sympy.Symbol(indexed[1]))}{'^{-1}' * bool(indexed[2])}}}_{{{indexed[3]}}}"
         owner, _, name = expr.name.rpartition(".")
         if len(name) > 1 and sympy.latex(sympy.Symbol(name)) == name:
             shown = rf"\mathrm{{{name}}}"

@@ -1,0 +1,44 @@
+"""A unit's local receptive field beside the stimulus at which it was taken."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from neurospec.errors import InputError
+from neurospec.model import Model
+from neurospec.operators.spaces import Image, Layout, Pyramid
+from neurospec.plots.fields import draw_field
+from neurospec.plots.style import styled
+
+
+@styled
+def plot_receptive_field(
+    model: Model, node: str, stimuli: Any, unit: int | None = None, wrt: str | None = None
+) -> Figure:
+    """At the first sample. By default the unit is a central one, and the field is on the model's input."""
+    chain = model.graph.upstream([node.partition(".")[0]])
+    wrt = wrt or chain[0]
+    if wrt not in chain[:-1]:
+        raise InputError(f"A receptive field lies on an input or an earlier node, which {wrt!r} is not.")
+    inputs = [name for name in chain if name in model.graph.inputs]
+    block = next(iter(model.stream(stimuli, [*inputs, wrt, node], precision="double", compile=False)))
+    unit = _central_unit(block.spaces[node].layout) if unit is None else unit
+    weights = model.receptive_field(node, unit, {name: block.arrays[name][:1] for name in inputs}, wrt)
+    space = block.spaces[wrt]
+    is_wide = isinstance(space.layout, Pyramid)
+    figure = Figure(figsize=(14 if is_wide else 7.5, 3.2 * space.shape[0]))
+    rows = figure.subplots(space.shape[0], 2, squeeze=False)
+    fields = (np.reshape(values, space.shape) for values in (block.arrays[wrt][0], weights))
+    for (left, right), stimulus, row, channel in zip(rows, *fields, space.channels or [""], strict=True):
+        draw_field(left, stimulus, space.layout)
+        draw_field(right, row, space.layout, equalise=False)
+        left.set_title(f"{wrt} {channel}")
+        right.set_title(f"∂{node}[{unit}] / ∂{wrt} {channel}")
+    return figure
+
+
+def _central_unit(layout: Layout) -> int:
+    level = layout.levels[layout.scales // 2] if isinstance(layout, Pyramid) else None
+    grid, start = (level.grid, level.units.stop - layout.orientations * level.grid.size) if level else (layout, 0)  # type: ignore[union-attr]
+    return start + (grid.rows // 2 * grid.columns + grid.columns // 2 if isinstance(grid, Image) else grid.size // 2)

@@ -65,9 +65,14 @@ class Table(Section):
         None, description="Each unit's own index along this axis, from 0"
     )
     measure: str | None = Field(None, description="`calibrate` sets the values to the mean of this formula")
+    fit: str | None = Field(
+        None, description="`calibrate` sets the values by least squares, so that `x = formula` holds at rest"
+    )
 
     @model_validator(mode="after")
     def _one_axis(self) -> Self:
+        if sum(given is not None for given in (self.measure, self.fit, self.coordinate)) > 1:
+            raise PydanticCustomError("choice", "Give at most one of: measure, fit, coordinate")
         return self._exactly_one("value", *AXES, "coordinate")
 
     @property
@@ -112,6 +117,11 @@ class Filter(Section):
     edges: Literal["mirror", "periodic"] = "mirror"
 
 
+class Crop(Section):
+    type: Literal["crop"]
+    shape: Annotated[list[Count], Field(min_length=2, max_length=2)] = Field(description="Of the centre that is kept")
+
+
 class SteerablePyramid(Section):
     type: Literal["steerable_pyramid"]
     scales: Annotated[int, Field(strict=True, ge=1, le=20)] = 3
@@ -133,7 +143,9 @@ class Mean(Section):
     type: Literal["mean"]
 
 
-Primitive = Matrix | Diagonal | Gaussian | Filter | SteerablePyramid | BandInteraction | SpectralIntegration | Mean
+Primitive = (
+    Matrix | Diagonal | Gaussian | Filter | Crop | SteerablePyramid | BandInteraction | SpectralIntegration | Mean
+)
 Operator = Annotated[
     _Text | Annotated[Annotated[Primitive, Field(discriminator="type")], Tag("<table>")],
     _one_of("a formula of operators, or a table with a type"),
@@ -142,7 +154,7 @@ Operator = Annotated[
 
 class Equivalence(Section):
     node: Name
-    mapping: Literal["first_order", "operating_point"] = "first_order"
+    mapping: Literal["first_order", "operating_point", "fitted"] = "first_order"
     response: Name = Field("xhat", description="This node's parameter that holds the mean response")
     energy: Name = Field("ebar", description="The other node's parameter that holds the mean energy")
 

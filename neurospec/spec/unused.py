@@ -27,6 +27,8 @@ def refuse_idle_overrides(spec: Spec) -> None:
                 givers, hint = spec.givers(path), _close(idle, used)
                 is_misspelt = hint and len(givers) == 1 and len(spec.givers(("nodes", name))) > 1
                 position = spec.layers.index(givers[-1])
+                if position < _last_dropped(spec, name, idle):
+                    continue
                 if position > rewritten or (position == rewritten and is_misspelt and not givers[-1].mount):
                     raise spec.error(f"Nothing in {name!r} uses {idle!r}.{hint}", path)
     for idle in sorted(set(document.parameters) - used_shared):
@@ -35,6 +37,17 @@ def refuse_idle_overrides(spec: Spec) -> None:
             owners = [name for name, node in document.nodes.items() if idle in node.parameters]
             hint = f" Set it under nodes.{owners[0]}.parameters." if owners else _close(idle, used_shared)
             raise spec.error(f"Nothing uses the shared parameter {idle!r}.{hint}", ("parameters", idle))
+
+
+def _last_dropped(spec: Spec, node: str, name: str) -> int:
+    """The last layer that replaced a formula which used `name`. That too may leave a parameter behind."""
+    layers = [-1]
+    for section in ("parameters", "operators", "initial"):
+        for key in getattr(spec.document.nodes[node], section):
+            *earlier, last = spec.givers(path := ("nodes", node, section, key))
+            if any(name in _mentions(layer.get(path)) for layer in earlier):
+                layers.append(spec.layers.index(last))
+    return max(layers)
 
 
 def _close(name: str, known: set[str]) -> str:

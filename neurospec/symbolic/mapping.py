@@ -63,7 +63,14 @@ def derive_equivalent(network: Node, source: Node, equivalence: schema.Equivalen
     filled = _match_energy(drift, energy, state, stimulus, network.open_names)
     filled |= _match_decay(drift, decay, state, network.open_names - set(filled))
     kernel, saturation = _interaction(drift, state, network.open_names)
-    if equivalence.mapping == "first_order":  # e ≈ decay·x in the pool, and f(x) ≈ f′(x̂)·x
+    if equivalence.mapping == "fitted":  # data give the numbers, so only the energy carries over
+        if kernel is not None:
+            raise MappingError(
+                'the fitted mapping has an equation of its own. Give the node use = "fitted_wilson_cowan", '
+                "and run `neurospec calibrate`."
+            )
+        energy_per_activity = sympy.S.Zero
+    elif equivalence.mapping == "first_order":  # e ≈ decay·x in the pool, and f(x) ≈ f′(x̂)·x
         energy_per_activity = decay / slope(saturation, state).xreplace({state: response})
     else:  # exact where the state and the energy have their mean values
         if (mean_energy := qualified.get(p.symbol(equivalence.energy))) is None:

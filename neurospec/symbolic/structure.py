@@ -66,6 +66,8 @@ def magnitude(expr: Expr) -> Expr:
     """`expr` with its terms added in absolute value: the size against which a drift counts as balanced."""
     if isinstance(expr, sympy.Add | sympy.Mul):
         return expr.func(*map(magnitude, expr.args))
+    if isinstance(expr, p.Call):  # terms may cancel inside a function, as in a sigmoid shifted through 0
+        return magnitude(expr.expanded())
     if isinstance(expr, p.Apply):
         return p.Abs(expr.func(expr.operator, magnitude(expr.operand)))
     return abs(expr) if expr.is_Number else p.Abs(expr)

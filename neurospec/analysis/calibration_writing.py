@@ -1,0 +1,179 @@
+"""Writing calibrated values into a spec's text, with its comments and layout kept."""
+
+import io
+import os
+import re
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from neurospec.errors import InputError, SpecError
+from neurospec.files import replacing
+from neurospec.spec.layers import with_bases
+from neurospec.spec.library import find, shipped_specs, shipped_templates
+from neurospec.spec.resolved import Spec
+from neurospec.spec.source import SUFFIXES, Source, read_source
+
+KeyPath = tuple[str, ...]
+NOTE = "# Calibrated on "
+
+
+def own_file(spec: Spec) -> Source:
+    """The file that the user named: the last layer that is not a template or an override."""
+    return next(layer for layer in reversed(spec.layers) if layer.text and not layer.mount)
+
+
+def is_shipped(path: Path) -> bool:
+    return path.resolve() in (known.resolve() for known in (*shipped_specs().values(), *shipped_templates().values()))
+
+
+def checked_target(spec: Spec, path: Path | None, overwrite: bool) -> Path:
+    """Refuse a file's name before the work that would go into it."""
+    source = Path(own_file(spec).name)
+    if path is None and source.suffix.lower() not in SUFFIXES:
+        raise InputError("This spec was not read from a file. Name one to write.")
+    path = path or source
+    if is_shipped(path):
+        raise InputError(f"{path.stem} is a shipped spec, and is never overwritten. Name a file of your own.")
+    suffixes = (".yaml", ".yml") if _is_yaml(source) else (".toml",)
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"The calibrated spec is a copy that keeps its comments, so its name ends in {suffixes[0]}.")
+    if not path.resolve().parent.is_dir():
+        raise InputError(f"Cannot write {path}: its folder does not exist.")
+    if path.resolve() != source.resolve():
+        if path.resolve() in (Path(layer.name).resolve() for layer in spec.layers):
+            raise InputError(f"{spec.name} is built on {path}, so it cannot take that file's place.")
+        if path.exists() and not overwrite:
+            raise InputError(f"{path} exists already. Calibrate that spec itself, or replace it with --overwrite.")
+    return path
+
+
+def write_spec(spec: Spec, calibrated: Sequence[KeyPath], origin: str, path: Path | None, overwrite: bool) -> Path:
+    """Overrides are written too, since the values were measured with them."""
+    source, path = own_file(spec), checked_target(spec, path, overwrite)
+    if path.resolve() == Path(source.name).resolve() and read_source(path).text != source.text:
+        raise InputError(f"{path} has changed since it was read, so it was left as it is. Calibrate it again.")
+    whole = spec.document.model_dump(exclude_none=True)
+    later = spec.layers[spec.layers.index(source) + 1 :]
+    changes = {key: value for layer in later if not layer.mount for key, value in _leaves(layer.data, ())}
+    for key in (*calibrated, *(key for key in changes if key[-1] == "equations")):
+        changes[key] = reduce(dict.__getitem__, key, whole)
+    changes = dict(_moved_references(source, path.resolve().parent)) | changes
+    text = (_edited_yaml if _is_yaml(path) else _edited_toml)(source.text, changes)
+    note = NOTE + re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", " ", origin) + ".\n"
+    text = re.sub(rf"(?m)\n*^{NOTE}.*\n?\Z", "", text).rstrip("\n") + f"\n\n{note}"
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+        if not _gives(scratch, spec):
+            raise InputError(f"{path} was not written: these values cannot be put into it without changing others.")
+    return path
+
+
+def _is_yaml(path: Path) -> bool:
+    return path.suffix.lower() in (".yaml", ".yml")
+
+
+def _gives(path: Path, spec: Spec) -> bool:
+    def comparable(value: Any, key: str = "") -> Any:
+        if isinstance(value, dict):
+            return {name: comparable(child, name) for name, child in value.items()}
+        if isinstance(value, str) and key in ("file", "equations"):
+            return os.path.realpath(value) if key == "file" else value.split()
+        return value
+
+    try:
+        written = Spec(spec.name, with_bases(read_source(path)))
+    except SpecError:
+        return False
+    return bool(comparable(written.document.model_dump()) == comparable(spec.document.model_dump()))
+
+
+def _leaves(data: dict[str, Any], path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
+    """What an override replaces whole: a parameter, an operator with a type, or a plain value."""
+    for key, value in data.items():
+        is_parameter = path[-1:] in (("parameters",), ("initial",)) and len(path) in (1, 3)
+        if isinstance(value, dict) and not is_parameter and "type" not in value and key != "values":
+            yield from _leaves(value, (*path, key))
+        else:
+            yield (*path, key), value
+
+
+def _moved_references(source: Source, folder: Path) -> Iterator[tuple[KeyPath, str]]:
+    """A copy in another folder must still find the files that the spec names."""
+    if folder == source.folder.resolve():
+        return
+    named: list[tuple[KeyPath, dict[str, Path] | None]] = [(("extends",), shipped_specs())]
+    for name, node in source.data.get("nodes", {}).items():
+        named.append((("nodes", name, "use"), shipped_templates()))
+        named += [(("nodes", name, "operators", operator, "file"), None) for operator in node.get("operators", {})]
+    for key, shipped in named:
+        if isinstance(given := source.get(key), str) and (
+            shipped is not None or isinstance(source.get(key[:-1]), dict)
+        ):
+            file = source.folder / Path(given).expanduser() if shipped is None else find(given, shipped, source.folder)
+            if shipped is None or not is_shipped(file):
+                yield key, Path(os.path.relpath(file, folder)).as_posix()
+
+
+def _put(document: Any, key: KeyPath, value: Any, made: Any) -> None:
+    """Change as little as can be. `made` turns a plain value into the format's own, given its depth."""
+    table = document
+    for depth, step in enumerate(key):
+        if depth == len(key) - 1 or not isinstance(table.get(step), dict):
+            break
+        table = table[step]
+    old = table.get(step)
+    if depth == len(key) - 1 and isinstance(old, dict) and isinstance(value, dict) and set(old) == set(value):
+        for name in (name for name in value if old[name] != value[name]):
+            old[name] = made(value[name], (), old)
+    else:
+        table[step] = made(value, key[depth + 1 :], table)
+
+
+def _edited_toml(text: str, changes: dict[KeyPath, Any]) -> str:
+    import tomlkit
+    from tomlkit.items import InlineTable
+
+    def inline(value: Any) -> Any:
+        if isinstance(value, dict):
+            table = tomlkit.inline_table()
+            table.update({name: inline(child) for name, child in value.items()})
+            return table
+        return tomlkit.string(value, multiline=True) if isinstance(value, str) and "\n" in value else value
+
+    def made(value: Any, below: KeyPath, parent: Any) -> Any:
+        if isinstance(parent, InlineTable) or not below:
+            return inline(reduce(lambda inner, step: {step: inner}, reversed(below), value))
+        table = tomlkit.table(is_super_table=len(below) > 1)
+        table[below[0]] = made(value, below[1:], table)
+        return table
+
+    for key, value in changes.items():
+        document = tomlkit.parse(text)  # afresh, since tomlkit's view of a table that is written in pieces goes stale
+        _put(document, key, value, made)
+        text = tomlkit.dumps(document)
+    return text
+
+
+def _edited_yaml(text: str, changes: dict[KeyPath, Any]) -> str:
+    from ruamel.yaml import YAML
+    from ruamel.yaml.comments import CommentedMap, CommentedSeq
+    from ruamel.yaml.scalarstring import LiteralScalarString
+
+    def made(value: Any, below: KeyPath, parent: Any) -> Any:
+        if below:
+            return CommentedMap({below[0]: made(value, below[1:], None)})
+        if not isinstance(value, dict | list):
+            return LiteralScalarString(value) if isinstance(value, str) and "\n" in value else value
+        flow = CommentedMap(value) if isinstance(value, dict) else CommentedSeq(value)
+        flow.fa.set_flow_style()
+        return flow
+
+    yaml, stream = YAML(), io.StringIO()
+    yaml.preserve_quotes, yaml.width = True, 10**6
+    document = yaml.load(text)
+    for key, value in changes.items():
+        _put(document, key, value, made)
+    yaml.dump(document, stream)
+    return stream.getvalue()

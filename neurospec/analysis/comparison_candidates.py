@@ -1,0 +1,75 @@
+"""What is compared: a node of a model, and its label."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from neurospec.errors import InputError, NeurospecError
+from neurospec.model import Model, load
+
+
+@dataclass(frozen=True)
+class Candidate:
+    label: str
+    model: Model
+    node: str
+
+
+Named = str | os.PathLike[str] | Model | tuple[Model, str] | Candidate
+
+
+def candidates(named: Named | Sequence[Named], set: Mapping[str, Any] | None = None) -> list[Candidate]:
+    """From "spec", "spec:node", a model or (model, node). A spec stands for its last node or, alone, for its ends.
+
+    >>> [candidate.label for candidate in candidates("three_pixel")]
+    ['three_pixel:dn', 'three_pixel:wc']
+    """
+    is_one = not isinstance(named, Sequence) or isinstance(named, str) or _is_pair(named)
+    items: Sequence[Any] = [named] if is_one else named  # type: ignore[assignment]
+    found: list[Candidate] = []
+    for item in items:
+        if isinstance(item, Candidate):
+            found.append(item)
+            continue
+        model, node = item if _is_pair(item) else (item, "") if isinstance(item, Model) else _loaded(item, set)
+        ends = [name for name in model.spec.document.nodes if not model.graph.wiring.out_degree(name)]
+        for name in [node] if node else ends if len(items) == 1 else ends[-1:]:
+            is_plain = not node and len(items) > 1
+            found.append(
+                Candidate(model.name if is_plain else f"{model.name}:{name}", model, model.graph.node(name).name)
+            )
+    if len(found) < 2:
+        raise InputError("A comparison needs two or more nodes. Name more specs, or nodes as in spec:node.")
+    seen: Counter[str] = Counter()
+    for index, candidate in enumerate(found):
+        seen[candidate.label] += 1
+        if seen[candidate.label] > 1:
+            found[index] = Candidate(f"{candidate.label} ({seen[candidate.label]})", candidate.model, candidate.node)
+    return found
+
+
+def _is_pair(item: Any) -> bool:
+    return isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], Model) and isinstance(item[1], str)
+
+
+def split_node(name: str | os.PathLike[str]) -> tuple[str, str]:
+    """The spec and the node, if any, of "spec:node"."""
+    spec, colon, node = os.fspath(name).rpartition(":")
+    return (spec, node) if colon and node.isidentifier() else (os.fspath(name), "")
+
+
+def _loaded(name: str | os.PathLike[str], overrides: Mapping[str, Any] | None) -> tuple[Model, str]:
+    spec, node = split_node(name)
+    return load(spec, overrides), node
+
+
+@contextmanager
+def blaming(candidate: Candidate) -> Iterator[None]:
+    """Several specs may have nodes of the same name, so an error says which it was."""
+    try:
+        yield
+    except NeurospecError as error:
+        raise type(error)(f"In {candidate.label}: {error}") from None

@@ -1,0 +1,59 @@
+"""`neurospec calibrate`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from neurospec.cli import options as o
+from neurospec.cli.app import command
+from neurospec.cli.output import progress, report, table
+
+MOST_SHOWN = 5
+
+
+@command("calibrate")
+def calibrate(
+    spec: o.Spec,
+    inputs: o.Inputs = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a copy, and leave the spec as it is.")] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Let --out replace a file that exists.")] = False,
+    only: Annotated[list[str] | None, typer.Option(help="Nodes or node.parameter. The rest keep their values.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the values, and write nothing.")] = False,
+    patches: o.Patches = None,
+    seed: o.Seed = 0,
+    assignments: o.Set = None,
+    assume: o.Assume = None,
+    as_json: o.Json = False,
+) -> None:
+    """Measure or fit a spec's data-derived parameters, and write them into it."""
+    from neurospec.analysis import calibration
+    from neurospec.analysis.calibration_writing import checked_target, is_shipped, own_file
+
+    model = o.load_model(spec, assignments)
+    lacks_file = out is None and is_shipped(Path(own_file(model.spec).name))
+    if writes := not (dry_run or lacks_file):
+        checked_target(model.spec, out, overwrite)
+    stimuli = o.open_inputs(model, inputs, patches, seed, assume)
+    with progress("Calibrating", None) as advance:
+        found = calibration.calibrate(model, stimuli, o.names(only), advance)
+    written = found.write(out, overwrite) if writes else None
+    before = model.parameters
+    parameters = {
+        key: {"axis": model.numbers[key].axis, "before": before[key], "after": values}
+        for key, values in found.values.items()
+    }
+    rows = ([key, row["axis"] or "", _shown(row["before"]), _shown(row["after"])] for key, row in parameters.items())
+    advice = " A shipped spec is never changed: name a file of your own with --out." * lacks_file
+    report(
+        {"model": model.name, "samples": found.count, "seed": seed, "parameters": parameters, "out": written},
+        as_json,
+        f"{model.name}: calibrated on {found.origin}",
+        table(["parameter", "by", "before", "after"], rows),
+        f"Wrote {written}" if written else f"Nothing was written.{advice}",
+    )
+
+
+def _shown(values: Any) -> str:
+    numbers = [f"{value:.3g}" for value in values.ravel()]
+    return " ".join(numbers if len(numbers) <= MOST_SHOWN else [*numbers[: MOST_SHOWN - 2], "…", numbers[-1]])

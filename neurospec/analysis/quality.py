@@ -11,7 +11,8 @@ from neurospec.analysis.quality_agreement import Agreement, correlate
 from neurospec.analysis.quality_baselines import BASELINES, baselines
 from neurospec.errors import InputError, NumericalError
 from neurospec.model import Model
-from neurospec.operators.spaces import Image, Layout, Pyramid, Scalar
+from neurospec.operators.spaces import Image, Layout, Pyramid, Scalar, Space
+from neurospec.simulation.result import Result
 from neurospec.stimuli import ReadOptions, Region, Scene, ScoreList, Tiles, read_scene, read_scores
 from neurospec.stimuli.options import choice
 
@@ -28,6 +29,14 @@ class Comparison:
     distances: dict[str, float]
     maps: dict[str, np.ndarray]
     baselines: dict[str, float]
+    provenance: Callable[[], dict[str, Any]]
+
+    def as_result(self) -> Result:
+        """The maps as one sample, for `save_result`."""
+        spaces = {name: Space(Image(*energy.shape)) for name, energy in self.maps.items()}
+        found = {"distances": self.distances, "baselines": self.baselines, "region": self.region._asdict()}
+        attributes = self.provenance() | found | {"distorted": {self.distorted.name: self.distorted.assumptions}}
+        return Result({name: energy[None] for name, energy in self.maps.items()}, spaces, {}, attributes.copy)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +45,15 @@ class Ratings:
 
     pairs: ScoreList
     measures: dict[str, np.ndarray]
+    provenance: Callable[[], dict[str, Any]]
+
+    def as_result(self) -> Result:
+        """A sample for each pair, for `save_result`."""
+        names = {role: list(map(str, getattr(self.pairs, role))) for role in ("reference", "distorted")}
+        attributes = self.provenance()
+        attributes["stimuli"] = names | {"sampling": attributes["stimuli"]["sampling"]}
+        spaces = dict.fromkeys(self.measures, Space())
+        return Result(self.measures, spaces, {}, attributes.copy, origin={"score": self.pairs.scores})
 
     def agreement(self, **options: Any) -> Agreement:
         """Correlations with the scores. The options are those of `correlate`."""
@@ -92,6 +110,7 @@ class Observer:
             {name: total**0.5 for name, total in totals.items()},
             {name: self.tiles.assemble(np.concatenate(blocks)) for name, blocks in parts.items()},
             baselines(self.reference, distorted),
+            self.responses.describe,
         )
 
 
@@ -130,6 +149,8 @@ def measure_pairs(
 ) -> Ratings:
     """Compare every pair of a score list, as `compare_images` does. Each reference is simulated once."""
     pairs = pairs if isinstance(pairs, ScoreList) else read_scores(pairs)
+    if not len(pairs):
+        raise InputError("The score list has no pairs.")
     places: dict[Picture, list[int]] = {}
     for place, path in enumerate(pairs.reference):
         places.setdefault(path, []).append(place)
@@ -151,7 +172,7 @@ def measure_pairs(
                 advance(1)
         except NumericalError as error:
             raise type(error)(f"In {current}: {error}") from None
-    return Ratings(pairs, measures)
+    return Ratings(pairs, measures, found.provenance)
 
 
 def _scene(picture: Picture, options: ReadOptions | None) -> Scene:
@@ -174,6 +195,11 @@ def _by_pixel(energy: np.ndarray, layout: Layout, shape: tuple[int, int]) -> np.
         return np.sum([_by_pixel(summed, grid, shape) for summed, grid in by_level], axis=0)
     if not isinstance(layout, Image):
         return _by_pixel(energy.sum(axis=1), Image(1, 1), shape)
-    rows, columns = np.arange(shape[0]) * layout.rows // shape[0], np.arange(shape[1]) * layout.columns // shape[1]
+    rows, columns = _nearest_unit(shape[0], layout.rows), _nearest_unit(shape[1], layout.columns)
     shared = energy.reshape(-1, layout.rows, layout.columns) / np.outer(np.bincount(rows), np.bincount(columns))
     return shared[:, rows[:, None], columns]
+
+
+def _nearest_unit(pixels: int, units: int) -> np.ndarray:
+    """A pyramid's coarse units start at the first pixel, and wrap round."""
+    return (2 * np.arange(pixels) * units + pixels) // (2 * pixels) % units

@@ -17,6 +17,7 @@ from neurospec.stimuli.options import choice
 from neurospec.stimuli.sets import whole_number
 
 KINDS = ("pearson", "spearman")
+RESAMPLED = ("references", "pairs")
 CONFIDENCE = 0.95
 LEAST_PAIRS = 4
 MAX_RESAMPLES = 10**6
@@ -99,12 +100,12 @@ def correlate(
     >>> round(correlate({"v1": [1, 2, 4, 3, 5]}, [10, 20, 30, 40, 50]).correlation("v1").value, 6)
     0.9
     """
-    opinions = _checked_scores(scores)
+    opinions = checked_scores(scores)
     if whole_number("number of resamples", resamples, 100) > MAX_RESAMPLES:
         raise InputError(f"There may be {MAX_RESAMPLES:,} resamples, not {resamples:,}.")
     distances = {name: np.asarray(m, float) * (-1 if name in similarities else 1) for name, m in measures.items()}
     groups = {"pairs": np.arange(len(opinions))}
-    if choice("unit of resampling", resample, ("references", "pairs")) == "references" and references is not None:
+    if choice("unit of resampling", resample, RESAMPLED) == "references" and references is not None:
         groups["references"] = np.unique(references, return_inverse=True)[1]
     for name, given in (distances | groups).items():
         if given.shape != opinions.shape:
@@ -122,7 +123,7 @@ def correlate(
     return Agreement({name: sign * value for name, value in values.items()}, resamplings, higher_is_better)
 
 
-def _checked_scores(scores: ArrayLike) -> np.ndarray:
+def checked_scores(scores: ArrayLike) -> np.ndarray:
     opinions = np.asarray(scores, float)
     if opinions.ndim != 1 or len(opinions) < LEAST_PAIRS:
         raise InputError(f"A correlation needs a list of at least {LEAST_PAIRS} scores, and there are {opinions.size}.")

@@ -47,6 +47,8 @@ def with_bases(source: Source, seen: tuple[Path, ...] = ()) -> list[Source]:
 def merge(layers: Sequence[Source]) -> Table:
     written = [name for layer in layers if not layer.mount for name in _table(layer, ("nodes",))]
     merged: Table = {"parameters": {}, "inputs": {}, "nodes": {name: {} for name in written}}
+    read: set[str] = set()
+    retired: set[str] = set()  # inherited inputs that no node reads any more
     for layer in layers:
         if layer.mount:
             name = str(layer.mount[1])
@@ -60,8 +62,19 @@ def merge(layers: Sequence[Source]) -> Table:
             merged["inputs"][name] = merged["inputs"].get(name, {}) | _table(layer, ("inputs", name))
         for name in _table(layer, ("nodes",)):
             _merge_node(merged["nodes"].setdefault(name, {}), layer, ("nodes", name))
+        read_before, read = read, set().union(*map(_sources, merged["nodes"].values()))
+        retired = (retired | read_before) - read - set(_table(layer, ("inputs",)))
+    merged["inputs"] = {name: given for name, given in merged["inputs"].items() if name not in retired}
     merged.pop("extends", None)
     return merged
+
+
+def _sources(node: Table) -> set[str]:
+    """The names outside a node that it may read."""
+    statements, wiring = split_statements(node.get("equations", "")), node.get("inputs", {})
+    mentioned = names_in(str(list(node.get("initial", {}).values()))).union(*(s.mentions for s in statements))
+    own = {*wiring, *node.get("parameters", {}), *(statement.name for statement in statements)}
+    return mentioned - own | set(map(str, wiring.values()))
 
 
 def _table(layer: Source, path: KeyPath) -> Table:

@@ -16,12 +16,13 @@ class Cells:
     """Cells are indexed (luminance, contrast), and `centres` has their middles on both axes.
 
     `counts` has every sample that fell in each cell. `samples` maps each cell with enough of them to a random
-    choice of its samples, (n, row, column), in random order.
+    choice of its samples, (n, row, column), in random order. `members` has their numbers among the stimuli.
     """
 
     centres: np.ndarray
     counts: np.ndarray
     samples: dict[tuple[int, int], np.ndarray]
+    members: dict[tuple[int, int], np.ndarray]
 
 
 def luminance_and_contrast(patches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -60,7 +61,8 @@ def cells(
     counts = np.zeros(bins * bins, int)
     # Each sample draws a ticket, and a cell keeps its lowest tickets.
     highest = np.ones(bins * bins)
-    held: dict[int, list[tuple[np.ndarray, np.ndarray]]] = {}
+    held: dict[int, list[tuple[np.ndarray, ...]]] = {}
+    first = 0
     for block in stimuli.blocks(size=max(1, PIECE_VALUES // (stimuli.shape[0] * stimuli.shape[1]))):
         patches = block["luminance"]
         inside, cell = _members(patches, bins, limit, overlap)
@@ -70,12 +72,14 @@ def cells(
         hopeful = hopeful[np.argsort(cell[hopeful], kind="stable")]
         for group in filter(len, np.split(hopeful, np.flatnonzero(np.diff(cell[hopeful])) + 1)):
             entries = held.setdefault(number := int(cell[group[0]]), [])
-            entries.append((tickets[group], patches[inside[group]]))
+            entries.append((tickets[group], patches[inside[group]], first + inside[group]))
             if sum(len(entry[0]) for entry in entries) > 2 * most:
                 entries[:] = [_lowest(entries, most)]
                 highest[number] = entries[0][0][-1]
-    samples = {divmod(n, bins): _lowest(held.pop(n), most)[1] for n in sorted(held) if counts[n] >= least}
-    return Cells(np.linspace(0, limit, bins), counts.reshape(bins, bins), samples)
+        first += len(patches)
+    kept = {divmod(n, bins): _lowest(held.pop(n), most) for n in sorted(held) if counts[n] >= least}
+    samples, members = ({cell: entry[part] for cell, entry in kept.items()} for part in (1, 2))
+    return Cells(np.linspace(0, limit, bins), counts.reshape(bins, bins), samples, members)
 
 
 def _members(patches: np.ndarray, bins: int, limit: float, overlap: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -89,7 +93,7 @@ def _members(patches: np.ndarray, bins: int, limit: float, overlap: bool) -> tup
     return np.concatenate(samples), np.concatenate(numbers)
 
 
-def _lowest(entries: list[tuple[np.ndarray, np.ndarray]], most: int) -> tuple[np.ndarray, np.ndarray]:
-    tickets, patches = map(np.concatenate, zip(*entries, strict=True))
+def _lowest(entries: list[tuple[np.ndarray, ...]], most: int) -> tuple[np.ndarray, ...]:
+    tickets, patches, numbers = map(np.concatenate, zip(*entries, strict=True))
     order = np.argsort(tickets)[:most]
-    return tickets[order], patches[order]
+    return tickets[order], patches[order], numbers[order]

@@ -10,7 +10,7 @@ from neurospec.errors import InputError
 from neurospec.stimuli.colorimetry import cones_to_rgb
 from neurospec.stimuli.levels import srgb_encoded
 from neurospec.stimuli.light import Cube, Picture
-from neurospec.stimuli.options import ReadOptions
+from neurospec.stimuli.options import ReadOptions, Region
 from neurospec.stimuli.stored import Stored
 from neurospec.stimuli.white import describe_white, find_white
 
@@ -123,7 +123,7 @@ class Scene:
 
     def under_white_of(self, other: "Scene") -> "Scene":
         """The scene with another's white, so that a change of exposure or colour between the two is not undone."""
-        if isinstance(self.options.white, float | tuple):
+        if isinstance(self.options.white, float | tuple) and not isinstance(self.options.white, Region):
             return self
         if self._units != other._units:
             raise InputError(

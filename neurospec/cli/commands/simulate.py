@@ -47,10 +47,10 @@ def simulate(
     run = model.stream(stimuli, o.names(keep), backend=backend, precision=precision, time=times, **settings)
     run = run.with_settings(compile=len(run) * run.plan.largest_field > COMPILE_ABOVE)
     if plot:
-        from neurospec.plots import layers, style
+        from neurospec.plots import scenes, style
 
         style.check_path(plot)
-    summary = Summary()
+    summary, shown = Summary(), []
     with ExitStack() as stack:
         if out:
             from neurospec.simulation.storage import writing
@@ -58,14 +58,14 @@ def simulate(
             write = stack.enter_context(writing(out, len(run)))
         advance = stack.enter_context(progress("Simulating", len(run)))
         for block in run:
-            if plot and not summary.count:
-                figure = layers.plot_result(block)
+            if plot and summary.count < scenes.samples_shown(stimuli):
+                shown.append(block)
             if out:
                 write(block)
             summary.add(block)
             advance(block.count)
     if plot:
-        style.save(figure, plot)
+        style.save(scenes.plot_simulation(shown, stimuli), plot)
 
     fields, solves = summary.fields(), summary.convergence()
     rows = (

@@ -17,6 +17,8 @@ from neurospec.spec.resolved import Spec
 if TYPE_CHECKING:
     from scipy.sparse.linalg import LinearOperator
 
+    from neurospec.calculus.redundancy import NodeDeltaT
+
 
 class Model(Simulator):
     """A spec, with everything that is derived from its equations.
@@ -58,6 +60,12 @@ class Model(Simulator):
     ) -> LogDet:
         """The log-determinants with their method and standard errors. The method is "auto", "exact" or "matrix-free"."""
         return derivatives.log_det(Chain(self, node, stimuli, wrt), method, tolerance, seed)
+
+    def delta_t(self, node: str, stimuli: Any, wrt: str | None = None, **options: Any) -> "NodeDeltaT":
+        """The total correlation that a one-to-one node or chain removes. The options are `redundancy.delta_t`'s."""
+        from neurospec.calculus.redundancy import delta_t
+
+        return delta_t(self, node, stimuli, wrt, **options)
 
     def inverse(self, node: str, responses: Any, wrt: str | None = None) -> np.ndarray:
         """The input that gives these responses: a result, a dict of arrays, or the node's own array."""

@@ -1,0 +1,184 @@
+"""Tables of samples, cut from a model's responses as they stream past, or from a saved result."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from neurospec.calculus.redundancy_stimuli import continuous, find_groups, origin_of
+from neurospec.errors import InputError, suggestion
+from neurospec.information import Estimate
+from neurospec.information.estimate import generator
+from neurospec.model import loads
+from neurospec.operators.spaces import Image, Layout, Pyramid, Space
+from neurospec.simulation.result import Result
+from neurospec.simulation.run import require_memory
+from neurospec.simulation.simulator import Simulator
+
+Source = Simulator | Result
+Advance = Callable[[int], None] | None
+COMPILE_ABOVE = 3e7  # values, over all samples: a shorter run cannot repay the compiler's start
+WINDOWS_A_PATCH = 4
+POINT_MASS = 0.02  # the share of a unit's responses at one value, above which it is more than rounding
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    values: np.ndarray  # (sample, column), or (sample, time, column)
+    groups: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Cut:
+    """Each row of `units` lists the units of a node that make one sample."""
+
+    node: str
+    units: np.ndarray
+
+
+class Responses:
+    """Some nodes' responses to stimuli, or those that a result holds. By default, every node's.
+
+    A result from quantised pixels is simulated again with them dequantised, if it holds them.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        stimuli: Any = None,
+        nodes: str | Sequence[str] | None = None,
+        *,
+        seed: int = 0,
+        groups: ArrayLike | None = None,
+        channel: str | None = None,
+        dequantise: bool = True,
+        **settings: Any,
+    ) -> None:
+        wanted = [nodes] if isinstance(nodes, str) else list(nodes or ())
+        self.seed, self.channel = seed, channel
+        self.blocks: Iterable[Result]
+        layouts: list[Layout]
+        if isinstance(source, Result):
+            if stimuli is not None or settings:
+                raise InputError("A result has its own stimuli, times and settings, so it takes no others.")
+            for name in set(wanted) - set(source):
+                raise InputError(f"The result holds no {name!r}.{suggestion(name, source)}")
+            if dequantise and is_quantised(source) and set((model := model_of(source)).graph.inputs) <= set(source):
+                source, stimuli, wanted, settings = model, source, wanted or list(source), {"time": source.times}
+                settings = settings if any(map(stimuli.is_timed, wanted)) else {}
+        if isinstance(source, Result):
+            self.spaces = {name: source.spaces[name] for name in wanted or source}
+            self.blocks, self.count, self.times, origin = [source], source.count, source.times, source.origin
+            self.timed = set(filter(source.is_timed, self.spaces))
+            shape = source.attrs.get("stimuli", {}).get("shape")
+            layouts = [Image(*shape)] if shape else [space.layout for space in source.spaces.values()]
+        else:
+            origin = origin_of(stimuli)
+            if dequantise or isinstance(stimuli, Result):
+                stimuli = continuous(source, stimuli, seed, groups)
+            run = source.stream(stimuli, wanted, **settings)
+            if "compile" not in settings:
+                run = run.with_settings(compile=len(run) * run.plan.largest_field > COMPILE_ABOVE)
+            self.spaces = {name: run.plan.spaces[name] for name in run.plan.keep}
+            self.blocks, self.count, self.times = run, len(run), run.plan.times
+            self.timed = set(filter(run.plan.is_timed, self.spaces))
+            layouts = [space.layout for space in run.feed.spaces.values()]
+        images = (x.image if isinstance(x, Pyramid) else x for x in layouts if isinstance(x, Image | Pyramid))
+        self.image = next(images, None)  # the size of the stimuli
+        self.groups = find_groups(self.count, origin, groups)
+
+    def channel_of(self, node: str) -> int:
+        """The first channel, unless one was named."""
+        names = [str(name) for name in self.spaces[node].channels]
+        if self.channel is None or (not names and any(space.channels for space in self.spaces.values())):
+            return 0
+        if self.channel not in names:
+            raise InputError(f"{node!r} has no channel {self.channel!r}.{suggestion(self.channel, names)}")
+        return names.index(self.channel)
+
+    def label(self, node: str) -> str:
+        channels = self.spaces[node].channels
+        return f"{node}[{channels[self.channel_of(node)]}]" if channels else node
+
+    def require_steady(self) -> None:
+        for name in self.timed:
+            raise InputError(f"{name!r} is a time course here. This measure needs steady states.")
+
+    def gather(self, cuts: Sequence[Cut], samples: int, advance: Advance = None) -> list[Table]:
+        """About `samples` rows of each cut, as many from each patch, and spread evenly over it.
+
+        The choice rests on the seed and the sizes alone, so that two models are sampled at the same places.
+        """
+        if samples < 1:
+            raise InputError(f"The number of samples must be positive, not {samples}.")
+        phases = generator(self.seed).random((self.count, 1))
+        each = [min(len(cut.units), -(-samples // self.count)) for cut in cuts]
+        moments = [() if cut.node not in self.timed else np.shape(self.times) for cut in cuts]
+        shapes = [(self.count, k, *t, cut.units.shape[1]) for cut, k, t in zip(cuts, each, moments, strict=True)]
+        require_memory({"the samples": 8 * sum(int(np.prod(s)) for s in shapes)}, "Take fewer, or smaller windows.")
+        units = [cut.units + self.channel_of(cut.node) * self.spaces[cut.node].layout.size for cut in cuts]
+        tables, first = [np.empty(0)] * len(cuts), 0
+        for block in self.blocks:
+            rows, patch = slice(first, first + block.count), np.arange(block.count)[:, None, None]
+            for i, cut in enumerate(cuts):
+                chosen = units[i][((phases[rows] + np.arange(each[i])) * len(units[i]) / each[i]).astype(int)]
+                field = block.arrays[cut.node].reshape(block.count, *moments[i], -1)
+                tables[i] = tables[i] if first else np.empty(shapes[i], field.dtype)
+                tables[i][rows] = field[patch, :, chosen].swapaxes(2, 3) if moments[i] else field[patch, chosen]
+            first += block.count
+            if advance:
+                advance(block.count)
+        return [
+            Table(table.reshape(-1, *table.shape[2:]), self.groups.labels.repeat(k))
+            for table, k in zip(tables, each, strict=True)
+        ]
+
+
+def model_of(source: Source) -> Simulator:
+    return loads(source.attrs["spec"]) if isinstance(source, Result) else source
+
+
+def is_quantised(result: Result) -> bool:
+    """Whether it was simulated on image files as they are."""
+    made = result.attrs.get("stimuli", {})
+    return any(part.get("dequantise") is False for part in made.get("parts", [made]))
+
+
+def patches_needed(spaces: Mapping[str, Space], samples: int) -> int:
+    """A few windows of one patch are nearly as good as separate patches, but a list of units is a single window."""
+    slides = all(isinstance(space.layout, Image | Pyramid) for space in spaces.values())
+    return -(-samples // WINDOWS_A_PATCH) if slides else samples
+
+
+def without_point_masses(values: np.ndarray, seed: int) -> tuple[np.ndarray, float]:
+    """Rank the units that often rest at one value, as a sparse code's do, with ties in random order.
+
+    Such ranks determine the responses and add only independent noise, so they share exactly the same information.
+    Also gives the share of all responses that were at such a value.
+    """
+    count = len(values)
+    some = np.sort(values[:: 1 + count // 2000], axis=0)
+    lag = max(2, round(POINT_MASS * len(some)))
+    units = np.flatnonzero((some[lag:] == some[:-lag]).any(axis=0))
+    if not len(units):
+        return values, 0.0
+    values, rng, resting = values.astype(float), generator(seed + 1), 0
+    for unit in units:
+        resting += np.unique(values[:, unit], return_counts=True)[1].max()
+        values[np.lexsort((rng.random(count), values[:, unit])), unit] = np.arange(count) + rng.random(count)
+    return values, resting / values.size
+
+
+def as_dict(record: Any) -> dict[str, Any]:
+    """A record's fields, as data fit for JSON."""
+    return {name: value.as_dict() if hasattr(value, "as_dict") else value for name, value in vars(record).items()}
+
+
+def attempt(measure: Callable[..., Estimate], *arguments: Any, **options: Any) -> tuple[Estimate | None, str]:
+    """An estimate, or why there is none. One refusal should not cost the other rows of a long table."""
+    try:
+        return measure(*arguments, **options), ""
+    except InputError as error:
+        return None, str(error)

@@ -1,0 +1,114 @@
+"""Stimuli made fit for an estimate of information: free of quantisation, and grouped for resampling."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from neurospec import information
+from neurospec.errors import InputError
+from neurospec.simulation.result import Result
+from neurospec.simulation.simulator import Simulator
+
+REGIONS_A_SIDE = 4
+BLOCKS = 200
+TIED_SAMPLES = 0.005  # the share of samples with two equal values, above which an array counts as quantised
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """The label of each sample's group. A standard error comes from leaving out each group in turn."""
+
+    labels: np.ndarray
+    kind: str
+
+    def __str__(self) -> str:
+        return f"{len(np.unique(self.labels))} {self.kind}"
+
+
+def find_groups(count: int, origin: Mapping[str, np.ndarray], given: ArrayLike | None = None) -> Groups:
+    """Scenes; or regions, if there is one scene; or else blocks of samples, which then count as independent."""
+    if given is not None:
+        if np.shape(given) != (count,):
+            raise InputError(f"groups needs one label for each of {count} samples, but has shape {np.shape(given)}.")
+        return Groups(np.unique(np.asarray(given), return_inverse=True)[1], "groups")
+    if origin and np.ptp(origin["scene"]):
+        return Groups(origin["scene"], "scenes")
+    if origin:
+        down, across = (REGIONS_A_SIDE * (x - x.min()) // (np.ptp(x) + 1) for x in (origin["top"], origin["left"]))
+        if np.ptp(regions := REGIONS_A_SIDE * down + across):
+            return Groups(regions, "regions of one scene")
+    return Groups(np.arange(count) % BLOCKS, "blocks of samples")
+
+
+def origin_of(stimuli: Any) -> Mapping[str, np.ndarray]:
+    if isinstance(stimuli, Result):
+        return stimuli.origin
+    return dict(zip(("scene", "top", "left"), stimuli.origin, strict=True)) if hasattr(stimuli, "blocks") else {}
+
+
+def continuous(model: Simulator, stimuli: Any, seed: int, groups: ArrayLike | None = None) -> Any:
+    """The stimuli with each pixel spread over its quantisation step. Those that have no steps stay as they are."""
+    if hasattr(stimuli, "blocks"):
+        return _dequantised_set(stimuli)
+    if isinstance(stimuli, Result):
+        groups = stimuli.origin.get("scene") if groups is None else groups
+        held = [name for name in model.graph.names if name in stimuli]
+        earliest = [name for name in held if not set(model.graph.upstream([name])[:-1]) & set(held)]
+        stimuli = {name: stimuli.arrays[name] for name in earliest}
+    if isinstance(stimuli, Mapping):
+        inputs = model.graph.inputs
+        return {k: _dequantised_array(v, seed, groups) if k in inputs else v for k, v in stimuli.items()}
+    return stimuli if stimuli is None else _dequantised_array(stimuli, seed, groups)
+
+
+def _dequantised_set(stimuli: Any) -> Any:
+    changed = copy.copy(stimuli)
+    if hasattr(changed, "parts"):
+        changed.parts = [_dequantised_set(part) for part in changed.parts]
+    elif hasattr(changed, "dequantise"):
+        changed.dequantise = True
+    return changed
+
+
+def _dequantised_array(given: Any, seed: int, groups: ArrayLike | None) -> Any:
+    try:
+        values = np.asarray(given)
+    except ValueError:
+        return given  # the simulator says what is wrong with it
+    if values.dtype.kind not in "uif" or values.ndim < 2 or np.ma.is_masked(given) or not np.isfinite(values).all():
+        return given
+    if not _is_quantised(values):
+        return given
+    labels = find_groups(len(values), {}, np.zeros(len(values)) if groups is None else groups).labels
+    spread = np.empty(values.shape)
+    for label in range(labels.max() + 1):
+        chosen = values[labels == label]
+        if groups is None:
+            _require_one_set_of_levels(chosen)
+        spread[labels == label] = information.dequantise(chosen, seed=seed + label)
+    return spread
+
+
+def _some_samples(values: np.ndarray) -> np.ndarray:
+    return values[:: 1 + values.size // 2**20].reshape(-1, values[0].size)
+
+
+def _is_quantised(values: np.ndarray) -> bool:
+    """Overlapping patches share values too, so only equal values within one sample count."""
+    ordered = np.sort(_some_samples(values), axis=1)
+    ties = ordered[:, 1:] == ordered[:, :-1]
+    return bool(ties.size and ties.mean() > TIED_SAMPLES and len(np.unique(ordered)) < ordered.size / 4)
+
+
+def _require_one_set_of_levels(values: np.ndarray) -> None:
+    """Where scenes' levels interleave, neighbouring pixels are often equal but seldom one level apart."""
+    steps = np.abs(np.diff(np.searchsorted(np.unique(values), _some_samples(values)), axis=1))
+    if (steps == 1).sum() < 0.5 * (steps == 0).sum():
+        raise InputError(
+            "These samples often hold equal values, but do not share one set of quantisation levels, so their steps "
+            "are unknown. Pass model.stimuli(files), or give each sample's scene as groups, or dequantise them."
+        )

@@ -61,11 +61,11 @@ def plot_simulation(result: Result | Sequence[Result], stimuli: Any) -> Figure:
     if blocks[0].times is not None:
         return plot_result(blocks[0])
     shown = assembled(blocks, stimuli) if samples_shown(stimuli) > 1 else blocks[0]
-    colours = {name: space for name, space in shown.spaces.items() if _is_colour(space)}
-    if not colours or not isinstance(stimuli, Patches) or "cones" not in stimuli.quantities:
+    has_colour = any(map(_is_colour, shown.spaces.values()))
+    if not has_colour or not isinstance(stimuli, Patches) or "cones" not in stimuli.quantities:
         return plot_result(shown)
-    others = {name: space for name, space in shown.spaces.items() if not space.channels}
-    return _plot_colour(shown, colours | others, stimuli.scenes[stimuli.origin.scene[0]])
+    drawn = {name: space for name, space in shown.spaces.items() if _is_colour(space) or not space.channels}
+    return _plot_colour(shown, drawn, stimuli.scenes[stimuli.origin.scene[0]])
 
 
 def assembled(blocks: Sequence[Result], tiles: Tiles) -> Result:
@@ -114,7 +114,7 @@ def _plot_colour(result: Result, spaces: dict[str, Space], scene: Scene) -> Figu
     """A row for each node, and a column for each channel."""
     heights = [3.5, *(1.7 if isinstance(space.layout, Pyramid) else 2.2 for space in spaces.values())]
     figure = Figure(figsize=(12, sum(heights)))
-    top, *strips = figure.subfigures(len(heights), 1, height_ratios=heights)
+    top, *strips = figure.subfigures(len(heights), 1, height_ratios=heights, squeeze=False)[:, 0]
     _draw_adaptation(top, scene)
     for strip, (name, space) in zip(strips, spaces.items(), strict=True):
         titles = [f"{name}: {channel}" for channel in space.channels] or [name]

@@ -61,6 +61,19 @@ def test_spectra_and_their_cones_give_the_same_response(colour_model, respond):
     assert from_cones["wc"].channel.values.tolist() == ["A", "T", "D"]
 
 
+def test_a_dark_pixel_below_zero_is_clipped_on_either_route(colour_model, respond):
+    cube = chart(BANDS)
+    cube[0, 0] = -0.005
+    (scene,) = scenes_from_array(cube, wavelengths=BANDS)
+    np.testing.assert_allclose(respond(colour_model, scene, keep="cones")["cones"][0], scene.cones, rtol=1e-5)
+    assert not scene.cones[:, 0, 0].any()
+
+
+def test_the_opponent_layer_is_linear_at_grey_too(colour_model):
+    grey = {"cones": np.full((1, 3, 2, 2), 0.5), "white": np.ones(3)}
+    assert colour_model.log_det("opponent", grey) == pytest.approx([4 * np.log(0.51)])
+
+
 def grey_scenes(kind, grey):
     if kind == "grey":
         return scenes_from_array(grey)

@@ -1,17 +1,18 @@
 """The backend that `simulate` uses: each node and each solve is compiled by itself, and failures are explained."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from neurospec.engine.backend import PRECISIONS, Backend, Settings
 from neurospec.engine.dynamics import Dynamics, Fields, Solution, Status, take
+from neurospec.engine.loss import Loss, LossFunction
 from neurospec.engine.tape import Function, Tape
 from neurospec.operators.arrays import Arrays
 from neurospec_jax.arrays import JaxArrays
-from neurospec_jax.integration import follow, settle
+from neurospec_jax.integration import SOLVERS, follow, settle
 from neurospec_jax.relaxation import relax
 from neurospec_jax.report import Report, each_sample
 from neurospec_jax.tapes import Compiled, traced
@@ -31,6 +32,7 @@ class JaxBackend(Backend):
 
     def steady_state(self, dynamics: Dynamics, inputs: Fields, count: int, settings: Settings) -> Solution:
         """Relax where that is proved safe and no method was chosen; integrate otherwise, or if it fails."""
+        dynamics.forces.refuse_sticking(SOLVERS)
         if settings.method is None and dynamics.proof is not None:
             solution = _solve(dynamics, _relax, settings.tolerance, inputs, count)
             retry = solution.status != Status.DONE
@@ -47,8 +49,14 @@ class JaxBackend(Backend):
     def time_course(
         self, dynamics: Dynamics, inputs: Fields, count: int, times: np.ndarray, settings: Settings
     ) -> Solution:
+        dynamics.forces.refuse_sticking(SOLVERS)
         dynamics = _in_double(dynamics) if dynamics.size <= SMALL_SYSTEM else dynamics
         return _solve(dynamics, _follow, (tuple(times), settings.tolerance), inputs, count)
+
+    def differentiate(self, loss: Loss, precision: str) -> LossFunction:
+        from neurospec_jax.losses import differentiate
+
+        return differentiate(loss, self.arrays(precision))
 
 
 def _relax(dynamics: Dynamics, inputs: Fields, tolerance: float | None) -> Report:
@@ -68,7 +76,9 @@ def _solve(dynamics: Dynamics, solver: Callable[..., Report], options: Any, inpu
 @lru_cache(maxsize=32)
 def _compiled(dynamics: Dynamics, solver: Callable[..., Report], options: Any) -> Compiled:
     """`samples` gives the batch its length where a node has no input."""
-    return Compiled(lambda inputs, samples: each_sample(lambda one: solver(dynamics, one, options), inputs, len(samples)))
+    return Compiled(
+        lambda inputs, samples: each_sample(lambda one: solver(dynamics, one, options), inputs, len(samples))
+    )
 
 
 @lru_cache(maxsize=32)

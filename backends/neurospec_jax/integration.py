@@ -14,6 +14,7 @@ from neurospec.engine.watch import DIVERGED, MAX_STEPS, Watch, why_stalled
 from neurospec.operators.arrays import Array
 from neurospec_jax.report import Report
 
+SOLVERS = "the jax backend's integrators"
 STEPS_PER_LOOK = 4
 CHECKPOINTS = 64  # states kept for a time course's gradient; the rest are computed again
 RESIDUAL = {np.float32: 2e-5, np.float64: 1e-9}

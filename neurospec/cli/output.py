@@ -9,6 +9,8 @@ from typing import Any
 
 import typer
 
+MOST_SHOWN = 5
+
 
 def report(data: Any, as_json: bool, *summary: str) -> None:
     """Print `data` as JSON, or else the summary's paragraphs."""
@@ -43,6 +45,12 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
         (c.rjust(w) if n else c.ljust(w) for c, w, n in zip(row, widths, numeric, strict=True)) for row in cells
     )
     return "\n".join("  ".join(row).rstrip() for row in justified)
+
+
+def listed(values: Any) -> str:
+    """A parameter's values, short enough for a table's cell."""
+    numbers = [f"{value:.3g}" for value in values.ravel()]
+    return " ".join(numbers if len(numbers) <= MOST_SHOWN else [*numbers[: MOST_SHOWN - 2], "…", numbers[-1]])
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from importlib.metadata import entry_points
 import numpy as np
 
 from neurospec.engine.dynamics import Dynamics, Fields, Solution
+from neurospec.engine.loss import Loss, LossFunction
 from neurospec.engine.tape import Function, Tape
 from neurospec.errors import InputError, suggestion
 from neurospec.operators.arrays import Arrays
@@ -62,6 +63,10 @@ class Backend(ABC):
         self, dynamics: Dynamics, inputs: Fields, count: int, times: np.ndarray, settings: Settings
     ) -> Solution:
         """The states at increasing `times`, from the initial state at 0."""
+
+    def differentiate(self, loss: Loss, precision: str) -> LossFunction:
+        """From parameters, by key, to the loss and its gradient. The loss is NaN where the model fails."""
+        raise InputError("This backend gives no gradients, which a fit needs. Use the jax backend.")
 
 
 def find_backend(backend: str | Backend) -> Backend:

@@ -8,7 +8,7 @@ from sympy import Symbol
 from neurospec.engine.scope import Scope
 from neurospec.errors import NumericalError
 from neurospec.operators import algebra, krylov
-from neurospec.operators.arrays import Array
+from neurospec.operators.arrays import Array, is_concrete
 from neurospec.symbolic import jacobian as forms
 from neurospec.symbolic.printing import plain
 
@@ -29,7 +29,7 @@ class Linearisation:
         with np.errstate(all="ignore"):
             values = dict(zip(self.slopes, self.tape(*(point[name] for name in self.arguments)), strict=True))
         for slope, value in values.items():
-            if not np.isfinite(value).all():
+            if is_concrete(value) and not np.isfinite(value).all():
                 sample, _, unit = np.argwhere(~np.isfinite(value))[0]
                 kind = "infinite" if np.isinf(value[sample, :, unit]).any() else "undefined"
                 raise InfiniteSlopeError(

@@ -1,5 +1,6 @@
 """Matrix-free tools for square operators, on many vectors at once. These use NumPy alone."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -80,7 +81,7 @@ def local_part(operator: Operator) -> np.ndarray | None:
         return sum(found[1:], found[0]) if found else None
     if isinstance(operator, Product):
         factors = [local_part(part) if part.source.shape == part.target.shape else None for part in operator.parts]
-        return None if any(f is None for f in factors) else np.prod(np.broadcast_arrays(*factors), axis=0)  # type: ignore[arg-type]
+        return None if any(f is None for f in factors) else math.prod(factors)  # type: ignore[arg-type]
     if isinstance(operator, Blocks) and operator.rows.spaces == operator.columns.spaces:
         own = [row[index] and local_part(row[index]) for index, row in enumerate(operator.entries)]  # type: ignore[arg-type]
         fields = [np.ones((1, 1, 1)) if part is None else part for part in own]

@@ -141,7 +141,7 @@ class Simulator:
             names = self.graph.upstream(self._ends(), feed.spaces)
             moving = [self.graph.nodes[name] for name in names if time is not None and name not in feed.spaces]
             names += [f"{node.name}.{state}" for node in moving if len(node.states) > 1 for state in node.states]
-        plan = Plan(self.binder, feed.spaces, names, solver, solver.arrays(precision), _moments(time))
+        plan = Plan(self.binder, feed.spaces, names, solver, solver.arrays(precision), moments_of(time))
         used = {"backend": backend if isinstance(backend, str) else type(backend).__name__, "precision": precision}
         return Run(plan, feed, chosen, partial(self._describe, feed, used | asdict(chosen)))
 
@@ -161,7 +161,7 @@ class Simulator:
         }
 
 
-def _moments(time: Any) -> np.ndarray | None:
+def moments_of(time: Any) -> np.ndarray | None:
     if time is None:
         return None
     times = np.array(time, float)

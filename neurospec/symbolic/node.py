@@ -1,7 +1,7 @@
 """One node's equations, parsed."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -50,6 +50,7 @@ class Node:
     texts: Mapping[Symbol, tuple[str, str]]  # each equation's node, and its text as written
     units: Mapping[Symbol, int]  # the states whose size the spec states
     open_names: frozenset[Symbol] = frozenset()  # until `equivalent_to` fills them
+    costs: Mapping[Symbol, Expr] = field(default_factory=dict)  # by x, for each gradient(cost, x), written out
 
     @property
     def states(self) -> tuple[Symbol, ...]:
@@ -66,6 +67,16 @@ class Node:
             if variable in needed:
                 needed |= expr.free_symbols
         return needed
+
+    @property
+    def keys(self) -> set[str]:
+        """The keys under which a model may hold numbers for this node."""
+        matrices = {f"{given.key}.values" for given in self.operators.values() if isinstance(given, Primitive)}
+        return matrices | {parameter.key for parameter in self.parameters.values()}
+
+    def variables_behind(self, exprs: Iterable[Expr]) -> list[Symbol]:
+        needed = self.needs(exprs)
+        return [variable for variable in self.variables if variable in needed]
 
     def is_constant(self, expr: Expr) -> bool:
         return not self.needs([expr]) & {*self.inputs, *self.drifts, p.TIME, p.OPERAND}

@@ -1,15 +1,13 @@
 """`neurospec calibrate`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from neurospec.cli import options as o
 from neurospec.cli.app import command
-from neurospec.cli.output import progress, report, table
-
-MOST_SHOWN = 5
+from neurospec.cli.output import listed, progress, report, table
 
 
 @command("calibrate")
@@ -43,7 +41,7 @@ def calibrate(
         key: {"axis": model.numbers[key].axis, "before": before[key], "after": values}
         for key, values in found.values.items()
     }
-    rows = ([key, row["axis"] or "", _shown(row["before"]), _shown(row["after"])] for key, row in parameters.items())
+    rows = ([key, row["axis"] or "", listed(row["before"]), listed(row["after"])] for key, row in parameters.items())
     advice = " A shipped spec is never changed: name a file of your own with --out." * lacks_file
     report(
         {"model": model.name, "samples": found.count, "seed": seed, "parameters": parameters, "out": written},
@@ -52,8 +50,3 @@ def calibrate(
         table(["parameter", "by", "before", "after"], rows),
         f"Wrote {written}" if written else f"Nothing was written.{advice}",
     )
-
-
-def _shown(values: Any) -> str:
-    numbers = [f"{value:.3g}" for value in values.ravel()]
-    return " ".join(numbers if len(numbers) <= MOST_SHOWN else [*numbers[: MOST_SHOWN - 2], "…", numbers[-1]])

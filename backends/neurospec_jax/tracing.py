@@ -1,0 +1,140 @@
+"""A model's nodes run one after another inside a JAX trace, with any of its numbers traced too."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from neurospec.engine.dynamics import Dynamics, Fields, Status
+from neurospec.engine.numbers import Given
+from neurospec.engine.plan import Binder, Plan, Stage
+from neurospec.engine.scope import Scope
+from neurospec.engine.tape import Function, Tape
+from neurospec.engine.uniqueness import Proof, prove_unique
+from neurospec.errors import InputError, NeurospecError, suggestion
+from neurospec.operators.arrays import Array, Arrays
+from neurospec.operators.spaces import Space
+from neurospec.symbolic.structure import additive_network
+from neurospec_jax.backend import JaxBackend
+from neurospec_jax.implicit import steady_state
+from neurospec_jax.integration import SOLVERS, follow
+from neurospec_jax.report import Report, each_sample
+from neurospec_jax.tapes import traced
+
+
+class _Tracing(JaxBackend):
+    def compile(self, tape: Tape) -> Function:
+        return traced(tape)
+
+
+@dataclass(frozen=True)
+class Traced:
+    """Fields are (sample, channel, unit), or (sample, time, channel, unit). A sample that failed is NaN in all."""
+
+    fields: dict[str, Array]
+    status: Array
+    reports: dict[str, Report]
+
+
+class Cascade:
+    """Make it in the trace that holds `parameters`, and use it in that trace alone."""
+
+    def __init__(
+        self, binder: Binder, parameters: Mapping[str, Array], spaces: Mapping[str, Space], keep: Sequence[str],
+        arrays: Arrays, times: np.ndarray | None = None, tolerance: float | None = None,
+    ) -> None:  # fmt: skip
+        self.known, self.tolerance = binder, tolerance
+        self.parameters = {key: _checked(binder.numbers, key, values) for key, values in parameters.items()}
+        changed = Binder(binder.spec, binder.graph, _with_values(binder.numbers, self.parameters))
+        self.plan = Plan(changed, spaces, keep, _Tracing(), arrays, times)
+
+    def __call__(self, given: Mapping[str, Array], count: int) -> Traced:
+        values, reports, status = dict(given), {}, jnp.full(count, Status.DONE, jnp.int32)
+        for stage in self.plan.stages:
+            node, state = stage.bound.node, None
+            inputs = [values[source] for source in node.inputs.values()]
+            if node.drifts:
+                reports[node.name] = report = self._solve(stage, inputs, count)
+                state, status = report.state, jnp.where(status == Status.DONE, report.status, status)
+            values |= self._read(stage, inputs, state, count)
+        fields = {name: values[name] for name in self.plan.keep}
+        for field in fields.values():
+            is_broken = (status == Status.DONE) & ~jnp.isfinite(field).reshape(count, -1).all(axis=1)
+            status = jnp.where(is_broken, Status.NOT_FINITE, status)
+        fault = self._fault(given, status)
+        fields = {name: field + fault.reshape(count, *[1] * (field.ndim - 1)) for name, field in fields.items()}
+        return Traced(fields, status, reports)
+
+    def _fault(self, given: Mapping[str, Array], status: Array) -> Array:
+        """0 for a sound sample. For one that failed, NaN with a NaN slope by everything, which no guard can hide."""
+        moved = sum((v - jax.lax.stop_gradient(v)).sum() for v in self.parameters.values())
+        moved += sum((v - jax.lax.stop_gradient(v)).sum(axis=(1, 2)) for v in given.values())
+        return (jnp.where(status == Status.DONE, 0, jnp.nan) * (1 + moved)).astype(self.plan.arrays.dtype)
+
+    def _solve(self, stage: Stage, inputs: Fields, count: int) -> Report:
+        dynamics, times = stage.bound.dynamics, self.plan.times
+        moving = {key: values for key, values in self.parameters.items() if key in stage.bound.node.keys}
+        if moving:  # whether a kink grips then depends on values that are not known yet
+            dynamics.forces.can_stick = any(part.grip != 0 for part in dynamics.forces.parts)
+        dynamics.forces.refuse_sticking(SOLVERS)
+        if times is not None and stage.is_timed:
+            _ = dynamics.drift  # built here, to outlive the loop
+            return each_sample(lambda fields: follow(dynamics, fields, times, self.tolerance), inputs, count)
+        if moving:
+            inhibition = _inhibition_when_run(self.known, dynamics, moving)
+        else:
+            inhibition = dynamics.proof and dynamics.proof.inhibition
+        return steady_state(dynamics, inputs, count, inhibition, self.tolerance)
+
+    def _read(self, stage: Stage, inputs: Fields, state: Array | None, count: int) -> dict[str, Array]:
+        readout = stage.bound.readout(tuple(stage.outputs.values()))
+
+        def at(state: Array | None, time: Array) -> dict[str, Array]:
+            states = [] if state is None else stage.bound.dynamics.stack.split(state)
+            fields = zip(stage.outputs, readout(*inputs, *states, time.reshape(1, 1, 1)), strict=True)
+            return {name: jnp.broadcast_to(field, (count, *self.plan.spaces[name].shape)) for name, field in fields}
+
+        if stage.is_timed:
+            return jax.vmap(at, in_axes=(1, 0), out_axes=1)(state, jnp.asarray(self.plan.times, self.plan.arrays.dtype))
+        return at(state, np.zeros((), self.plan.arrays.dtype))
+
+
+def _checked(numbers: Mapping[str, Given], key: str, values: Array) -> Array:
+    known = {name: given.values for name, given in numbers.items() if given.values is not None}
+    if key not in known:
+        raise InputError(f"The model holds no numbers under {key!r}; a formula has none.{suggestion(key, known)}")
+    if (values := jnp.asarray(values, float)).shape != known[key].shape:
+        raise InputError(f"{key} has shape {known[key].shape}, not {values.shape}.")
+    return values
+
+
+def _with_values(numbers: Mapping[str, Given], values: Mapping[str, Array]) -> dict[str, Given]:
+    return {**numbers, **{key: replace(numbers[key], values=new) for key, new in values.items()}}
+
+
+def _inhibition_when_run(known: Binder, dynamics: Dynamics, moving: Mapping[str, Array]) -> Array | None:
+    """A proof for some values says nothing of others. So it is sought on the host, for the values of each call."""
+    node, inputs, dtype = dynamics.scope.node, dynamics.scope.inputs, dynamics.arrays.dtype
+    if (network := additive_network(node)) is None:
+        return None
+    dynamics.proof = Proof(network, np.nan)  # only its equations are used
+    shapes = {key: values.shape for key, values in moving.items()}
+
+    @lru_cache(maxsize=1)  # a loop over batches asks again and again
+    def prove(*stored: bytes) -> np.float32:
+        values = {key: np.frombuffer(raw).reshape(shapes[key]) for key, raw in zip(shapes, stored, strict=True)}
+        try:
+            proof = prove_unique(Scope(known.spec, node, inputs, _with_values(known.numbers, values), Arrays(dtype)))
+        except NeurospecError:  # a value that is not finite, or a negative width
+            proof = None
+        return np.float32(np.nan if proof is None else proof.inhibition)
+
+    return jax.pure_callback(
+        lambda *values: prove(*(np.asarray(value, float).tobytes() for value in values)),
+        jax.ShapeDtypeStruct((), np.float32),
+        *jax.lax.stop_gradient(list(moving.values())),
+        vmap_method="sequential",
+    )

@@ -1,0 +1,97 @@
+"""`neurospec fit`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from neurospec.cli import options as o
+from neurospec.cli.app import command
+from neurospec.cli.output import listed, progress, report, table
+from neurospec.errors import InputError
+
+if TYPE_CHECKING:
+    from neurospec.analysis.fitting import Fit
+
+VERDICTS = {
+    "better": "On held-out data the fit is better than the start.",
+    "worse": "On held-out data the fit is WORSE than the start.",
+    "unclear": "The held-out data cannot tell the fit from the start.",
+}
+
+
+@command("fit")
+def fit(
+    spec: o.Spec,
+    node: Annotated[str, typer.Option(help="The node whose responses are judged.", show_default=False)],
+    inputs: o.Inputs = None,
+    free: Annotated[list[str] | None, typer.Option(metavar="KEY[=LOW:HIGH]", help="Parameters to fit.")] = None,
+    efficiency: Annotated[bool, typer.Option("--efficiency", help="Reduce total correlation across the node.")] = False,
+    match: Annotated[str | None, typer.Option(metavar="NODE", help="Fit to this node's responses.")] = None,
+    scores: Annotated[Path | None, typer.Option(help="Fit to opinion scores: a CSV, or a TID folder.")] = None,
+    column: Annotated[str | None, typer.Option(help="The score list's column of scores.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the spec with the fitted values.")] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Let --out replace a file that exists.")] = False,
+    held_out: Annotated[float, typer.Option(help="The share of scenes that is kept from the fit.")] = 0.5,
+    steps: Annotated[int, typer.Option(min=1, help="The most steps of the optimiser.")] = 50,
+    patches: o.Patches = None,
+    seed: o.Seed = 0,
+    backend: Annotated[str, typer.Option(help="jax, or another that gives gradients.")] = "jax",
+    precision: o.Precision = None,
+    assignments: o.Set = None,
+    assume: o.Assume = None,
+    as_json: o.Json = False,
+) -> None:
+    """Fit parameters by gradient: for efficiency, to another node's responses, or to opinion scores."""
+    if efficiency + (match is not None) + (scores is not None) != 1:
+        raise InputError("Say what to fit to, with exactly one of --efficiency, --match and --scores.")
+    if (scores and inputs) or (column and not scores):
+        raise InputError("A score list names its own images, and --column is one of its columns.")
+    from neurospec.analysis import fitting
+    from neurospec.analysis.calibration_writing import checked_target
+    from neurospec.analysis.fitting_parameters import parse_free
+    from neurospec.stimuli import read_scores
+
+    model, bounds = o.load_model(spec, assignments), dict(map(parse_free, o.names(free)))
+    if out:
+        checked_target(model.spec, out, overwrite)
+    objective: Any
+    if scores:
+        tiles = patches or fitting.Opinions.tiles
+        objective = fitting.Opinions(node, read_scores(scores, column), tiles, o.read_options(assume))
+    else:
+        stimuli = o.open_inputs(model, inputs, patches, seed, assume)
+        objective = fitting.Efficiency(node, stimuli) if match is None else fitting.Match(node, match, stimuli)
+    with progress("Fitting", None) as advance:
+        how = {"held_out": held_out, "steps": steps, "seed": seed, "backend": backend, "precision": precision}
+        found = fitting.fit(model, bounds, objective, advance=advance, **how)
+    written = found.write(out, overwrite) if out else None
+    data = {
+        "model": model.name,
+        "goal": found.goal,
+        "seed": seed,
+        "data": found.data,
+        "parameters": {key: {"before": found.before[key], "after": after} for key, after in found.after.items()},
+        "measures": {name: {k: v._asdict() for k, v in parts.items()} for name, parts in found.measures.items()},
+    } | {name: getattr(found, name) for name in ("verdict", "converged", "evaluations", "at_bounds")}
+    ending = f"Wrote {written}" if written else "Nothing was written: name a file with --out."
+    report(data | {"out": written}, as_json, f"{model.name}: fitted to {found.goal}", *_summary(found), ending)
+
+
+def _summary(found: "Fit") -> list[str]:
+    values = (
+        [key, listed(found.before[key]), listed(after), "at a bound" * (key in found.at_bounds)]
+        for key, after in found.after.items()
+    )
+    measures = (
+        [name, part, change.before, change.after, f"{change.low:+.3g} to {change.high:+.3g}"]
+        for name, parts in found.measures.items()
+        for part, change in parts.items()
+    )
+    search = "Converged to a local optimum" if found.converged else "Stopped before it converged"
+    return [
+        table(["parameter", "before", "after", ""], values),
+        table(["measure", "data", "before", "after", "change (95%)"], measures),
+        "\n".join(f"{part.capitalize()}: {holds}." for part, holds in found.data.items()),
+        f"{search}, after {found.evaluations} evaluations. {VERDICTS[found.verdict]}",
+    ]

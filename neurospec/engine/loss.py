@@ -1,0 +1,33 @@
+"""What a fit minimises, in a form that any backend with gradients can take."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from neurospec.operators.arrays import Array
+from neurospec.operators.spaces import Space
+
+if TYPE_CHECKING:
+    from neurospec.engine.plan import Binder
+
+LossFunction = Callable[[Mapping[str, np.ndarray]], tuple[float, dict[str, np.ndarray]]]
+
+
+@dataclass(frozen=True, eq=False)
+class Loss:
+    """Fields are (case, view, channel, unit). A case's views are stimuli that are judged together, as a pair is.
+
+    Both functions take first a namespace like NumPy's. `of_cases` sees the kept fields of a few cases at a time,
+    and gives an array with cases first; `overall` turns that of all the cases into one number.
+    """
+
+    binder: "Binder"
+    given: Mapping[str, np.ndarray]
+    spaces: Mapping[str, Space]
+    keep: Sequence[str]
+    of_cases: Callable[[Any, Mapping[str, Array]], Array]
+    overall: Callable[[Any, Array], Array]
+    log_det: str | None = None  # a node whose mean log|det J|, by its own input, is taken from the loss
+    seed: int = 0

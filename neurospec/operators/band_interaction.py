@@ -12,9 +12,10 @@ import numpy as np
 
 from neurospec.operators.algebra import Operator
 from neurospec.operators.arrays import Array, Arrays, is_concrete, namespace
-from neurospec.operators.separable import LONG_AXIS, AxisMap, gaussian, pooling_weights
+from neurospec.operators.separable import AxisMap, gaussian, pooling_weights
 from neurospec.operators.spaces import Pyramid, Space
 
+STRETCH = 64
 WORTHWHILE = 0.7  # a reduction must shorten an axis to this share, to pay for itself
 
 
@@ -49,35 +50,34 @@ def _factorise(positions: list[np.ndarray], sigma: Array, arrays: Arrays) -> Axi
     core = [[pooling_weights(to, of, sigma) for of in positions] for to in positions]
     expand: list[Array] = [None] * len(positions)
     reduce: list[Array] = [None] * len(positions)
-    if is_concrete(sigma) and len(positions[0]) <= LONG_AXIS:
-        expand = [_basis(np.hstack(row), arrays.truncation) for row in core]
-        bases = [_basis(np.vstack(column).T, arrays.truncation) for column in zip(*core, strict=True)]
-        reduce = [None if basis is None else basis.T for basis in bases]
-        core = [[pool if u is None else u.T @ pool for pool in row] for row, u in zip(core, expand, strict=True)]
-        core = [[pool if v is None else pool @ v for pool, v in zip(row, bases, strict=True)] for row in core]
-    elif is_concrete(sigma) and sigma > 0:
-        # Singular vectors span the whole axis. To stay banded, use that a Gaussian is the convolution of two
-        # narrower ones, and that the integral between them is exact to `truncation` on a coarse grid.
-        step = np.pi * sigma / np.sqrt(2 * np.log(4 / arrays.truncation))
-        margin = sigma * np.sqrt(np.log(1 / arrays.truncation) / 2)
-        for b, of in enumerate(positions):
-            if (positions[0][-1] + 2 * margin) / step < WORTHWHILE * len(of):
-                knots = np.arange(-margin, positions[0][-1] + margin + step, step)
-                reduce[b] = gaussian(knots[:, None] - of, sigma / np.sqrt(2))
-                for a, to in enumerate(positions):
-                    back = gaussian(to[:, None] - knots, sigma / np.sqrt(2))
-                    core[a][b] = back / (back @ reduce[b].sum(axis=1))[:, None]
+    if is_concrete(sigma):
+        expand = [_basis(row, arrays.truncation) for row in core]
+        reduce = [_basis([pool.T for pool in column], arrays.truncation) for column in zip(*core, strict=True)]
+        core = [[_projected(u, pool) for pool in row] for row, u in zip(core, expand, strict=True)]
+        core = [[_projected(v, pool.T).T for pool, v in zip(row, reduce, strict=True)] for row in core]
     return AxisFactors(
-        [None if matrix is None else AxisMap(matrix, arrays) for matrix in expand],
-        [[AxisMap(matrix, arrays) for matrix in row] for row in core],
-        [None if matrix is None else AxisMap(matrix, arrays) for matrix in reduce],
+        [basis and AxisMap.block_diagonal(basis, arrays) for basis in expand],
+        [[AxisMap.banded(matrix, arrays) for matrix in row] for row in core],
+        [basis and AxisMap.block_diagonal([block.T for block in basis], arrays) for basis in reduce],
     )
 
 
-def _basis(matrix: np.ndarray, truncation: float) -> np.ndarray | None:
-    vectors, strengths, _ = np.linalg.svd(matrix, full_matrices=False)
-    rank = int((strengths > truncation * strengths[0]).sum())
-    return vectors[:, :rank] if rank <= WORTHWHILE * len(matrix) else None
+def _basis(matrices: list[np.ndarray], truncation: float) -> list[np.ndarray] | None:
+    """Orthonormal columns that span the matrices', for each stretch of the axis, so that a long one stays banded."""
+    length, blocks = len(matrices[0]), []
+    for rows in np.array_split(np.arange(length), -(-length // STRETCH)):
+        stretch = np.hstack([matrix[rows] for matrix in matrices])
+        used = stretch[:, np.abs(stretch).max(axis=0) > 1e-3 * truncation * stretch.max()]
+        vectors, strengths, _ = np.linalg.svd(used, full_matrices=False)
+        blocks.append(vectors[:, strengths > truncation * strengths[0]])
+    return blocks if sum(block.shape[1] for block in blocks) <= WORTHWHILE * length else None
+
+
+def _projected(basis: list[np.ndarray] | None, matrix: np.ndarray) -> np.ndarray:
+    if basis is None:
+        return matrix
+    stretches = np.split(matrix, np.cumsum([len(block) for block in basis])[:-1])
+    return np.vstack([block.T @ stretch for block, stretch in zip(basis, stretches, strict=True)])
 
 
 class BandInteraction(Operator):
@@ -126,13 +126,10 @@ class BandInteraction(Operator):
         flat = values.reshape(-1, self.layout.size)
         count, reduced, results = len(flat), [], []
         for level, by_row, by_column in zip(self.layout.levels, rows.reduce, columns.reduce, strict=True):
-            bands = flat[:, level.units].reshape(count, -1, level.grid.columns)
-            bands = (by_column.along_columns(bands) if by_column else bands).reshape(
-                count, level.count, level.grid.rows, -1
-            )
-            bands = by_row.along_rows(bands) if by_row else bands
+            bands = flat[:, level.units].reshape(count, level.count, level.grid.rows, level.grid.columns)
             # As (band, row, sample, column), a product along any one axis is a few large ones.
-            reduced.append(bands.transpose(1, 2, 0, 3).copy())
+            bands = (by_row.along_rows(bands) if by_row else bands).transpose(1, 2, 0, 3)
+            reduced.append(_along_columns(by_column, bands))
         for a, (by_row, by_column) in enumerate(zip(rows.expand, columns.expand, strict=True)):
             total = None
             for bands, mixer, *core in zip(reduced, mixers[a], rows.core[a], columns.core[a], strict=True):
@@ -140,10 +137,14 @@ class BandInteraction(Operator):
                     pooled = _meet(bands, mixer, *core)
                     total = pooled if total is None else _accumulated(total, pooled)
             assert total is not None  # every band meets itself
-            bands = total.transpose(2, 0, 1, 3)
-            bands = (by_row.along_rows(bands) if by_row else bands).reshape(count, -1, bands.shape[-1])
-            results.append((by_column.along_columns(bands) if by_column else bands).reshape(count, -1))
+            bands = _along_columns(by_column, total).transpose(2, 0, 1, 3)
+            results.append((by_row.along_rows(bands) if by_row else bands).reshape(count, -1))
         return self.arrays.xp.concatenate(results, axis=1).reshape(values.shape)
+
+
+def _along_columns(factor: AxisMap | None, bands: Array) -> Array:
+    flat = bands.reshape(-1, bands.shape[-1])
+    return (factor.along_columns(flat) if factor else flat).reshape(*bands.shape[:-1], -1)
 
 
 def _accumulated(total: Array, term: Array) -> Array:
@@ -160,7 +161,7 @@ def _meet(bands: Array, mixer: Array, rows: AxisMap, columns: AxisMap) -> Array:
 
     mix_first = len(mixer) < len(bands) or (len(mixer) > 1 < len(bands) and rows.shape[0] >= rows.shape[1])
     bands = mixed(bands) if mix_first else bands
-    depth, height, count, width = bands.shape
-    pooled = rows.along_rows(columns.along_columns(bands.reshape(-1, width)).reshape(depth, height, -1))
+    depth, height, count, _ = bands.shape
+    pooled = rows.along_rows(_along_columns(columns, bands).reshape(depth, height, -1))
     pooled = pooled.reshape(depth, -1, count, columns.shape[0])
     return pooled if mix_first else mixed(pooled)

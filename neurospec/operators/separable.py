@@ -1,6 +1,8 @@
 """Gaussian weights along one axis of an image, and matrices that act along one axis."""
 
+from collections.abc import Sequence
 from functools import cached_property
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -27,41 +29,68 @@ def pooling_weights(to: np.ndarray, of: np.ndarray, sigma: Array) -> Array:
 
 
 class AxisMap:
-    """A matrix for either of an array's last two axes. A long one is applied in blocks round its band."""
+    """A matrix for either of an array's last two axes, held as blocks of rows, each over a window of columns."""
 
-    def __init__(self, matrix: Array, arrays: Arrays) -> None:
-        self.arrays, self.shape = arrays, matrix.shape
-        self.blocks: list[tuple[slice, Array, Array]] = []
-        windows = [(slice(None), slice(None))]
-        self._matrix = matrix
-        if is_concrete(matrix):
-            significant = np.abs(matrix) > 0.03 * arrays.truncation * np.abs(matrix).max(axis=1, keepdims=True)
-            matrix = matrix * significant  # tiny products are subnormal, and slow
-            if max(matrix.shape) > LONG_AXIS:
-                used = ((r, np.flatnonzero(significant[r].any(axis=0))) for r in _chunks(len(matrix)))
-                windows = [(r, slice(found[0], found[-1] + 1) if len(found) else slice(1)) for r, found in used]
-            self._matrix = arrays.constant(matrix)
-        for rows, window in windows:
-            block = matrix[rows, window]
-            self.blocks.append((window, arrays.constant(block), arrays.constant(block.T)))
+    def __init__(self, blocks: Sequence[tuple[int, Array]], columns: int, arrays: Arrays) -> None:
+        """Each block comes with its first column."""
+        self.arrays, self.shape = arrays, (sum(len(block) for _, block in blocks), columns)
+        self.windows = [slice(first, first + block.shape[1]) for first, block in blocks]
+        self.rows = [slice(*ends) for ends in pairwise([0, *accumulate(len(block) for _, block in blocks)])]
+        self.blocks = [arrays.constant(block) for _, block in blocks]
+        self.transposes = [arrays.constant(block.T) for _, block in blocks]
+
+    @classmethod
+    def banded(cls, matrix: Array, arrays: Arrays) -> "AxisMap":
+        if not is_concrete(matrix):
+            return cls([(0, matrix)], matrix.shape[1], arrays)
+        step, blocks = BLOCK if max(matrix.shape) > LONG_AXIS else len(matrix), []
+        for rows in np.split(matrix, range(step, len(matrix), step)):
+            significant = np.abs(rows) > 0.01 * arrays.truncation * np.abs(rows).max()  # tiny products are slow too
+            used = np.flatnonzero(significant.any(axis=0))
+            first, last = used[[0, -1]] if len(used) and step < len(matrix) else (0, matrix.shape[1] - 1)
+            blocks.append((first, (rows * significant)[:, first : last + 1]))
+        return cls(blocks, matrix.shape[1], arrays)
+
+    @classmethod
+    def block_diagonal(cls, blocks: Sequence[np.ndarray], arrays: Arrays) -> "AxisMap":
+        *firsts, columns = [0, *accumulate(block.shape[1] for block in blocks)]
+        return cls(list(zip(firsts, blocks, strict=True)), columns, arrays)
 
     @cached_property
     def T(self) -> "AxisMap":
-        return AxisMap(self._matrix.T, self.arrays)
+        if [*(window.start for window in self.windows), self.shape[1]] == [
+            0,
+            *(window.stop for window in self.windows),
+        ]:
+            return AxisMap(
+                [(r.start, t) for r, t in zip(self.rows, self.transposes, strict=True)], self.shape[0], self.arrays
+            )
+        matrix = np.zeros(self.shape)
+        for rows, window, block in zip(self.rows, self.windows, self.blocks, strict=True):
+            matrix[rows, window] = block
+        return AxisMap.banded(matrix.T, self.arrays)
 
     def along_rows(self, values: Array) -> Array:
-        if len(self.blocks) == 1 and self.blocks[0][0] == slice(None):
-            return self.blocks[0][1] @ values
-        return self.arrays.xp.concatenate([block @ values[..., window, :] for window, block, _ in self.blocks], -2)
+        if len(self.blocks) == 1:
+            return self.blocks[0] @ values
+        factors = [(block, values[..., window, :]) for block, window in zip(self.blocks, self.windows, strict=True)]
+        return self._side_by_side(factors, values, -2)
 
     def along_columns(self, values: Array) -> Array:
-        if len(self.blocks) == 1 and self.blocks[0][0] == slice(None):
-            return values @ self.blocks[0][2]
-        return self.arrays.xp.concatenate([values[..., window] @ block for window, _, block in self.blocks], -1)
+        if len(self.blocks) == 1:
+            return values @ self.transposes[0]
+        factors = [(values[..., window], block) for block, window in zip(self.transposes, self.windows, strict=True)]
+        return self._side_by_side(factors, values, -1)
 
-
-def _chunks(length: int) -> list[slice]:
-    return [slice(start, start + BLOCK) for start in range(0, length, BLOCK)]
+    def _side_by_side(self, factors: list[tuple[Array, Array]], values: Array, axis: int) -> Array:
+        if self.arrays.xp is not np:
+            return self.arrays.xp.concatenate([left @ right for left, right in factors], axis)
+        shape = list(values.shape)
+        shape[axis] = self.shape[0]
+        result = np.empty(shape, np.result_type(*factors[0]))  # written in place: these arrays are far beyond the cache
+        for rows, (left, right) in zip(self.rows, factors, strict=True):
+            np.matmul(left, right, out=result[..., rows, :] if axis == -2 else result[..., rows])
+        return result
 
 
 class GaussianPool(Operator):
@@ -69,7 +98,7 @@ class GaussianPool(Operator):
         self.source = self.target = source
         self.image = image
         weights = [pooling_weights(np.arange(n), np.arange(n), sigma_in_pixels) for n in (image.rows, image.columns)]
-        self.rows, self.columns = (AxisMap(matrix, arrays) for matrix in weights)
+        self.rows, self.columns = (AxisMap.banded(matrix, arrays) for matrix in weights)
         self._diagonal = (weights[0].diagonal()[:, None] * weights[1].diagonal()).reshape(1, 1, -1)
 
     def apply(self, values: Array) -> Array:

@@ -1,6 +1,7 @@
 """The default backend: batched, threaded, and in single precision unless asked for double."""
 
 import os
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -8,14 +9,16 @@ from functools import cache
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from neurospec.engine.backend import Backend, Settings
+from neurospec.engine.backend import Backend, Settings, find_backend
 from neurospec.engine.dynamics import Dynamics, Fields, Solution, Status, take
 from neurospec.engine.tape import Function, Tape
 from neurospec_numpy import integration, kernels
 from neurospec_numpy.fusion import FusedTape
+from neurospec_numpy.proximal import is_minimisable, minimise
 from neurospec_numpy.relaxation import relax
 
 SMALL_SYSTEM = 64  # up to this many states, double precision costs nothing and settles near ties rightly
+_one_at_a_time = threading.Lock()  # LSODA is not re-entrant
 
 
 @cache
@@ -24,7 +27,7 @@ def _blas() -> ThreadpoolController:
 
 
 class NumpyBackend(Backend):
-    methods = ("adaptive", "euler")
+    methods = ("adaptive", "euler", "descent")
     values_per_chunk = 2**18
 
     def compile(self, tape: Tape) -> Function:
@@ -53,9 +56,15 @@ class NumpyBackend(Backend):
         return None
 
     def steady_state(self, dynamics: Dynamics, inputs: Fields, count: int, settings: Settings) -> Solution:
+        return _with_stiff_samples(self._settle(dynamics, inputs, count, settings), dynamics, inputs, None, settings)
+
+    def _settle(self, dynamics: Dynamics, inputs: Fields, count: int, settings: Settings) -> Solution:
         """Relax where that is proved safe and no method was chosen; integrate otherwise, or if it fails."""
         is_single = dynamics.arrays.dtype is np.float32
-        if settings.method is None and dynamics.proof is not None:
+        if is_minimisable(dynamics, settings):
+            solution = minimise(dynamics, inputs, count, settings.tolerance, settings.method == "descent")
+            retry = solution.status != Status.DONE
+        elif settings.method is None and dynamics.proof is not None:
             solution = relax(dynamics, inputs, count, settings.tolerance)
             retry = solution.status != Status.DONE
         elif is_single and dynamics.size > SMALL_SYSTEM:
@@ -73,7 +82,25 @@ class NumpyBackend(Backend):
     ) -> Solution:
         if dynamics.size <= SMALL_SYSTEM:
             dynamics, inputs = dynamics.in_double, _doubled(inputs)
-        return integration.follow(dynamics, inputs, count, times, settings)
+        solution = integration.follow(dynamics, inputs, count, times, settings)
+        return _with_stiff_samples(solution, dynamics, inputs, times, settings)
+
+
+def _with_stiff_samples(
+    solution: Solution, dynamics: Dynamics, inputs: Fields, times: np.ndarray | None, settings: Settings
+) -> Solution:
+    """Samples on which explicit steps crawl go to the scipy backend, which switches to an implicit method."""
+    slow = solution.status == Status.TOO_SLOW
+    if slow.any() and integration.has_stiff_fallback(dynamics, settings):
+        careful, problem = find_backend("scipy"), (dynamics.in_double, _doubled(take(inputs, slow)), int(slow.sum()))
+        with _one_at_a_time:
+            again = (
+                careful.steady_state(*problem, settings)
+                if times is None
+                else careful.time_course(*problem, times, settings)
+            )
+        solution.put(slow, again)
+    return solution
 
 
 def _doubled(fields: Fields) -> Fields:

@@ -4,16 +4,20 @@ import numpy as np
 
 from neurospec.engine.backend import Settings
 from neurospec.engine.dynamics import Dynamics, Fields, Solution, Status
-from neurospec.engine.watch import DIVERGED, MAX_STEPS, Watch, why_stalled
+from neurospec.engine.watch import DIVERGED, MAX_STEPS, Watch, longest_step, why_stalled
 from neurospec.errors import InputError
+from neurospec_numpy.sliding import Slider
 from neurospec_numpy.stepping import BOGACKI_SHAMPINE, DORMAND_PRINCE, EULER, Stepper
 
 STEPS_PER_LOOK = 4
+STIFF_SIZE, STIFF_STEPS = 256, 4000  # a system this small that takes this long is better off with an implicit method
 MAX_EULER_STEPS = 10**7
 RESIDUAL = {np.float32: 2e-5, np.float64: 1e-9}
 
 
 def _stepper(dynamics: Dynamics, inputs: Fields, count: int, settings: Settings, accuracy: float | None) -> Stepper:
+    if dynamics.forces.can_stick:
+        return Slider(dynamics, inputs, count, settings)
     if settings.step is not None:
         stepper = Stepper(dynamics, inputs, count, EULER, 0.0)
         stepper.step = np.full(count, settings.step)
@@ -23,13 +27,21 @@ def _stepper(dynamics: Dynamics, inputs: Fields, count: int, settings: Settings,
     return Stepper(dynamics, inputs, count, DORMAND_PRINCE, accuracy or 1e-8)
 
 
+def has_stiff_fallback(dynamics: Dynamics, settings: Settings) -> bool:
+    return settings.method is None and dynamics.size <= STIFF_SIZE and not dynamics.forces.can_stick
+
+
+def _step_limit(dynamics: Dynamics, settings: Settings, usual: int) -> int:
+    return STIFF_STEPS if has_stiff_fallback(dynamics, settings) else usual
+
+
 def _failures(stepper: Stepper, status: np.ndarray, most_steps: float) -> np.ndarray:
     """Add the ways in which stepping itself can fail."""
     size = np.abs(stepper.state).max(axis=1)
     stalled = stepper.step < 1e-13 * stepper.time + 1e-100
-    broken = ~np.isfinite(stepper.drift).all(axis=1)
+    broken = ~np.isfinite(speed := np.abs(stepper.drift).max(axis=1))
     status = np.where((status == Status.RUNNING) & (stepper.steps >= most_steps), Status.TOO_SLOW, status)
-    status = np.where((status != Status.DONE) & (stalled | broken), why_stalled(size), status)
+    status = np.where((status != Status.DONE) & (stalled | broken), why_stalled(size, speed), status)
     return np.where(size > DIVERGED, Status.DIVERGED, status)
 
 
@@ -43,7 +55,9 @@ def settle(dynamics: Dynamics, inputs: Fields, count: int, settings: Settings) -
     watch = Watch(dynamics, inputs, stepper.state, stepper.drift, settings.tolerance or RESIDUAL[stepper.dtype])
     solution, running = Solution.pending(np.empty_like(stepper.state)), np.arange(count)
     while len(running):
-        status = _failures(stepper, watch.look(stepper.state, stepper.drift), MAX_STEPS)
+        status = _failures(
+            stepper, watch.look(stepper.state, stepper.drift), _step_limit(dynamics, settings, MAX_STEPS)
+        )
         if (leaving := status != Status.RUNNING).any():
             report = (_last_states(stepper, status), status, watch.residual, stepper.steps, solution.route[running])
             solution.put(running[leaving], Solution(*(values[leaving] for values in report)))
@@ -64,7 +78,8 @@ def follow(dynamics: Dynamics, inputs: Fields, count: int, times: np.ndarray, se
     solution = Solution.pending(np.empty((count, len(times), dynamics.size), stepper.dtype))
     solution.residual[:] = np.nan
     running, upcoming = np.arange(count), np.zeros(count, int)
-    most_steps = np.inf if settings.step else 4 * MAX_STEPS + len(times)
+    most_steps = np.inf if settings.step else _step_limit(dynamics, settings, 4 * MAX_STEPS) + len(times)
+    longest = np.inf if settings.step else longest_step(dynamics, times)
     while len(running):
         arrived = stepper.time >= times[upcoming] * (1 - 1e-10)
         solution.state[running[arrived], upcoming[arrived]] = stepper.state[arrived]
@@ -79,5 +94,5 @@ def follow(dynamics: Dynamics, inputs: Fields, count: int, times: np.ndarray, se
             running, upcoming = running[~leaving], upcoming[~leaving]
             stepper.keep(~leaving)
         if len(running):
-            stepper.advance(longest=times[upcoming] - stepper.time)
+            stepper.advance(longest=np.minimum(longest, times[upcoming] - stepper.time))
     return solution

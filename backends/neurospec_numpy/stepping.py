@@ -40,6 +40,7 @@ class Stepper:
             accuracy,
             dynamics.arrays.dtype,
         )
+        self.is_driven = dynamics.scope.node.uses_time
         start, self.context = self.function.start(inputs, count)
         self.state, self.time = np.array(start, self.dtype), np.zeros(count)
         self.drift = np.array(self.function(self.state, self.context, self.time))
@@ -67,6 +68,8 @@ class Stepper:
         self.trial = state
         if self.tableau.error:
             excess = self._excess(_combined(self.tableau.error, drifts, length), move, state, settling)
+            if self.is_driven:  # no step is accurate across a jump in the input, but a short one errs little
+                excess = np.where((step < 1e-10 * self.time) & np.isfinite(excess), np.minimum(excess, 0.5), excess)
             accepted = excess <= 1
             growth = np.clip(np.nan_to_num(0.9 * excess ** (-1 / self.tableau.order), nan=0.2), 0.2, 5)
             self.step = np.where(accepted & (step < self.step), self.step, step * growth)

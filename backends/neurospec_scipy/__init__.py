@@ -9,7 +9,7 @@ from scipy import integrate
 from neurospec.engine.backend import Backend, Settings
 from neurospec.engine.dynamics import Dynamics, Fields, Solution, Status, take
 from neurospec.engine.linearise import InfiniteSlopeError
-from neurospec.engine.watch import DIVERGED, MAX_STEPS, Watch, why_stalled
+from neurospec.engine.watch import DIVERGED, MAX_STEPS, Watch, longest_step, why_stalled
 from neurospec.errors import InputError
 
 EXPLICIT = {"rk45": "RK45", "rk23": "RK23", "dop853": "DOP853"}
@@ -36,7 +36,7 @@ class _Problem:
             )
         self.dynamics, self.inputs, self.method = dynamics, inputs, (EXPLICIT | STIFF)[method]
         start, self.context = dynamics.drift.start(inputs, 1)
-        self.start, self.calls = np.array(start[0]), 0
+        self.start, self.calls, self.speed = np.array(start[0]), 0, 0.0
         self.options: dict[str, Any] = {"rtol": accuracy} | ({"jac": self.jacobian} if method in STIFF else {})
 
     def prepare(self) -> None:
@@ -48,7 +48,8 @@ class _Problem:
         drift = self.dynamics.drift(state[None], self.context, np.array([time]))[0]
         size = np.abs(state).max()
         if size > DIVERGED or not np.isfinite(drift).all():
-            raise _Stopped(int(why_stalled(size)), state)
+            raise _Stopped(int(why_stalled(size, self.speed)), state)
+        self.speed = np.abs(drift).max()
         if self.calls > 20 * MAX_STEPS:
             raise _Stopped(Status.TOO_SLOW, state)
         return np.array(drift)
@@ -71,14 +72,13 @@ class _Problem:
                 before = solver.t
                 solver.step()
                 if solver.status != "running" or solver.t == before:
-                    raise _Stopped(int(why_stalled(np.abs(solver.y).max())), solver.y)
+                    raise _Stopped(int(why_stalled(np.abs(solver.y).max(), self.speed)), solver.y)
         return solver.y, Status.TOO_SLOW, watch.residual[0], MAX_STEPS
 
     def follow(self, times: np.ndarray) -> tuple[np.ndarray, int, float, int]:
         if times[-1] == 0:
             return self.start[None], Status.DONE, np.nan, 0
-        # An input that is quiet for a while must not be stepped over.
-        longest = np.diff(times, prepend=0).max() if self.dynamics.scope.node.uses_time else np.inf
+        longest = longest_step(self.dynamics, times)
         found = integrate.solve_ivp(
             self.drift, (0, times[-1]), self.start, self.method, times, max_step=longest, **self.options
         )
@@ -102,6 +102,7 @@ class ScipyBackend(Backend):
     def _solve(
         self, dynamics: Dynamics, inputs: Fields, count: int, times: np.ndarray | None, settings: Settings
     ) -> Solution:
+        dynamics.forces.refuse_sticking("SciPy's integrators")
         solution = Solution.pending(np.zeros((count, *([] if times is None else [len(times)]), dynamics.size)))
         tolerance = settings.tolerance or 1e-8
         for index in range(count):
@@ -113,4 +114,7 @@ class ScipyBackend(Backend):
             except _Stopped as stop:
                 report = stop.state, stop.status, np.nan, problem.calls
             solution.state[index], solution.status[index], solution.residual[index], solution.steps[index] = report
+            if report[1] != Status.DONE:
+                solution.status[index + 1 :] = report[1]  # the run has failed, so spare the rest
+                break
         return solution

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 from sympy import Expr
 
+from neurospec.engine.friction import Forces
 from neurospec.engine.linearise import Linearisation
 from neurospec.engine.lowering import Lowering
 from neurospec.engine.scope import Scope
@@ -17,6 +18,7 @@ from neurospec.operators.algebra import Stack
 from neurospec.operators.arrays import DOUBLE, Array, Arrays
 from neurospec.symbolic import primitives as p
 from neurospec.symbolic.jacobian import restoring_form
+from neurospec.symbolic.node import TooLargeError
 from neurospec.symbolic.structure import magnitude
 
 Compile = Callable[[Tape], Function]
@@ -35,6 +37,7 @@ class Status(IntEnum):
 class Route(IntEnum):
     INTEGRATION = 0  # the dynamics were followed in time
     RELAXATION = 1  # a shortcut to a steady state that was proved to be the only one
+    PROXIMAL = 2  # a shortcut to the minimum of a cost
 
 
 @dataclass
@@ -103,7 +106,11 @@ class Dynamics:
         node = self.scope.node
         moving = [name for name in node.variables if node.needs([name]) & set(node.states)]
         kept = set(node.variables) - set(moving)
-        return self.staged([magnitude(node.inlined(drift, keep=kept)) for drift in node.drifts.values()])
+        try:
+            drifts = [node.inlined(drift, keep=kept) for drift in node.drifts.values()]
+        except TooLargeError:
+            drifts = list(node.drifts.values())
+        return self.staged([magnitude(drift) for drift in drifts])
 
     @cached_property
     def proof(self) -> Proof | None:
@@ -117,6 +124,16 @@ class Dynamics:
         network = self.proof.network
         rate = p.Where(p.Greater(network.rate, 0), network.rate, 0)
         return self.staged([self.scope.node.drifts[network.state] * rate**-1])
+
+    @cached_property
+    def forces(self) -> Forces:
+        """The drift with any dry friction set apart."""
+        return Forces(self)
+
+    def forget_operators(self) -> None:
+        """Drop what was worked out from the operators' values, which the caller has changed in place."""
+        for owner, name in ((self, "proof"), (self, "in_double"), (self.forces, "quadratic")):
+            vars(owner).pop(name, None)
 
     @cached_property
     def in_double(self) -> "Dynamics":

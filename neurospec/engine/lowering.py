@@ -157,6 +157,9 @@ class Lowering:
         return self._shared[key]
 
     def _slots(self, exprs: Iterable[Expr]) -> tuple[int, ...]:
+        node, exprs = self.context.node, list(exprs)
+        for variable in node.variables_behind(exprs):  # in order, so that a long chain needs no deep recursion
+            self.lower(variable)
         return tuple(self._slot(self.lower(expr)) for expr in exprs)
 
     def _argument(self, name: Symbol, varies: bool) -> int:

@@ -44,6 +44,8 @@ def prove_unique(scope: Scope) -> Proof | None:
     if (network := additive_network(node)) is None:
         return None
     x, rate = network.state, network.rate
+    if rate == 0:
+        return None
     if (
         network.activity is None
         and not rate.has(x)

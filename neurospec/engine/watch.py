@@ -10,9 +10,14 @@ MAX_STEPS = 50_000
 FIRST_WINDOW = 32  # looks; each window is as long as all before it, so some window outlasts any period
 
 
-def why_stalled(size: np.ndarray) -> np.ndarray:
+def why_stalled(size: np.ndarray, speed: np.ndarray | float = 0.0) -> np.ndarray:
     """Why a step shrank to nothing: a blow-up in finite time, or an equation that has no value ahead."""
-    return namespace(size).where(size > 1e5, Status.DIVERGED, Status.NOT_FINITE)
+    return namespace(size).where((size > 1e5) | ((speed > 1e9) & (speed < np.inf)), Status.DIVERGED, Status.NOT_FINITE)
+
+
+def longest_step(dynamics: Dynamics, times: np.ndarray) -> float:
+    """An input that is quiet for a while must not be stepped over. One that changes faster needs closer times."""
+    return min(times[-1] / 500, np.diff(times, prepend=0).max()) if dynamics.scope.node.uses_time else np.inf
 
 
 class Watch:

@@ -37,6 +37,7 @@ class NodeBuilder:
         self.wiring: dict[str, str] = self.node.inputs
         self.sources = [other for other in (*spec.document.inputs, *spec.document.nodes) if other != name]
         self.parameters: dict[Symbol, Parameter] = {}
+        self.costs: dict[Symbol, Expr] = {}
         self._check_definitions()
         functions = frozenset(name for name, statement in self.statements.items() if statement.arguments)
         own = [*self.wiring, *self.node.parameters, *(set(self.statements) - functions)]
@@ -68,6 +69,8 @@ class NodeBuilder:
         variables, drifts = self._equations()
         initial = {state: self._initial(state) for state in drifts}
         used = set().union(*(expr.free_symbols for expr in (*variables.values(), *drifts.values(), *initial.values())))
+        for ones in set().union(*(expr.atoms(p.Ones) for expr in (*variables.values(), *drifts.values()))):
+            used |= ones.content.free_symbols  # needed for its size alone
         wiring = {name: name for name in self.sources if name in self.outer - self.shared} | self.wiring
         node = Node(
             self.name,
@@ -80,6 +83,7 @@ class NodeBuilder:
             texts={p.symbol(name): (self.name, statement.text) for name, statement in self.statements.items()},
             units=dict.fromkeys(drifts, self.node.units) if self.node.units else {},
             open_names=frozenset(self.names.open_names or ()),
+            costs=self.costs,
         )
         self._check_use(node)
         return node
@@ -166,7 +170,7 @@ class NodeBuilder:
         def differentiated(cost: Expr, by: Expr) -> Expr:
             if not by.is_Symbol:
                 raise self.spec.error("gradient(cost, x) needs a plain name for x.", (*self.path, "equations"))
-            cost = inline(cost, {name: expr for name, expr in variables.items() if name != by})
+            self.costs[by] = cost = inline(cost, {name: expr for name, expr in variables.items() if name != by})
             return gradient(cost, by).replace(p.Side, p.Sign)  # |x| pulls neither way at 0
 
         uses = {name: expr.free_symbols for name, expr in parsed.items() if name not in drifts}

@@ -10,6 +10,7 @@ from sympy import Expr, Symbol
 
 from neurospec.symbolic import primitives as p
 from neurospec.symbolic.derivative import ONE, ZERO, gate_of, leaves, slope, times
+from neurospec.symbolic.friction import held_drift
 from neurospec.symbolic.node import OUT, Node, TooLargeError
 
 MAX_FACTORS = 20_000
@@ -112,11 +113,13 @@ class Jacobians:
     def partial(self, expr: Expr, rows: Expr | None = None) -> Form | None:
         """With the states held fixed."""
         expr = self.node.expanded(expr) if self.expand else expr
+        for variable in self.node.variables_behind([expr]):  # in order, so that a long chain needs no deep recursion
+            self._of_symbol(variable)
         return add(multiply(form, self._of_symbol(name)) for name, form in self._direct(expr, rows).items())
 
     def of_drift(self, state: Symbol, sign: int = 1) -> Form | None:
         """A drift may have fewer units than its state, as a global input does, so its rows are the state's."""
-        return self.partial(sign * self.node.drifts[state], rows=state)
+        return self.partial(sign * held_drift(self.node, state), rows=state)
 
     def total(self, variable: Symbol = OUT) -> Form | None:
         """With the states following to their new steady state."""

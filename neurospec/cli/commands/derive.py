@@ -28,7 +28,7 @@ def derive(
     from neurospec.symbolic.steps import derivation_steps
 
     model = o.load_model(spec, assignments)
-    if mapping == "fitted":
+    if "fitted" in ([mapping] if mapping else [found.mapping for found in model.graph.derivations.values()]):
         raise InputError("The fitted mapping needs data, so it has no derivation. See `neurospec calibrate`.")
     names = [name for name, found in model.graph.derivations.items() if source in (None, found.source)]
     if not names and source is None:

@@ -44,6 +44,11 @@ class NeighbourMap:
         grid[rows[: chosen.sum()], columns[: chosen.sum()]] = self.bits[chosen]
         return grid
 
+    @property
+    def reference_name(self) -> str:
+        band, _, unit = self.reference
+        return self.band_name(band) or ("one pixel" if isinstance(self.layout, Image) else f"unit {unit}")
+
     def band_name(self, band: int) -> str:
         if not isinstance(self.layout, Pyramid):
             return ""

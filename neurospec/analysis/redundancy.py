@@ -97,7 +97,7 @@ def along_layers(
 def in_time(
     source: Source,
     stimuli: Any = None,
-    node: str | None = None,
+    nodes: str | Sequence[str] | None = None,
     time: float | Sequence[float] | None = None,
     window: Window | None = None,
     *,
@@ -109,7 +109,7 @@ def in_time(
     """A row for each time, all at the same windows. A duration stands for 0 and eight times that double up to it."""
     if isinstance(time, int | float) and 0 < time < math.inf:
         time = [0, *(time * 0.5 ** np.arange(MOMENTS)[::-1])]
-    responses = Responses(source, stimuli, node, **options, **({} if time is None else {"time": time}))
+    responses = Responses(source, stimuli, nodes, **options, **({} if time is None else {"time": time}))
     timed = [name for name in responses.spaces if name in responses.timed]
     if not timed:
         raise InputError("There is no time course: give a time, or a result that was simulated with one.")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from neurospec.calculus.redundancy_stimuli import continuous, find_groups, origin_of
+from neurospec.calculus.redundancy_stimuli import continuous, find_groups, is_quantised, origin_of, scenes_behind
 from neurospec.errors import InputError, suggestion
 from neurospec.information import Estimate
 from neurospec.information.estimate import generator
@@ -41,7 +41,8 @@ class Cut:
 class Responses:
     """Some nodes' responses to stimuli, or those that a result holds. By default, every node's.
 
-    A result from quantised pixels is simulated again with them dequantised, if it holds them.
+    A result from quantised pixels is simulated again with them dequantised. That needs its image files, or the
+    pixels themselves.
     """
 
     def __init__(
@@ -65,9 +66,15 @@ class Responses:
                 raise InputError("A result has its own stimuli, times and settings, so it takes no others.")
             for name in set(wanted) - set(source):
                 raise InputError(f"The result holds no {name!r}.{suggestion(name, source)}")
-            if dequantise and is_quantised(source) and set((model := model_of(source)).graph.inputs) <= set(source):
+            if dequantise and is_quantised(source) and _can_repeat(model := model_of(source), source):
                 source, stimuli, wanted, settings = model, source, wanted or list(source), {"time": source.times}
                 settings = settings if any(map(stimuli.is_timed, wanted)) else {}
+            elif dequantise and is_quantised(source):
+                raise InputError(
+                    "This result is from quantised pixels, whose steps would count as redundancy. It cannot be made "
+                    "again from dequantised ones: it does not hold its input, and its image files are gone or were "
+                    "read with other assumptions. Measure the spec with the images, or turn dequantise off."
+                )
         if isinstance(source, Result):
             self.spaces = {name: source.spaces[name] for name in wanted or source}
             self.blocks, self.count, self.times, origin = [source], source.count, source.times, source.origin
@@ -140,10 +147,8 @@ def model_of(source: Source) -> Simulator:
     return loads(source.attrs["spec"]) if isinstance(source, Result) else source
 
 
-def is_quantised(result: Result) -> bool:
-    """Whether it was simulated on image files as they are."""
-    made = result.attrs.get("stimuli", {})
-    return any(part.get("dequantise") is False for part in made.get("parts", [made]))
+def _can_repeat(model: Simulator, result: Result) -> bool:
+    return set(model.graph.inputs) <= set(result) or scenes_behind(model, result) is not None
 
 
 def patches_needed(spaces: Mapping[str, Space], samples: int) -> int:

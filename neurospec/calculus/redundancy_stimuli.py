@@ -15,7 +15,7 @@ from neurospec.simulation.simulator import Simulator
 
 REGIONS_A_SIDE = 4
 BLOCKS = 200
-TIED_SAMPLES = 0.005  # the share of samples with two equal values, above which an array counts as quantised
+TIED_SAMPLES = 0.005  # the share of values that recur within their sample, above which an array counts as quantised
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +55,8 @@ def continuous(model: Simulator, stimuli: Any, seed: int, groups: ArrayLike | No
     if hasattr(stimuli, "blocks"):
         return _dequantised_set(stimuli)
     if isinstance(stimuli, Result):
+        if (reopened := scenes_behind(model, stimuli)) is not None:
+            return _dequantised_set(reopened)
         groups = stimuli.origin.get("scene") if groups is None else groups
         held = [name for name in model.graph.names if name in stimuli]
         earliest = [name for name in held if not set(model.graph.upstream([name])[:-1]) & set(held)]
@@ -63,6 +65,29 @@ def continuous(model: Simulator, stimuli: Any, seed: int, groups: ArrayLike | No
         inputs = model.graph.inputs
         return {k: _dequantised_array(v, seed, groups) if k in inputs else v for k, v in stimuli.items()}
     return stimuli if stimuli is None else _dequantised_array(stimuli, seed, groups)
+
+
+def is_quantised(result: Result) -> bool:
+    """Whether it was simulated on image files as they are."""
+    made = result.attrs.get("stimuli", {})
+    return any(part.get("dequantise") is False for part in made.get("parts", [made]))
+
+
+def scenes_behind(model: Simulator, result: Result) -> Any:
+    """The patches that a result of quantised pixels came from, if its files are still there and still give it."""
+    made = result.attrs.get("stimuli", {})
+    name = next((name for name in result if name.partition(".")[0] in model.graph.names), None)
+    if made.get("dequantise") is not False or name is None:
+        return None
+    count, time = made["count"] if made["sampling"] == "random" else None, result.is_timed(name) and result.times
+    try:
+        stimuli = model.stimuli(made["files"], count, made["seed"], sampling=made["sampling"], shape=made["shape"])
+        again = next(iter(model.stream(stimuli, name, time=None if time is False else time, compile=False)))
+    except InputError:
+        return None
+    saved, values = result.arrays[name][: again.count], again.arrays[name]
+    is_same = saved.shape == values.shape and np.linalg.norm(saved - values) <= 1e-2 * np.linalg.norm(saved)
+    return stimuli if is_same and len(stimuli) == result.count else None
 
 
 def _dequantised_set(stimuli: Any) -> Any:
@@ -87,8 +112,7 @@ def _dequantised_array(given: Any, seed: int, groups: ArrayLike | None) -> Any:
     spread = np.empty(values.shape)
     for label in range(labels.max() + 1):
         chosen = values[labels == label]
-        if groups is None:
-            _require_one_set_of_levels(chosen)
+        _require_one_set_of_levels(chosen)
         spread[labels == label] = information.dequantise(chosen, seed=seed + label)
     return spread
 
@@ -101,11 +125,11 @@ def _is_quantised(values: np.ndarray) -> bool:
     """Overlapping patches share values too, so only equal values within one sample count."""
     ordered = np.sort(_some_samples(values), axis=1)
     ties = ordered[:, 1:] == ordered[:, :-1]
-    return bool(ties.size and ties.mean() > TIED_SAMPLES and len(np.unique(ordered)) < ordered.size / 4)
+    return bool(ties.size and ties.mean() > TIED_SAMPLES)
 
 
 def _require_one_set_of_levels(values: np.ndarray) -> None:
-    """Where scenes' levels interleave, neighbouring pixels are often equal but seldom one level apart."""
+    """Where the levels of scenes or colours interleave, neighbours are often equal but seldom one level apart."""
     steps = np.abs(np.diff(np.searchsorted(np.unique(values), _some_samples(values)), axis=1))
     if (steps == 1).sum() < 0.5 * (steps == 0).sum():
         raise InputError(

@@ -1,0 +1,155 @@
+"""`neurospec info`: the group, and what its commands share."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from neurospec.cli import options as o
+from neurospec.cli.app import PLAIN, app
+from neurospec.errors import InputError
+
+if TYPE_CHECKING:
+    import numpy as np
+    from matplotlib.figure import Figure
+
+    from neurospec.information import Estimate
+    from neurospec.model import Model
+    from neurospec.simulation.result import Result
+
+info = typer.Typer(help="Information measures of a model's nodes, a saved result or a table.", **PLAIN)
+app.add_typer(info, name="info")
+
+NETCDF = (".nc", ".nc4", ".netcdf", ".h5")
+SPECS = ("", ".toml", ".yaml", ".yml")
+THOUSANDTHS = 1000
+
+Source = Annotated[
+    str, typer.Argument(help="A spec; a saved result; or a table with a sample in each row.", show_default=False)
+]
+Nodes = Annotated[list[str] | None, typer.Option("--node", help="Nodes or node.variable.")]
+Samples = Annotated[int | None, typer.Option(min=1, help="About how many samples each estimate gets.")]
+Channel = Annotated[str | None, typer.Option(help="Of a colour model. By default, each node's first.")]
+Variable = Annotated[str | None, typer.Option(help="The table's name in a .mat or NetCDF file.")]
+GroupColumn = Annotated[
+    int | None, typer.Option(min=0, help="The table's column, from 0, that numbers each row's scene or subject.")
+]
+Dequantise = Annotated[bool, typer.Option(help="Spread each pixel over its quantisation step first.")]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    values: "np.ndarray"
+    columns: list[int]  # the number of each in the file
+    groups: "np.ndarray | None"
+
+    @property
+    def resampled(self) -> str:
+        return "rows, as independent" if self.groups is None else f"{len(set(self.groups.tolist()))} groups"
+
+    def position(self, column: int) -> int:
+        if column not in self.columns:
+            raise InputError(f"The table has no column {column} to measure. They go from 0 to {self.columns[-1]}.")
+        return self.columns.index(column)
+
+
+def open_source(
+    source: str, variable: str | None, group_column: int | None, assignments: list[str] | None, plot: Path | None
+) -> "Model | Result | Table":
+    if plot:
+        from neurospec.plots.style import check_path
+
+        check_path(plot)
+    suffix = Path(source).suffix.lower()
+    if suffix in SPECS:
+        refuse("a spec", variable=variable, group_column=group_column)
+        return o.load_model(source, assignments)
+    refuse("a result or a table", set=assignments)
+    if suffix in NETCDF and variable is None and _is_result(source):
+        from neurospec.simulation.storage import open_result
+
+        refuse("a result, which knows its scenes", group_column=group_column)
+        return open_result(source)
+    return open_table(source, variable, group_column)
+
+
+def open_table(path: str, variable: str | None, group_column: int | None) -> Table:
+    from neurospec.stimuli import read_table
+
+    values = read_table(path, variable)
+    whole = Table(values, list(range(values.shape[1])), None)
+    if group_column is None:
+        return whole
+    groups, columns = values[:, whole.position(group_column)], [k for k in whole.columns if k != group_column]
+    if not columns or len(set(groups.tolist())) > len(groups) / 2:
+        raise InputError(f"Column {group_column} does not sort the other columns into groups. Columns count from 0.")
+    return Table(values[:, columns], columns, groups)
+
+
+def _is_result(path: str) -> bool:
+    import h5py
+
+    if not h5py.is_hdf5(path):
+        return False
+    with h5py.File(path) as file:
+        return "contents" in file.attrs and "neurospec_format" in file.attrs
+
+
+def refuse(what: str, **given: Any) -> None:
+    """An option that would change nothing is a mistake."""
+    for name, value in given.items():
+        if value is not None and value is not False and value != []:
+            option = "Naming inputs" if name == "inputs" else f"--{name.replace('_', '-')}"
+            raise InputError(f"{option} does not go with {what}.")
+
+
+def stimuli_for(
+    source: "Model | Result",
+    inputs: list[str] | None,
+    patches: int | None,
+    usual: Callable[["Model"], int],
+    seed: int,
+    assume: list[str] | None,
+) -> Any:
+    """A table of a model's inputs is taken whole; of images, the usual number of patches is drawn."""
+    from neurospec.simulation.result import Result
+
+    if isinstance(source, Result):
+        refuse("a result", inputs=inputs, patches=patches, assume=assume)
+        return None
+    if not source.graph.inputs:
+        raise InputError(f"{source.name} has no input, so its responses do not vary from sample to sample.")
+    stimuli = o.open_inputs(source, inputs, patches, seed, assume)
+    is_drawn = hasattr(stimuli, "provenance") and stimuli.provenance["sampling"] != "whole"
+    return o.open_inputs(source, inputs, usual(source), seed, assume) if is_drawn and not patches else stimuli
+
+
+def last_node(source: "Model | Result") -> str:
+    from neurospec.simulation.result import Result
+
+    return [name for name in source if "." not in name][-1] if isinstance(source, Result) else source.graph.names[-1]
+
+
+def bits(estimate: "Estimate | None") -> str:
+    """A cell of a table whose heading gives the unit. A star points to a caveat."""
+    return "-" if estimate is None else str(estimate).partition(" bits")[0] + " *" * bool(estimate.caveat)
+
+
+def footer(resampled: str, seed: int, notes: Iterable[str], plot: Path | None, draw: Callable[[], "Figure"]) -> str:
+    """The last lines of a summary. This also writes the figure, if one is wanted."""
+    lines = [f"± is one standard error, from resampling {resampled}; seed {seed}.", *dict.fromkeys(filter(None, notes))]
+    if plot:
+        from neurospec.plots.style import save
+
+        save(draw(), plot)
+        lines.append(f"Wrote {plot}")
+    return "\n".join(lines)
+
+
+def figures() -> Any:
+    """The plotting functions, which load matplotlib."""
+    from neurospec.plots import information
+
+    return information

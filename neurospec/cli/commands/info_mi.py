@@ -1,0 +1,122 @@
+"""`neurospec info mi`."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from neurospec.cli import options as o
+from neurospec.cli.app import command
+from neurospec.cli.commands import info as i
+from neurospec.cli.output import progress, report, table
+from neurospec.errors import InputError
+
+STRONGEST = 8  # the neighbours that a summary lists
+MUTUAL = "mutual information"
+
+
+@command("mi", i.info)
+def mutual_information(
+    source: i.Source,
+    inputs: o.Inputs = None,
+    node: Annotated[list[str] | None, typer.Option(help="Nodes or node.variable. By default, the last.")] = None,
+    scale: Annotated[int | None, typer.Option(help="The unit's scale in a pyramid. By default, the middle.")] = None,
+    orientation: Annotated[float | None, typer.Option(help="The unit's orientation, in degrees.")] = None,
+    unit: Annotated[int | None, typer.Option(min=0, help="The unit in a list, from 0.")] = None,
+    radius: Annotated[int | None, typer.Option(min=1, help="How far neighbours reach: 8 pixels by default.")] = None,
+    x: Annotated[str | None, typer.Option(help="A table's columns, as in 0 or 0,2-4. By default, the first.")] = None,
+    y: Annotated[str | None, typer.Option(help="Its other columns, as a group. By default, each in turn.")] = None,
+    method: Annotated[str | None, typer.Option(help="adaptive, or the paper's histogram.")] = None,
+    samples: i.Samples = None,
+    patches: o.Patches = None,
+    channel: i.Channel = None,
+    dequantise: i.Dequantise = True,
+    variable: i.Variable = None,
+    group_column: i.GroupColumn = None,
+    seed: o.Seed = 0,
+    assignments: o.Set = None,
+    assume: o.Assume = None,
+    plot: o.Plot = None,
+    as_json: o.Json = False,
+) -> None:
+    """Mutual information: of a unit with its neighbours, or between a table's columns."""
+    opened = i.open_source(source, variable, group_column, assignments, plot)
+    where: dict[str, Any] = {"scale": scale, "orientation": orientation, "unit": unit, "radius": radius}
+    if isinstance(opened, i.Table):
+        i.refuse("a table", inputs=inputs, node=node, samples=samples, patches=patches, channel=channel, **where)
+        return _of_table(source, opened, x, y, method, seed, plot, as_json)
+
+    import numpy as np
+
+    from neurospec.analysis.neighbours import SAMPLES, neighbour_maps
+    from neurospec.analysis.redundancy_samples import patches_needed
+
+    i.refuse("a model's nodes", x=x, y=y)
+    nodes, count = o.names(node) or [i.last_node(opened)], samples or SAMPLES
+    stimuli = i.stimuli_for(opened, inputs, patches, lambda m: patches_needed(m.spaces(nodes), count), seed, assume)
+    how = {key: value for key, value in (where | {"method": method, "channel": channel}).items() if value is not None}
+    with progress("Measuring", i.THOUSANDTHS) as advance:
+        maps = neighbour_maps(
+            opened, stimuli, nodes, samples=count, seed=seed, dequantise=dequantise, advance=advance, **how
+        )
+    paragraphs = []
+    for one in maps:
+        strongest = np.argsort(-one.bits)[:STRONGEST]
+        rows = [[one.neighbour_name(k), i.bits(one.estimates[k])] for k in strongest]
+        heading = f"{one.node}, {one.reference_name}: {len(one.bits)} neighbours, {one.estimates[0].samples} samples"
+        paragraphs.append(f"{heading}\n{table(['strongest neighbours', f'{MUTUAL} (bits)'], rows)}")
+    notes = [f"* {estimate.caveat}" for one in maps for estimate in one.estimates if estimate.caveat][:1]
+
+    def draw() -> Any:
+        from neurospec.plots.information_maps import plot_neighbour_maps
+
+        return plot_neighbour_maps(maps)
+
+    data = {"source": source, "unit": "bits", "seed": seed, "maps": [one.as_dict() for one in maps]}
+    return report(data, as_json, *paragraphs, i.footer(maps[0].resampled, seed, notes, plot, draw))
+
+
+def _of_table(
+    source: str, samples: i.Table, x: str | None, y: str | None, method: str | None, seed: int, plot: Path | None,
+    as_json: bool,
+) -> None:  # fmt: skip
+    from neurospec import information
+
+    left = _columns(x, samples) if x else [0]
+    right = _columns(y, samples) if y else [k for k in range(len(samples.columns)) if k not in left]
+    if not right or set(left) & set(right):
+        raise InputError("Mutual information needs two sets of columns, with none in both.")
+    how: dict[str, Any] = {"seed": seed, "groups": samples.groups} | ({"method": method} if method else {})
+    first, others = samples.values[:, left], samples.values[:, right]
+    with progress("Measuring", None):
+        if y or len(left) > 1:
+            sets, estimates = [right], [information.mutual_information(first, others, **how)]
+        else:
+            sets, estimates = [[k] for k in right], information.mutual_information_map(first, others, **how)
+    own, *numbers = ([samples.columns[k] for k in chosen] for chosen in (left, *sets))
+    title, *names = (",".join(map(str, chosen)) for chosen in (own, *numbers))
+    named = dict(zip(names, estimates, strict=True))
+    pairs = [{"x": own, "y": other} | estimate.as_dict() for other, estimate in zip(numbers, estimates, strict=True)]
+    notes = [f"* {estimate.caveat}" for estimate in estimates if estimate.caveat]
+
+    def draw() -> Any:
+        return i.figures().plot_estimates(named, MUTUAL, f"columns against column {title}")
+
+    report(
+        {"source": source, "unit": "bits", "seed": seed, "resampled": samples.resampled, "pairs": pairs},
+        as_json,
+        f"{source}: {len(first)} samples",
+        table(["x", "y", f"{MUTUAL} (bits)"], ([title, name, i.bits(estimate)] for name, estimate in named.items())),
+        i.footer(samples.resampled, seed, notes, plot, draw),
+    )
+
+
+def _columns(text: str, samples: i.Table) -> list[int]:
+    positions: list[int] = []
+    for part in text.split(","):
+        if not (found := re.fullmatch(r"\s*(\d{1,9})\s*(?:-\s*(\d{1,9})\s*)?", part)):
+            raise InputError(f"Columns are numbers from 0, as in 0 or 0,2-4, not {text!r}.")
+        first, last = sorted(samples.position(int(end or found[1])) for end in found.groups())
+        positions += range(first, last + 1)
+    return list(dict.fromkeys(positions))

@@ -1,0 +1,99 @@
+"""Figures of information measures. Every error bar is two standard errors."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from neurospec.information import Estimate
+from neurospec.plots.style import COLOURS, log_axis, styled
+
+if TYPE_CHECKING:
+    from neurospec.analysis.marginals import Marginal
+    from neurospec.analysis.redundancy import Redundancy
+
+PER_COEFFICIENT = "total correlation (bits a coefficient)"
+MOST_PANELS = 24
+
+
+def panels(count: int, size: tuple[float, float], across: int = 3, **shared: Any) -> tuple[Figure, list[Axes]]:
+    across = min(across, count)
+    down = math.ceil(count / across)
+    figure = Figure(figsize=(size[0] * across + 0.6, size[1] * down + 0.3))
+    grid = list(figure.subplots(down, across, squeeze=False, **shared).ravel())
+    for spare in grid[count:]:
+        spare.set_axis_off()
+    return figure, grid[:count]
+
+
+def with_errors(axes: Axes, places: Any, estimates: Sequence[Estimate | None], **style: Any) -> None:
+    finite = [estimate if estimate and math.isfinite(estimate.bits) else None for estimate in estimates]
+    bits, errors = np.array([(x.bits, x.standard_error) if x else (np.nan, np.nan) for x in finite]).T
+    axes.errorbar(places, bits, 2 * errors, **{"marker": "o", "markersize": 4, "capsize": 2} | style)
+
+
+@styled
+def plot_estimates(estimates: Mapping[str, Estimate], quantity: str, title: str = "") -> Figure:
+    """Named estimates, side by side."""
+    figure, (axes,) = panels(1, (min(12, max(3.5, 1.1 * len(estimates))), 3))
+    with_errors(axes, np.arange(len(estimates)), list(estimates.values()), linestyle="none")
+    axes.axhline(0, color=COLOURS[-1], linewidth=0.6)
+    every = math.ceil(len(estimates) / 30)
+    axes.set_xticks(range(0, len(estimates), every), list(estimates)[::every], rotation=90 * (len(estimates) > 10))
+    axes.set(ylabel=f"{quantity} (bits)", title=title, xlim=(-0.6, len(estimates) - 0.4))
+    return figure
+
+
+@styled
+def plot_layers(rows: Mapping[str, Sequence["Redundancy"]]) -> Figure:
+    """A panel for each window, with a line for each named model."""
+    windows = list(dict.fromkeys(row.window for line in rows.values() for row in line if row.window)) or [None]
+    nodes = list(dict.fromkeys(row.node for line in rows.values() for row in line))
+    figure, grid = panels(len(windows), (max(3.2, 0.5 * len(nodes)), 3), sharey=True)
+    for axes, window in zip(grid, windows, strict=True):
+        for colour, (name, line) in zip(COLOURS, rows.items(), strict=False):
+            shown = [row for row in line if row.window in (window, None)]
+            places = [nodes.index(row.node) for row in shown]
+            with_errors(axes, places, [row.per_coefficient for row in shown], color=colour, label=name)
+            if any(noise := [row.white_noise for row in shown]):
+                with_errors(axes, places, noise, color=COLOURS[-1], linestyle="--", label="white noise")
+        axes.set_xticks(range(len(nodes)), nodes, rotation=40, ha="right", rotation_mode="anchor")
+        axes.set(title=str(window or "all units"), xlim=(-0.5, len(nodes) - 0.5))
+    figure.supylabel(PER_COEFFICIENT, fontsize="medium")
+    grid[0].legend()
+    return figure
+
+
+@styled
+def plot_time_course(rows: Sequence["Redundancy"]) -> Figure:
+    figure, (axes,) = panels(1, (4.5, 3))
+    for node in dict.fromkeys(row.node for row in rows):
+        shown = [row for row in rows if row.node == node]
+        with_errors(axes, [row.time for row in shown], [row.per_coefficient for row in shown], label=node)
+    axes.set(xlabel="time", ylabel=PER_COEFFICIENT, title=str(rows[0].window or "all units"))
+    axes.legend()
+    return figure
+
+
+@styled
+def plot_marginals(marginals: Sequence["Marginal"]) -> Figure:
+    """A panel for each marginal, with the Gaussian of the same mean and variance dashed."""
+    shown = marginals[:MOST_PANELS]
+    across = 5 if len(shown) > 9 or len(shown) == 5 else 3
+    figure, grid = panels(len(shown), (2.4, 1.9), across)
+    for axes, marginal in zip(grid, shown, strict=True):
+        middles, density = (marginal.edges[1:] + marginal.edges[:-1]) / 2, marginal.density
+        axes.plot(middles, np.where(density > 0, density, np.nan), linewidth=1.2)
+        log_axis(axes, "y")
+        if marginal.sd:
+            normal = np.exp(-0.5 * ((middles - marginal.mean) / marginal.sd) ** 2) / (marginal.sd * math.tau**0.5)
+            visible = np.where(normal > density[density > 0].min(initial=np.inf) / 2, normal, np.nan)
+            axes.plot(middles, visible, "--", color=COLOURS[-1], linewidth=0.8)
+        axes.set_title(marginal.node + f", {marginal.part}" * (marginal.part != "all"))
+    left_out = f" (the first {len(shown)} of {len(marginals)})" * (len(shown) < len(marginals))
+    figure.supxlabel(f"response{left_out}", fontsize="medium")
+    figure.supylabel("density", fontsize="medium")
+    return figure

@@ -65,7 +65,7 @@ class Probe:
                 values = [np.broadcast_to(v, (block.count, *np.shape(v)[-2:])) for v in tape(*fields.values())]
             if broken := [row for v in values for row in np.flatnonzero(~np.isfinite(v).all(axis=(1, 2)))]:
                 point = {name: field[broken[0]][None] for name, field in fields.items()}
-                raise explain_not_finite(scope, point, list(outputs), first + broken[0])
+                raise explain_not_finite(scope, point, list(outputs), first + int(broken[0]))
             first += block.count
             yield [scope.space(name) for name in outputs], values
 

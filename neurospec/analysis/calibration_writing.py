@@ -124,11 +124,24 @@ def _put(document: Any, key: KeyPath, value: Any, made: Any) -> None:
             break
         table = table[step]
     old = table.get(step)
-    if depth == len(key) - 1 and isinstance(old, dict) and isinstance(value, dict) and set(old) == set(value):
-        for name in (name for name in value if old[name] != value[name]):
-            old[name] = made(value[name], (), old)
-    else:
+    if depth < len(key) - 1 or not _is_own(old, dict) or not isinstance(value, dict) or set(old) != set(value):
         table[step] = made(value, key[depth + 1 :], table)
+        return
+    for name, new in value.items():
+        if _is_own(numbers := old[name], list) and isinstance(new, list):  # each number may have a comment
+            while len(numbers) > len(new):
+                del numbers[0]
+            while len(numbers) < len(new):
+                numbers.insert(0, 0)
+            for index, number in enumerate(new):
+                numbers[index] = number
+        elif old[name] != new:
+            old[name] = made(new, (), old)
+
+
+def _is_own(value: Any, kind: type) -> bool:
+    """YAML's aliases share what has an anchor, so that must be replaced and not edited."""
+    return isinstance(value, kind) and not getattr(getattr(value, "anchor", None), "value", None)
 
 
 def _edited_toml(text: str, changes: dict[KeyPath, Any]) -> str:

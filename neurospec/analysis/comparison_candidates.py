@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from neurospec.errors import InputError, NeurospecError
-from neurospec.model import Model, load
+from neurospec.model import Model
+from neurospec.spec.resolved import Spec
 
 
 @dataclass(frozen=True)
@@ -24,17 +25,22 @@ Named = str | os.PathLike[str] | Model | tuple[Model, str] | Candidate
 def candidates(named: Named | Sequence[Named], set: Mapping[str, Any] | None = None) -> list[Candidate]:
     """From "spec", "spec:node", a model or (model, node). A spec stands for its last node or, alone, for its ends.
 
+    `set` overrides values in the specs that are given by name.
+
     >>> [candidate.label for candidate in candidates("three_pixel")]
     ['three_pixel:dn', 'three_pixel:wc']
     """
     is_one = not isinstance(named, Sequence) or isinstance(named, str) or _is_pair(named)
     items: Sequence[Any] = [named] if is_one else named  # type: ignore[assignment]
+    files = dict.fromkeys(split_node(item)[0] for item in items if isinstance(item, str | os.PathLike))
+    models = _overridden({name: Spec.read(name) for name in files}, set or {})
     found: list[Candidate] = []
     for item in items:
         if isinstance(item, Candidate):
             found.append(item)
             continue
-        model, node = item if _is_pair(item) else (item, "") if isinstance(item, Model) else _loaded(item, set)
+        given, node = item if _is_pair(item) else (item, "") if isinstance(item, Model) else split_node(item)
+        model = models[given] if isinstance(given, str) else given
         ends = [name for name in model.spec.document.nodes if not model.graph.wiring.out_degree(name)]
         for name in [node] if node else ends if len(items) == 1 else ends[-1:]:
             is_plain = not node and len(items) > 1
@@ -61,9 +67,15 @@ def split_node(name: str | os.PathLike[str]) -> tuple[str, str]:
     return (spec, node) if colon and node.isidentifier() else (os.fspath(name), "")
 
 
-def _loaded(name: str | os.PathLike[str], overrides: Mapping[str, Any] | None) -> tuple[Model, str]:
-    spec, node = split_node(name)
-    return load(spec, overrides), node
+def _overridden(specs: Mapping[str, Spec], overrides: Mapping[str, Any]) -> dict[str, Model]:
+    """An override goes to each spec that has its node or parameter. If none has, it goes to all, which refuse it."""
+    changes: dict[str, dict[str, Any]] = {name: {} for name in specs}
+    for key, value in overrides.items():
+        head, documents = key.partition(".")[0], {name: spec.document for name, spec in specs.items()}
+        owners = [name for name, known in documents.items() if head in (*known.nodes, *known.inputs, *known.parameters)]
+        for name in owners or specs:
+            changes[name][key] = value
+    return {name: Model(spec.changed(changes[name])) for name, spec in specs.items()}
 
 
 @contextmanager

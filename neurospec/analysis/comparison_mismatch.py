@@ -6,6 +6,8 @@ import numpy as np
 
 from neurospec.operators.spaces import Pyramid, Space
 
+FEW_UNITS = 16
+
 
 @dataclass(frozen=True)
 class Mismatch:
@@ -25,12 +27,11 @@ class Mismatch:
 
 def band_starts(space: Space) -> np.ndarray:
     """Where each band of each channel starts in a flat sample. A short list of units has a band for each."""
-    if isinstance(space.layout, Pyramid):
-        sizes = space.layout.band_sizes
+    layout = space.layout
+    if isinstance(layout, Pyramid):
+        sizes = layout.band_sizes
     else:
-        sizes = (
-            np.ones(space.layout.size, int) if len(space.user_shape) - bool(space.channels) < 2 else space.layout.size
-        )
+        sizes = np.ones(layout.size, int) if layout.size <= FEW_UNITS else np.array([layout.size])
     return np.r_[0, np.cumsum(np.tile(sizes, space.shape[0]))[:-1]]
 
 

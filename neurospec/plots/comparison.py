@@ -20,7 +20,7 @@ Looks = Mapping[str, dict[str, Any]]
 @styled
 def plot_comparison(comparison: Comparison, curves: Curves | None = None) -> Figure:
     hues = [colour for colour in COLOURS if colour not in ("#000000", "#999999")]
-    others = [{"color": colour, "marker": marker} for marker in "os^D" for colour in hues]
+    others: list[dict[str, Any]] = [{"color": colour, "marker": marker} for marker in "os^D" for colour in hues]
     looks = {comparison.reference: {"color": "black", "linestyle": "--", "zorder": 3}}
     looks |= dict(zip(list(comparison.rows)[1:], cycle(others), strict=False))
     figure = Figure(figsize=(10, 7.2 if curves else 3.8))

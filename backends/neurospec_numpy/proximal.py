@@ -1,0 +1,89 @@
+"""Shortcuts to the minimum of a cost with a kink. Units that friction holds come out exactly at it.
+
+The residual is the largest force that friction leaves unbalanced, as a share of the largest at the start.
+"""
+
+import numpy as np
+
+from neurospec.engine.backend import Settings
+from neurospec.engine.dynamics import Dynamics, Fields, Route, Solution, Status, take
+from neurospec.errors import InputError
+from neurospec_numpy import kernels
+from neurospec_numpy.sliding import net_force, shrunk
+
+TOLERANCE = {np.float32: 1e-5, np.float64: 1e-11}
+MAX_ITERATIONS = 3000
+FIRST_STEP = 1e-2
+ITERATION_WORK = 50  # roughly, the element-wise operations that a unit takes
+
+
+def is_minimisable(dynamics: Dynamics, settings: Settings) -> bool:
+    """By default only a convex cost with a kink is. The method 'descent' asks for any cost's nearby minimum."""
+    node = dynamics.scope.node
+    if settings.method != "descent":
+        return settings.method is None and dynamics.forces.can_stick and dynamics.forces.quadratic is not None
+    if not set(node.states) <= set(node.costs):
+        raise InputError(f"The method 'descent' needs dx/dt = -gradient(cost, x), which node {node.name!r} lacks.")
+    return True
+
+
+def minimise(dynamics: Dynamics, inputs: Fields, count: int, tolerance: float | None, any_minimum: bool) -> Solution:
+    """Unless `any_minimum` will do, a sample is done only if its cost is convex with a single minimum."""
+    forces, dtype = dynamics.forces, dynamics.arrays.dtype
+    tolerance, quadratic = tolerance or TOLERANCE[dtype], forces.quadratic
+    if quadratic is None:
+        return descend(dynamics, inputs, count, tolerance)
+    start, context = forces.smooth.start(inputs, count)
+    friction = forces.strength(start, forces.strength.start(inputs, count)[1])
+    is_sure = any_minimum or quadratic.is_definite
+    if is_sure and not kernels.are_worthwhile(count * dynamics.size * ITERATION_WORK):
+        solution = descend(dynamics, inputs, count, tolerance)
+    else:
+        from neurospec_numpy.coordinates import sweep
+
+        solution = Solution.pending(np.array(start - forces.kink, dtype, order="C"), Route.PROXIMAL)
+        force = np.array(forces.smooth(start, context), dtype, order="C")
+        friction = np.array(friction[:1] if friction.strides[0] == 0 else friction, dtype, order="C")
+        report = solution.residual, solution.steps
+        is_done = sweep(quadratic.matrix, solution.state, force, friction, tolerance, not is_sure, *report)
+        solution.state += forces.kink
+        solution.status[is_done] = Status.DONE
+    if not any_minimum:  # negative friction makes the cost concave at the kink
+        solution.status[np.broadcast_to(~(friction.min(axis=1) >= 0), count)] = Status.RUNNING
+    return solution
+
+
+def descend(dynamics: Dynamics, inputs: Fields, count: int, tolerance: float) -> Solution:
+    """Proximal gradient steps, whose length each sample adapts to the curvature (Barzilai & Borwein)."""
+    forces, dtype = dynamics.forces, dynamics.arrays.dtype
+    start, context = forces.smooth.start(inputs, count)
+    friction_context = forces.strength.start(inputs, count)[1]
+    state, running, step = np.array(start, dtype), np.arange(count), np.full(count, FIRST_STEP, dtype)
+    solution = Solution.pending(state.copy(), Route.PROXIMAL)
+    force = forces.smooth(state, context)
+    scale = np.abs(force).max(axis=1) + np.finfo(dtype).tiny
+    for iteration in range(MAX_ITERATIONS):
+        net = force
+        if forces.can_stick:
+            friction = forces.strength(state, friction_context)
+            net = net_force(state - forces.kink, force, friction)
+        residual = np.abs(net).max(axis=1) / scale
+        if (leaving := ~(residual > tolerance)).any():
+            finished = running[leaving]
+            solution.state[finished], solution.residual[finished] = state[leaving], residual[leaving]
+            solution.steps[finished] = iteration
+            solution.status[finished] = np.where(np.isfinite(residual[leaving]), Status.DONE, Status.NOT_FINITE)
+            if leaving.all():
+                break
+            state, force, running, step, scale = take([state, force, running, step, scale], ~leaving)
+            context, friction_context = take(context, ~leaving), take(friction_context, ~leaving)
+            friction = friction[~leaving] if forces.can_stick else np.empty(0)
+        moved = state + step[:, None] * force
+        if forces.can_stick:
+            moved = forces.kink + shrunk(moved - forces.kink, step[:, None] * friction)
+        move, before = moved - state, force
+        state, force = moved, forces.smooth(moved, context)
+        resistance = (before - force) * (move != 0) if forces.can_stick else before - force
+        secant = np.vecdot(move, resistance) / np.vecdot(resistance, resistance)
+        step = np.where(secant > 0, np.minimum(secant, step * (1e3 if iteration == 0 else 8)), 2 * step)
+    return solution

@@ -1,0 +1,108 @@
+"""A drift that jumps where its own state passes a kink, as the gradient of |x| does.
+
+A jump that pushes towards the kink from both sides acts like dry friction: it holds a unit there until the rest
+of the drift outweighs it. That is what gives a sparse code its exact zeros.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import sympy
+from sympy import Expr, Symbol
+
+from neurospec.symbolic import primitives as p
+from neurospec.symbolic.derivative import ONE, ZERO, slope
+from neurospec.symbolic.node import Node, TooLargeError
+
+SIDE = p.symbol("side()")  # +1 above the kink and -1 below
+
+
+@dataclass(frozen=True)
+class Friction:
+    """drift = smooth - strength·sign(x - kink)."""
+
+    smooth: Expr
+    strength: Expr
+    kink: Expr
+    grip: Expr  # the strength at the kink
+
+
+@lru_cache(maxsize=256)
+def friction_of(node: Node, x: Symbol) -> Friction | None:
+    try:
+        drift = node.inlined(node.drifts[x])
+    except TooLargeError:
+        return None
+    while calls := drift.atoms(p.Call):
+        drift = drift.xreplace({call: call.expanded() for call in calls})
+    switches = _switches(drift, x, node)
+    for kink in sorted({kink for kink, _ in switches.values()}, key=lambda kink: (kink != 0, str(kink))):
+        sided = _replaced(drift, {switch: value for switch, (place, value) in switches.items() if place == kink})
+        smooth, odd = _even_and_odd(sided)
+        if (grip := _tidied(_replaced(-odd, {x: kink}))) != 0:
+            return Friction(smooth, -odd, kink, grip)
+    return None
+
+
+def held_drift(node: Node, x: Symbol) -> Expr:
+    """The drift to differentiate: a unit that friction holds stays put, whatever small change is made."""
+    if (friction := friction_of(node, x)) is None:
+        return node.drifts[x]
+    is_free = p.Where(p.Greater(friction.grip, 0), p.Greater(p.Abs(x - friction.kink), 0), 1)
+    return p.Where(is_free, node.drifts[x], friction.kink - x)
+
+
+def is_affine(expr: Expr, x: Symbol, node: Node) -> bool:
+    """Whether `expr` is one fixed linear map of x, plus terms without x."""
+    if expr == x or not expr.has(x):
+        return True
+    if isinstance(expr, sympy.Add | p.Apply):
+        return all(is_affine(operand, x, node) for operand in p.operands(expr))
+    factor, rest = expr.as_independent(x, as_Add=False)
+    return factor != 1 and node.is_constant(factor) and is_affine(rest, x, node)
+
+
+def _switches(expr: Expr, x: Symbol, node: Node) -> dict[Expr, tuple[Expr, Expr]]:
+    """Each sign or comparison that flips at one fixed value of x: that value, and the switch in terms of SIDE."""
+    if isinstance(expr, p.Apply) or not expr.has(x):
+        return {}
+    if isinstance(expr, p.Sign | p.Side | p.Greater | p.GreaterEqual):
+        level = expr.args[0] - sum(expr.args[1:])
+        if level.has(x) and not level.has(p.Apply) and is_affine(level, x, node):
+            gain = slope(level, x)
+            side = SIDE * (sympy.sign(gain) if gain.is_Number else p.Sign(gain))
+            if node.is_constant(kink := -level.xreplace({x: ZERO}) / gain):
+                return {expr: (kink, side if len(expr.args) == 1 else (1 + side) / 2)}
+    return {switch: found for part in expr.args for switch, found in _switches(part, x, node).items()}
+
+
+def _replaced(expr: Expr, changes: dict[Expr, Expr]) -> Expr:
+    """Substitute in a unit's own terms, and not in what it pools from others."""
+    if expr in changes:
+        return changes[expr]
+    if isinstance(expr, p.Apply) or not expr.args:
+        return expr
+    return expr.func(*(_replaced(part, changes) for part in expr.args))
+
+
+def _even_and_odd(expr: Expr) -> tuple[Expr, Expr]:
+    """expr = even + odd·SIDE. Sums and factors are taken apart first, so that what should cancel does."""
+    if not expr.has(SIDE):
+        return expr, ZERO
+    if isinstance(expr, sympy.Add):
+        evens, odds = zip(*map(_even_and_odd, expr.args), strict=True)
+        return sympy.Add(*evens), sympy.Add(*odds)
+    factor, rest = expr.as_independent(SIDE, as_Add=False)
+    if factor != 1:
+        even, odd = _even_and_odd(rest)
+        return factor * even, factor * odd
+    above, below = (_tidied(expr.xreplace({SIDE: side})) for side in (ONE, -ONE))
+    return (above + below) / 2, (above - below) / 2
+
+
+def _tidied(expr: Expr) -> Expr:
+    """Work out the few functions of plain numbers that decide whether a jump vanishes."""
+    expr = expr.replace(p.Abs, lambda value: abs(value) if value.is_Number else p.Abs(value))
+    expr = expr.replace(lambda part: part.is_Pow and part.base == 0, lambda part: ZERO)
+    expr = expr.replace(p.Where, lambda c, yes, no: (no if c == 0 else yes) if c.is_Number else p.Where(c, yes, no))
+    return expr.xreplace({sympy.zoo: sympy.oo})

@@ -4,12 +4,14 @@ The loops do the same IEEE operations in the same order as NumPy, so both give t
 exponentials stay with NumPy, whose vectorised versions are faster than a compiled call for each element.
 """
 
+import math
 from collections.abc import Callable
 from functools import cached_property, partial
 
 import numpy as np
 
 from neurospec.engine.tape import Tape, last_uses, perform
+from neurospec.operators.algebra import Operator
 from neurospec_numpy import kernels
 
 # Each operation as a scalar expression. One that meets NaN must give NaN, as in neurospec.engine.elementwise.
@@ -35,7 +37,7 @@ Call = tuple[Callable[..., np.ndarray], tuple[int, ...]]
 class FusedTape:
     def __init__(self, tape: Tape) -> None:
         self.tape = tape
-        self._work = sum(np.prod(tape.shapes[slot]) for slot, step in tape.steps.items() if self._is_fusable(slot))
+        self._work = sum(math.prod(tape.shapes[slot]) for slot in tape.steps if self._is_fusable(slot))
 
     def __call__(self, *arguments: np.ndarray) -> list[np.ndarray]:
         samples = max((len(argument) for argument in arguments if argument is not None), default=1)
@@ -62,8 +64,8 @@ class FusedTape:
         return calls, last_uses({slot: operands for slot, (_, operands) in calls.items()}, self.tape.outputs)
 
     def _call(self, root: int, stored: set[int]) -> Call:
-        steps, inside, read = self.tape.steps, {root}, set()
-        for slot in reversed(steps):
+        steps, inside, read = self.tape.steps, {root}, set[int]()
+        for slot in sorted(steps, reverse=True):
             if slot in inside:
                 for operand in steps[slot].operands:
                     (inside if self._is_fusable(operand) and operand not in stored else read).add(operand)
@@ -79,7 +81,7 @@ class FusedTape:
         return partial(_run, kernels.loop(body, by_unit, self.tape.arrays.dtype), self.tape.shapes[root]), operands
 
 
-def _perform(operation: str, *operands: np.ndarray) -> np.ndarray:
+def _perform(operation: str | Operator, *operands: np.ndarray) -> np.ndarray:
     return perform(np, operation, operands)
 
 

@@ -90,7 +90,7 @@ class Estimator:
             arnoldi = Arnoldi(act, signs(count).reshape(count, -1), MAX_STEPS)
             draws = np.hstack([draws, space.size * _quadrature(arnoldi, 0.05 * self.tolerance / space.size)])
             if draws.shape[1] >= PROBES:
-                mean, error = _controlled_mean(*draws, trace)
+                mean, error = _controlled_mean(draws[0], draws[1], trace)
                 if error <= max(self.tolerance, RELATIVE_TOLERANCE * abs(mean)) or draws.shape[1] >= MAX_PROBES:
                     return mean, error
 

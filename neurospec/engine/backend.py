@@ -15,7 +15,7 @@ from neurospec.errors import InputError, suggestion
 from neurospec.operators.arrays import Arrays
 
 ENTRY_POINTS = "neurospec.backends"
-PRECISIONS = {"single": np.float32, "double": np.float64}
+PRECISIONS: dict[str, type[np.floating]] = {"single": np.float32, "double": np.float64}
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,7 @@ class Linearisation:
                 return algebra.Product([self._build(part, values) for part in form.parts])
             case forms.Inverse():
                 return krylov.Inverse(self._build(form.of, values))
-        entries = [[entry and self._build(entry, values) for entry in row] for row in form.entries]
+        entries = [[self._build(entry, values) if entry else None for entry in row] for row in form.entries]
         rows, columns = (algebra.Stack([space(field) for field in fields]) for fields in (form.rows, form.columns))
         return algebra.Blocks(entries, rows, columns)
 

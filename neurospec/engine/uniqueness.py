@@ -135,7 +135,7 @@ def slope_range(scope: Scope, function: Expr, x: Symbol) -> tuple[Constant, Cons
     known = {name: Constant(row[None, None]) for name, row in zip(names, distinct[1:], strict=True)}
     bounds = []
     for sign in (-1, 1):
-        grid, extreme = STATE_GRID[:, None] + distinct[0], -np.inf
+        grid, extreme = STATE_GRID[:, None] + distinct[0], np.array(-np.inf)
         for _ in range(3):  # close in on the most extreme cell
             at = known | {x: Constant(grid[None])}
             heights, slopes = (

@@ -26,8 +26,8 @@ class Operator(ABC):
     @abstractmethod
     def adjoint(self, values: Array) -> Array: ...
 
-    def diagonal(self) -> Array | None:
-        """The entries on the diagonal, where the structure gives them cheaply."""
+    def diagonal(self) -> Array:
+        """The entries on the diagonal, where the structure gives them cheaply, or else None."""
         return None
 
     def dense(self, dtype: type[np.floating] = np.float64) -> np.ndarray:
@@ -61,7 +61,7 @@ class Adjoint(Operator):
     def adjoint(self, values: Array) -> Array:
         return self.of.apply(values)
 
-    def diagonal(self) -> Array | None:
+    def diagonal(self) -> Array:
         return self.of.diagonal()
 
 
@@ -85,7 +85,7 @@ class Diagonal(Operator):
         summed = tuple(axis for axis in (-2, -1) if self.source.shape[axis] < self.target.shape[axis])
         return (self.values * values).sum(summed, keepdims=True) if summed else self.values * values
 
-    def diagonal(self) -> Array | None:
+    def diagonal(self) -> Array:
         return spread(self.values, self.target) if self.source.shape == self.target.shape else None
 
 
@@ -114,9 +114,9 @@ class Sum(Operator):
     def adjoint(self, values: Array) -> Array:
         return reduce(lambda total, term: total + term, (part.adjoint(values) for part in self.parts))
 
-    def diagonal(self) -> Array | None:
+    def diagonal(self) -> Array:
         terms = [part.diagonal() for part in self.parts]
-        return None if any(term is None for term in terms) else reduce(np.add, terms)  # type: ignore[arg-type]
+        return None if any(term is None for term in terms) else reduce(np.add, terms)
 
 
 class Product(Operator):
@@ -134,11 +134,11 @@ class Product(Operator):
     def adjoint(self, values: Array) -> Array:
         return reduce(lambda current, part: part.adjoint(current), self.parts, values)
 
-    def diagonal(self) -> Array | None:
+    def diagonal(self) -> Array:
         if sum(not isinstance(part, Diagonal) for part in self.parts) > 1:
             return None
         factors = [part.diagonal() for part in self.parts]
-        return None if any(factor is None for factor in factors) else reduce(np.multiply, factors)  # type: ignore[arg-type]
+        return None if any(factor is None for factor in factors) else reduce(np.multiply, factors)
 
 
 class Stack:

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable
+from functools import reduce
 
 import numpy as np
 
 from neurospec.errors import SingularError
 from neurospec.operators.algebra import Blocks, Diagonal, Operator, Product, Sum
+from neurospec.operators.arrays import Array
 
 DENSE_SIZE = 2048  # up to here, factorising a matrix beats iterating
 MANY_VECTORS = 64  # more than this at once means that the whole matrix is being built
@@ -74,26 +76,23 @@ def solve(act: Action, right: np.ndarray, tolerance: float, restart: int = 40, c
     raise SingularError("A Jacobian is singular, or too ill-conditioned to invert without its matrix.")
 
 
-def local_part(operator: Operator) -> np.ndarray | None:
-    """The part of a square operator that joins each unit to itself alone, as (sample, channel, unit)."""
-    if isinstance(operator, Sum):
-        found = [part for part in map(local_part, operator.parts) if part is not None]
-        return sum(found[1:], found[0]) if found else None
-    if isinstance(operator, Product):
-        factors = [local_part(part) if part.source.shape == part.target.shape else None for part in operator.parts]
-        return None if any(f is None for f in factors) else math.prod(factors)  # type: ignore[arg-type]
+def local_part(operator: Operator | None) -> Array:
+    """The part of a square operator that joins each unit to itself alone, as (sample, channel, unit), or else 0."""
+    if operator is None or operator.source.shape != operator.target.shape:
+        return np.zeros((1, 1, 1))
+    if isinstance(operator, Sum | Product):
+        return reduce(np.add if isinstance(operator, Sum) else np.multiply, map(local_part, operator.parts))
     if isinstance(operator, Blocks) and operator.rows.spaces == operator.columns.spaces:
-        own = [row[index] and local_part(row[index]) for index, row in enumerate(operator.entries)]  # type: ignore[arg-type]
-        fields = [np.ones((1, 1, 1)) if part is None else part for part in own]
+        fields = [local_part(row[index]) for index, row in enumerate(operator.entries)]
         lead = (max(map(len, fields)),)
         return operator.rows.join(fields, lead).reshape(*lead, *operator.target.shape)
-    return operator.diagonal() if isinstance(operator, Diagonal) else None
+    return operator.diagonal() if isinstance(operator, Diagonal) else local_part(None)
 
 
 def preconditioner(operator: Operator) -> np.ndarray:
     """A diagonal D, near which the operator is D(1 + something small)."""
     local = local_part(operator)
-    return np.ones((1, 1, 1)) if local is None else np.where(local == 0, 1, local)
+    return np.where(local == 0, 1, local)
 
 
 def balancing(operator: Operator, probes: np.ndarray, rounds: int) -> np.ndarray:

@@ -19,7 +19,7 @@ class Matrix(Operator):
     def adjoint(self, values: Array) -> Array:
         return (values.reshape(-1, values.shape[-1]) @ self.values).reshape(*values.shape[:-1], -1)
 
-    def diagonal(self) -> Array | None:
+    def diagonal(self) -> Array:
         return self.values.diagonal()[None, None] if self.source.size == self.target.size else None
 
 

@@ -106,7 +106,7 @@ def coordinate(layout: Layout, axis: str) -> np.ndarray | None:
         place = np.floor_divide if axis == "row" else np.remainder
         return np.concatenate([place(np.arange(grid.size, dtype=np.int32), grid.columns) for grid in grids])
     if isinstance(layout, Pyramid):
-        by_band = {
+        by_band: dict[str, np.ndarray] = {
             "band": np.arange(len(layout.band_sizes), dtype=np.int16),
             "scale": layout.band_scales.astype(np.int16),
             "orientation": layout.band_orientations.astype(np.float32),

@@ -52,6 +52,11 @@ class Simulator:
         """Every number that `with_parameters` can replace as it is, by its key."""
         return {key: given.values.copy() for key, given in self.numbers.items() if given.values is not None}
 
+    def to_toml(self) -> str:
+        """The resolved spec with its matrices written in, since their files may change or go."""
+        matrices = {key: given.values for key, given in self.numbers.items() if given.axis == "matrix"}
+        return self.spec.changed(matrices).to_toml()
+
     def with_parameters(self, changes: Mapping[str, Any]) -> Self:
         """A model with other values. Numbers of the same shape need nothing derived again."""
         replaced: dict[str, Given] = {}
@@ -87,8 +92,9 @@ class Simulator:
         shapes = [declared.shape for declared in document.inputs.values() if declared.shape]
         if not shapes:
             raise InputError(f"{self.name} has no input that an image could fill.")
-        resolution = {"samples_per_degree": document.samples_per_degree} if document.samples_per_degree else {}
-        return open_stimuli(inputs, count=count, seed=seed, **{"shape": tuple(shapes[0])} | resolution | options)
+        usual: dict[str, Any] = {"shape": tuple(shapes[0])}
+        usual |= {"samples_per_degree": document.samples_per_degree} if document.samples_per_degree else {}
+        return open_stimuli(inputs, count=count, seed=seed, **usual | options)
 
     def feed(self, stimuli: Any, keep: Sequence[str]) -> Feed:
         owners = [locate(self.graph, name)[0] for name in keep]
@@ -116,6 +122,7 @@ class Simulator:
         backend: str | Backend = "numpy",
         precision: str | None = None,
         time: float | Sequence[float] | np.ndarray | None = None,
+        scheduler: Any = None,
         **settings: Any,
     ) -> Run:
         """A run that gives its result in blocks when iterated.
@@ -125,6 +132,7 @@ class Simulator:
             keep: nodes, or `node.variable`. Only what these need is run. By default, every node.
             precision: "single" or "double". By default, the backend's own.
             time: a duration or a list of times, for a time course instead of steady states.
+            scheduler: to run on Dask: "local", "local:4", an address, a scheduler file, a cluster or a client.
             settings: method, step, tolerance, threads and compile.
         """
         solver, chosen = find_backend(backend), Settings(**settings)
@@ -143,22 +151,30 @@ class Simulator:
             names += [f"{node.name}.{state}" for node in moving if len(node.states) > 1 for state in node.states]
         plan = Plan(self.binder, feed.spaces, names, solver, solver.arrays(precision), moments_of(time))
         used = {"backend": backend if isinstance(backend, str) else type(backend).__name__, "precision": precision}
-        return Run(plan, feed, chosen, partial(self._describe, feed, used | asdict(chosen)))
+        describe = partial(self._describe, feed, used | asdict(chosen))
+        if scheduler is None:
+            return Run(plan, feed, chosen, describe)
+        from neurospec.simulation.cluster import ClusterRun
+
+        return ClusterRun(plan, feed, chosen, describe, self, scheduler)
 
     def _ends(self) -> list[str]:
         return [name for name in self.graph.nodes if not self.graph.wiring.out_degree(name)]
 
     def _describe(self, feed: Feed, settings: dict[str, Any]) -> dict[str, Any]:
         stimuli = dict(feed.provenance())
-        matrices = {key: given.values for key, given in self.numbers.items() if given.axis == "matrix"}
         return {
             "model": self.name,
-            "spec": self.spec.changed(matrices).to_toml(),  # a matrix's file may change or go
+            "spec": self.to_toml(),
             "stimuli": stimuli,
             "seed": stimuli.get("seed"),
             "settings": settings,
-            "versions": {package: version(package) for package in ("neurospec", "numpy", "scipy", "sympy")},
+            "versions": versions(),
         }
+
+
+def versions() -> dict[str, str]:
+    return {package: version(package) for package in ("neurospec", "numpy", "scipy", "sympy")}
 
 
 def moments_of(time: Any) -> np.ndarray | None:

@@ -47,7 +47,7 @@ class Spec:
         """The whole model as one spec that needs no other."""
         import tomlkit
 
-        data = {"format": schema.FORMAT_VERSION} | self.document.model_dump(exclude_defaults=True)
+        data: dict[str, Any] = {"format": schema.FORMAT_VERSION} | self.document.model_dump(exclude_defaults=True)
         for node in data["nodes"].values():
             node["equations"] = tomlkit.string(node.get("equations", "").strip() + "\n", multiline=True)
         return tomlkit.dumps(data)

@@ -23,7 +23,7 @@ AXES: tuple[Axis, ...] = ("channel", "scale", "band", "unit")
 def _kind(value: object) -> str:
     if isinstance(value, dict | BaseModel):
         return "<table>"
-    return {str: "<text>", list: "<list>"}.get(type(value), "<number>")
+    return "<text>" if isinstance(value, str) else "<list>" if isinstance(value, list) else "<number>"
 
 
 def _one_of(what: str) -> Discriminator:

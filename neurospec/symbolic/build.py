@@ -102,7 +102,8 @@ class NodeBuilder:
             if name not in states:
                 message = f"{name!r} is not a state: there is no equation d{name}/dt.{suggestion(name, states)}"
                 raise self.spec.error(message, (*self.path, "initial", name))
-        if ("out" not in self.statements and len(states) != 1) or getattr(self.statements.get("out"), "arguments", ()):
+        out = self.statements.get("out")
+        if out.arguments if out else len(states) != 1:
             raise self.spec.error(f"Node {self.name!r} needs an equation 'out = ...'.", (*self.path, "equations"))
 
     def _ordered(self, uses: Mapping[Key, Iterable[Any]], section: str) -> list[Key]:

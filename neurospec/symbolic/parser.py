@@ -7,7 +7,7 @@ import re
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NoReturn, Protocol
+from typing import NoReturn, Protocol, TypeAlias
 
 import sympy
 from sympy import Expr
@@ -69,7 +69,7 @@ class Linear:
         return self.body.xreplace({p.OPERAND: operand})
 
 
-Value = Expr | Linear
+Value: TypeAlias = Expr | Linear
 
 
 class Names(Protocol):
@@ -190,11 +190,11 @@ class _Parser:
                 return self.call(node)
             case ast.Call(func=ast.Constant() | ast.BinOp()):
                 self.fail("An operator is missing before the bracket. Did you mean *?", node)
-            case ast.Call(func=ast.Attribute()):
-                return self.build(node.func, before_at=False) if node.func.attr != "T" else self.refuse(node)
+            case ast.Call(func=ast.Attribute(attr=attribute)) if attribute != "T":
+                return self.build(node.func, before_at=False)
             case ast.Tuple():
                 self.fail("A comma belongs between a function's arguments. Decimals take a point, as in 0.5.", node)
-        self.refuse(node)
+        return self.refuse(node)
 
     def refuse(self, node: ast.expr) -> NoReturn:
         self.fail("This is not allowed. Equations have numbers, names, + - * / ** @, comparisons and functions.", node)
@@ -213,7 +213,7 @@ class _Parser:
                 return Linear(left * right.body)
         elif not is_sum and right.is_number:
             return Linear(combine(left.body, right))
-        self.fail("An operator is applied with @. Put brackets round it and its operand, as in a / (A @ x).", node)
+        return self.fail("An operator is applied with @. Put brackets round it and its operand, as in a / (A @ x).", node)
 
     def call(self, node: ast.Call) -> Value:
         name = self.source(node.func)

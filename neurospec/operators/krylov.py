@@ -1,8 +1,8 @@
 """Matrix-free tools for square operators, on many vectors at once. These use NumPy alone."""
 
-import math
 from collections.abc import Callable
 from functools import reduce
+from operator import add, mul
 
 import numpy as np
 
@@ -81,7 +81,7 @@ def local_part(operator: Operator | None) -> Array:
     if operator is None or operator.source.shape != operator.target.shape:
         return np.zeros((1, 1, 1))
     if isinstance(operator, Sum | Product):
-        return reduce(np.add if isinstance(operator, Sum) else np.multiply, map(local_part, operator.parts))
+        return reduce(add if isinstance(operator, Sum) else mul, map(local_part, operator.parts))
     if isinstance(operator, Blocks) and operator.rows.spaces == operator.columns.spaces:
         fields = [local_part(row[index]) for index, row in enumerate(operator.entries)]
         lead = (max(map(len, fields)),)

@@ -1,7 +1,7 @@
 """Setting a spec's data-derived parameters: means over stimuli (`measure`), and least squares (`fit`)."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
@@ -10,16 +10,16 @@ from typing import Any
 import networkx
 import numpy as np
 
+from neurospec.analysis.calibration_estimates import OnStep, least_squares, means
 from neurospec.analysis.calibration_probes import Probe, fitting, keys_of, measuring
 from neurospec.errors import ConvergenceError, InputError, SpecError, suggestion
 from neurospec.model import Model
-from neurospec.operators.spaces import Space, coordinate
+from neurospec.operators.spaces import Image
 from neurospec.spec import schema
 
 DIGITS = 5
 SETTLED = 1e-3  # the relative change below which values that depend on themselves are consistent
 MAX_ROUNDS = 30
-COLLINEAR = 1e-10
 TRIAL_SAMPLES = 8
 
 
@@ -39,9 +39,7 @@ class Calibration:
         return write_spec(self.model.spec, paths, self.origin, None if path is None else Path(path), overwrite)
 
 
-def calibrate(
-    model: Model, stimuli: Any, only: str | Iterable[str] = (), on_step: Callable[[int], None] | None = None
-) -> Calibration:
+def calibrate(model: Model, stimuli: Any, only: str | Iterable[str] = (), on_step: OnStep = None) -> Calibration:
     """Find every parameter that has `measure` or `fit`, each after those that it depends on.
 
     Args:
@@ -67,7 +65,7 @@ def calibrate(
         for _ in range(MAX_ROUNDS):
             before = values.copy()
             for keys in steps:
-                solve = _means if tables[keys[0]].fit is None else _least_squares
+                solve = means if tables[keys[0]].fit is None else least_squares
                 solved = solve(probes[keys], current, stimuli, tables[keys[0]].axis, on_step)
                 found |= dict(zip(keys, map(_rounded, solved), strict=True))
                 values |= found
@@ -153,60 +151,15 @@ def _rounded(values: np.ndarray) -> np.ndarray:
     return np.array([float(f"{value:.{DIGITS}g}") for value in values.ravel()]).reshape(values.shape)
 
 
-def _groups(spaces: list[Space], axis: str | None, probe: Probe, model: Model) -> np.ndarray:
-    """For each (channel, unit), the place along the axis."""
-    space = reduce(Space.joined, spaces)
-    places = np.zeros(1, int) if axis is None else coordinate(space.layout, axis)
-    if axis == "channel" and space.channels:
-        places = np.arange(len(space.channels))[:, None]
-    if places is None:
-        raise model.spec.error(f"The values are by {axis}, but this formula gives {space}.", probe.path)
-    return np.broadcast_to(places, space.shape)
-
-
-def _totals(sums: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    return np.bincount(groups.ravel(), np.broadcast_to(sums, groups.shape).ravel())
-
-
-def _means(probe: Probe, model: Model, stimuli: Any, axis: str | None, on_step: Any) -> np.ndarray:
-    total, count = np.zeros(()), 0
-    for spaces, (values,) in probe.blocks(model, stimuli):
-        groups = _groups(spaces, axis, probe, model)
-        total, count = total + _totals(values.sum(axis=0), groups), count + len(values)
-        if on_step:
-            on_step(len(values))
-    means = total / (count * np.bincount(groups.ravel()))
-    return means[None] if axis else means
-
-
-def _least_squares(probe: Probe, model: Model, stimuli: Any, axis: str | None, on_step: Any) -> np.ndarray:
-    """One small problem for each place along the axis, from products summed over the stimuli."""
-    width, products = probe.width, np.zeros(())
-    for spaces, values in probe.blocks(model, stimuli):
-        for start in range(0, len(values), width):
-            groups, terms = _groups(spaces[start : start + width], axis, probe, model), values[start : start + width]
-            sums = [[_totals(np.einsum("s...,s...->...", a, b), groups) for a in terms] for b in terms]
-            products = products + np.transpose(sums)
-        if on_step:
-            on_step(len(values[0]))
-    normal, right = products[:, 1:, 1:], -products[:, 1:, :1]
-    scale = np.sqrt(np.diagonal(normal, axis1=1, axis2=2))[..., None]
-    normal = normal / np.maximum(scale * scale.mT, np.finfo(float).tiny)
-    if len(unsettled := np.flatnonzero(np.linalg.eigvalsh(normal)[:, 0] < COLLINEAR)):
-        place = f" at {axis} {unsettled[0]}" if axis else ""
-        raise InputError(
-            f"These stimuli do not settle the fit in {probe.node.name!r}{place}: its terms are 0 or proportional "
-            "to each other. Use more varied stimuli, or fit fewer parameters."
-        )
-    solved = (np.linalg.solve(normal, right / scale) / scale)[..., 0].T
-    return solved if axis else solved[:, 0]
-
-
 def _try_out(model: Model, stimuli: Any, found: Iterable[str]) -> int:
     """A fit can give an unstable network, and blank stimuli a mean of 0 to divide by. Return the count of stimuli."""
     users = [name for name, node in model.graph.nodes.items() if keys_of(node) & set(found) and not node.uses_time]
     feed = model.feed(stimuli, users or list(model.graph.nodes))
     first = next(feed.blocks(TRIAL_SAMPLES))
+    pictures = [name for name, space in feed.spaces.items() if isinstance(space.layout, Image)]
+    contrasts = (np.ptp(block[name], axis=-1).any() for block in feed.blocks(TRIAL_SAMPLES) for name in pictures)
+    if pictures and not any(contrasts):
+        raise InputError("Every one of these images is uniform, so there is nothing to calibrate on.")
     try:
         trial = {name: values.reshape(-1, *feed.spaces[name].user_shape) for name, values in first.items()}
         model.simulate(trial, users, compile=False)

@@ -115,6 +115,11 @@ def test_mistakes_are_named(equations, parameters, error, message):
         calibrate(small(equations, parameters), SAMPLES)
 
 
+def test_uniform_images_are_refused():
+    with pytest.raises(InputError, match="uniform"):
+        calibrate(neurospec.load("retina_v1_dn"), np.full((2, 40, 40), 0.3))
+
+
 def test_the_fitted_mapping_points_to_its_template():
     with pytest.raises(SpecError, match="fitted_wilson_cowan"):
         neurospec.load("retina_v1_wc", {"wc.equivalent_to.mapping": "fitted"})

@@ -58,6 +58,10 @@ class Checkpoints:
             with replacing(self.folder / f"{key}{SUFFIX}") as scratch:
                 scratch.write_bytes(_header(key, body) + b"\n" + body)
 
+    def discard(self, key: str) -> None:
+        if self.folder is not None:
+            (self.folder / f"{key}{SUFFIX}").unlink(missing_ok=True)
+
     def clear(self) -> None:
         """Delete the checkpoints, and the folder if nothing else is in it."""
         if self.folder is not None:

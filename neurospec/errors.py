@@ -24,6 +24,14 @@ class ConvergenceError(NumericalError):
     """The dynamics reach no steady state."""
 
 
+class DivergenceError(ConvergenceError):
+    """The state grows without bound."""
+
+
+class OscillationError(ConvergenceError):
+    """The state goes round and round."""
+
+
 class SingularError(NumericalError):
     """A map is not one-to-one."""
 

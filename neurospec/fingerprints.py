@@ -21,6 +21,7 @@ from typing import Any
 import numpy as np
 
 LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+BACKENDS = "neurospec.backends"
 NUMBERS = (type(None), bool, int, float, complex)
 BOOKKEEPING = ("__dict__", "__weakref__", "__slotnames__", "__dataclass_fields__", "_abc_impl")
 
@@ -42,9 +43,12 @@ def fingerprint(*things: Any) -> str:
 def software() -> str:
     """Python's and the dependencies' versions, and our own source, which an edit changes under one version."""
     digest = hashlib.sha256(f"{sys.version_info} {metadata.version('neurospec')}".encode())
+    backends = metadata.entry_points(group=BACKENDS).names
     for requirement in metadata.requires("neurospec") or ():
-        with suppress(metadata.PackageNotFoundError):
-            digest.update(metadata.version(re.split(r"[^\w.-]", requirement)[0]).encode())
+        extra = re.search(r"extra == .(\w+)", requirement)
+        if not extra or extra[1] in backends:  # the tools of other extras make no numbers
+            with suppress(metadata.PackageNotFoundError):
+                digest.update(metadata.version(re.split(r"[^\w.-]", requirement)[0]).encode())
     for package in sorted(_own_packages()):
         found = find_spec(package)
         for folder in (found and found.submodule_search_locations) or ():
@@ -60,7 +64,7 @@ def software() -> str:
 
 @cache
 def _own_packages() -> set[str]:
-    backends = metadata.entry_points(group="neurospec.backends")
+    backends = metadata.entry_points(group=BACKENDS)
     return {"neurospec", *(entry.module.partition(".")[0] for entry in backends)}
 
 

@@ -29,6 +29,10 @@ Patches = Annotated[int | None, typer.Option(min=1, help="How many patches to dr
 Seed = Annotated[int, typer.Option(min=0, help="Seeds everything that is random.")]
 Backend = Annotated[str, typer.Option(help="numpy, scipy, jax or another that is installed.")]
 Precision = Annotated[str | None, typer.Option(help="single or double. By default, the backend's own.")]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(help="Run on Dask: local, local:N, a scheduler's address or its file. By default, in this process."),
+]
 Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw a figure: .png, .pdf or .svg.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a summary.")]
 

@@ -8,7 +8,7 @@ from sympy import Expr, Symbol
 
 from neurospec.engine.dynamics import Dynamics, Fields, Solution, Status
 from neurospec.engine.scope import Scope
-from neurospec.errors import ConvergenceError, NumericalError
+from neurospec.errors import ConvergenceError, DivergenceError, NumericalError, OscillationError
 from neurospec.operators.arrays import Arrays
 from neurospec.symbolic import primitives as p
 from neurospec.symbolic.printing import plain
@@ -73,6 +73,6 @@ def raise_failure(dynamics: Dynamics, inputs: Fields, solution: Solution, first_
         Status.TOO_SLOW: "is still moving at the step limit. If it is stiff, try the scipy backend",
     }[status]
     equations = "".join(f"\n    {node.texts[state][1]}" for state in node.states)
-    raise ConvergenceError(
+    raise {Status.DIVERGED: DivergenceError, Status.OSCILLATES: OscillationError}.get(status, ConvergenceError)(
         f"Node {node.name!r} {problem} (sample {sample}, after {solution.steps[index]} steps).{equations}"
     )

@@ -23,11 +23,15 @@ from neurospec.simulation.result import Result, labels
 FORMAT_VERSION = 1
 
 
+def check_name(path: str | os.PathLike[str]) -> None:
+    if Path(path).suffix.lower() not in (".nc", ".nc4", ".netcdf", ".h5"):
+        raise InputError(f"Results are NetCDF, so name the file with .nc, not {path}.")
+
+
 @contextmanager
 def writing(path: str | os.PathLike[str], count: int) -> Iterator[Callable[[Result], None]]:
     """Yield a function that takes the blocks in order. The file appears only once all `count` samples are in."""
-    if Path(path).suffix.lower() not in (".nc", ".nc4", ".netcdf", ".h5"):
-        raise InputError(f"Results are NetCDF, so name the file with .nc, not {path}.")
+    check_name(path)
     # Through a Python file, a full disk is an ordinary OSError.
     with replacing(path) as scratch, scratch.open("w+b") as stream, h5netcdf.File(stream, "w") as file:
         writer = _Writer(file, count, scratch.parent)

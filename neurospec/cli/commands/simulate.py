@@ -32,6 +32,7 @@ def simulate(
     step: Annotated[float | None, typer.Option(help="Euler's time step.")] = None,
     tolerance: Annotated[float | None, typer.Option(help="The residual at which a state is steady.")] = None,
     threads: Annotated[int | None, typer.Option(min=1, help="By default, every core.")] = None,
+    scheduler: o.Scheduler = None,
     plot: o.Plot = None,
     as_json: o.Json = False,
 ) -> None:
@@ -43,7 +44,7 @@ def simulate(
     model = o.load_model(spec, assignments)
     stimuli = o.open_inputs(model, inputs, patches, seed, assume, sampling=sampling)
     times = np.linspace(0, time, moments) if time is not None and 0 < time < np.inf else time
-    settings = {"method": method, "step": step, "tolerance": tolerance, "threads": threads}
+    settings = {"method": method, "step": step, "tolerance": tolerance, "threads": threads, "scheduler": scheduler}
     run = model.stream(stimuli, o.names(keep), backend=backend, precision=precision, time=times, **settings)
     run = run.with_settings(compile=len(run) * run.plan.largest_field > COMPILE_ABOVE)
     if plot:

@@ -1,0 +1,127 @@
+"""`neurospec sweep`."""
+
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from neurospec.cli import options as o
+from neurospec.cli.app import command
+from neurospec.cli.commands.compare import _names_a_spec
+from neurospec.cli.output import progress, report, table
+from neurospec.errors import InputError
+
+if TYPE_CHECKING:
+    import xarray
+
+MOST_ROWS = 60
+Vary = Annotated[
+    list[str] | None,
+    typer.Option(metavar="KEY=VALUES", help="An axis: dn.gamma=0.5,0.7 or dn.gamma=0.4..0.8:5 or dn.beta=1..16:5:log."),
+]
+Measures = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--measure",
+        metavar="NAME[:NODE]",
+        help="mean, sd, min, max, steps, mismatch, log_det, stability, delta_t, total_correlation or quality. "
+        "By default, mean and sd of the last node.",
+    ),
+]
+
+
+@command("sweep")
+def sweep(
+    arguments: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="SPEC[:NODE]... [IMAGE]...",
+            help="Several specs make an axis. Images, folders or patterns follow; by default, bundled photographs.",
+        ),
+    ],
+    vary: Vary = None,
+    measures: Measures = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE.nc", help="Write the result as NetCDF.")] = None,
+    scores: Annotated[Path | None, typer.Option(metavar="FILE", help="The rated pairs, for quality.")] = None,
+    patches: o.Patches = None,
+    sampling: Annotated[str, typer.Option(help="random patches, tiles, or whole images.")] = "random",
+    seed: o.Seed = 0,
+    backend: o.Backend = "numpy",
+    precision: o.Precision = None,
+    assignments: o.Set = None,
+    assume: o.Assume = None,
+    time: Annotated[float | None, typer.Option(help="Take statistics of the time course up to this time.")] = None,
+    checkpoints: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Keep finished points here, even after the sweep ends.")
+    ] = None,
+    scheduler: o.Scheduler = None,
+    plot: o.Plot = None,
+    as_json: o.Json = False,
+) -> None:
+    """Measure a grid of parameters or specs. Run it again to resume."""
+    import math
+
+    from neurospec.analysis import sweep as sweeps
+    from neurospec.analysis.sweep_grid import parse_axis
+    from neurospec.spec.overrides import parse_assignment
+
+    if plot:
+        from neurospec.plots import style
+        from neurospec.plots.sweep import plot_sweep
+
+        style.check_path(plot)
+    specs = [argument for index, argument in enumerate(arguments) if not index or _names_a_spec(argument)]
+    inputs = [argument for argument in arguments if argument not in specs]
+    axes = list(map(parse_axis, vary or ()))
+    if len(grid := dict(axes)) < len(axes):
+        raise InputError(f"{Counter(key for key, _ in axes).most_common()[0][0]} is varied twice. Give it one list.")
+    if not grid and len(specs) < 2:
+        raise InputError("There is nothing to sweep. Give --vary, as in --vary dn.gamma=0.5,0.7, or several specs.")
+    with progress("Sweeping", len(specs) * math.prod(map(len, grid.values()))) as advance:
+        result = sweeps.sweep(
+            specs,
+            grid,
+            o.names(measures) or sweeps.USUAL_MEASURES,
+            lambda model: o.open_inputs(model, inputs, patches, seed, assume, sampling=sampling),
+            set=dict(map(parse_assignment, assignments or ())),
+            scores=scores,
+            read_options=o.read_options(assume),
+            seed=seed,
+            out=out,
+            checkpoints=checkpoints,
+            scheduler=scheduler,
+            advance=advance,
+            backend=backend,
+            precision=precision,
+            time=time,
+        )
+    if plot:
+        style.save(plot_sweep(result), plot)
+    _report(result, as_json, out, plot)
+
+
+def _report(result: "xarray.Dataset", as_json: bool, out: Path | None, plot: Path | None) -> None:
+    statuses, resumed = Counter(result.status.values.ravel().tolist()), result.attrs["resumed"]
+    total, axes = result.status.size, list(map(str, result.status.dims))
+    points = result.to_dataframe(axes).reset_index()[: None if as_json else MOST_ROWS].to_dict("records")
+    shown = [name for name in points[0] if name != "message" and not name.endswith(".standard_error")]
+    # One message for each kind of failure or note: the file has them all.
+    remarks = {point["status"]: point for point in reversed(points) if point["message"]}.values()
+    report(
+        {"axes": {axis: result[axis].values for axis in axes}, "points": points, "resumed": resumed, "out": out},
+        as_json,
+        f"{total} point{'s' * (total > 1)}: {', '.join(f'{count} {status}' for status, count in statuses.items())}"
+        + f" ({resumed} from an earlier run)" * bool(resumed),
+        table(shown, ([_cell(point, name) for name in shown] for point in points))
+        + f"\n… and {total - MOST_ROWS} more, which --out or --json gives" * (total > MOST_ROWS),
+        "\n".join(f"At {', '.join(f'{a}={point[a]}' for a in axes)}, {point['message']}" for point in remarks),
+        "\n".join(f"Wrote {path}" for path in (out, plot) if path),
+    )
+
+
+def _cell(point: dict[str, Any], name: str) -> Any:
+    value, error = point[name], point.get(f"{name}.standard_error")
+    if value != value:
+        return "-"
+    return value if error is None or error != error else f"{value:.4g} ± {error:.2g}"

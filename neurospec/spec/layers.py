@@ -112,6 +112,7 @@ def _merge_node(node: Table, layer: Source, path: KeyPath) -> None:
 def _merge_operator(base: Any, change: Any, folder: Path) -> Any:
     if not isinstance(change, dict):
         return change
+    change = change | {key: change[key].lower() for key in ("type", "edges") if isinstance(change.get(key), str)}
     if isinstance(change.get("file"), str):
         change = change | {"file": str(folder / Path(change["file"]).expanduser())}
     if "type" in change or not isinstance(base, dict):

@@ -90,7 +90,7 @@ def read_source(path: Path, mount: KeyPath = ()) -> Source:
     if path.stat().st_size > MAX_BYTES:
         raise SpecError(f"{path}: a spec may have {MAX_BYTES // 2**20} MiB. Put large matrices in files of their own.")
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        text = path.read_text(encoding="utf-8-sig").replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a web page
     except UnicodeDecodeError:
         raise SpecError(f"{path}: the file is not UTF-8. Save it as UTF-8.") from None
     return parse_source(text, str(path), path.resolve().parent, mount, is_yaml=path.suffix.lower() != ".toml")

@@ -35,7 +35,11 @@ def test_yaml_is_another_spelling(load):
 
 def test_a_file_saved_on_windows_reads_alike(load):
     text = shipped_specs()["three_pixel"].read_text(encoding="utf-8")
-    model = load(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode(), "MINE.TOML")
+    model = load(
+        b"\xef\xbb\xbf"
+        + text.replace("\n", "\r\n").replace("k = ", "k\xa0= ").replace('"matrix"', '"Matrix"').encode(),
+        "MINE.TOML",
+    )
     np.testing.assert_array_equal(out(model, "wc"), out(neurospec.load("three_pixel"), "wc"))
 
 

@@ -69,7 +69,7 @@ class NumpyBackend(Backend):
             retry = solution.status != Status.DONE
         elif is_single and dynamics.size > SMALL_SYSTEM:
             solution = integration.settle(dynamics, inputs, count, settings)
-            retry = (solution.status != Status.DONE) & (solution.residual < 1e-2)  # rounding may be all that is left
+            retry = (solution.status != Status.DONE) & (solution.residual < integration.NEARLY_SETTLED)
         else:
             return integration.settle(dynamics.in_double, _doubled(inputs), count, settings)
         if retry.any():

@@ -11,6 +11,7 @@ from neurospec_numpy.stepping import BOGACKI_SHAMPINE, DORMAND_PRINCE, EULER, St
 
 STEPS_PER_LOOK = 4
 STIFF_SIZE, STIFF_STEPS = 256, 4000  # a system this small that takes this long is better off with an implicit method
+NEARLY_SETTLED = 1e-2  # a failure below this residual in single precision is tried again in double
 MAX_EULER_STEPS = 10**7
 RESIDUAL = {np.float32: 2e-5, np.float64: 1e-9}
 
@@ -54,10 +55,16 @@ def settle(dynamics: Dynamics, inputs: Fields, count: int, settings: Settings) -
     stepper = _stepper(dynamics, inputs, count, settings, None)
     watch = Watch(dynamics, inputs, stepper.state, stepper.drift, settings.tolerance or RESIDUAL[stepper.dtype])
     solution, running = Solution.pending(np.empty_like(stepper.state)), np.arange(count)
+    best, since = np.full(count, np.inf), np.zeros(count, int)
     while len(running):
         status = _failures(
             stepper, watch.look(stepper.state, stepper.drift), _step_limit(dynamics, settings, MAX_STEPS)
         )
+        if stepper.dtype is np.float32:  # rounding may be what holds the residual up, and then no more steps help
+            improved = watch.residual < best[running] / 2
+            best[running[improved]], since[running[improved]] = watch.residual[improved], stepper.steps[improved]
+            stuck = (watch.residual < NEARLY_SETTLED) & (stepper.steps > 2 * since[running] + 100)
+            status = np.where(stuck & (status == Status.RUNNING), Status.TOO_SLOW, status)
         if (leaving := status != Status.RUNNING).any():
             report = (_last_states(stepper, status), status, watch.residual, stepper.steps, solution.route[running])
             solution.put(running[leaving], Solution(*(values[leaving] for values in report)))

@@ -173,7 +173,8 @@ class Scope:
             return Constant(given.values.reshape(1, 1, -1)), Space(Units(len(given.values)))
         if lengths:
             residuals = ", counting the high-pass and low-pass residuals" * (given.axis != "channel")
-            raise ShapeError(f"{key} has {count} values by {given.axis}, and needs {lengths[0]}{residuals}")
+            advice = ". `neurospec calibrate` fills those that are measured or fitted" * (count == 1)
+            raise ShapeError(f"{key} has {count} values by {given.axis}, and needs {lengths[0]}{residuals}{advice}")
         raise ShapeError(f"{key} varies by {given.axis}, and no field here has that axis")
 
     def _recipe(self, name: Symbol) -> Recipe:

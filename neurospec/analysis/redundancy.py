@@ -109,13 +109,22 @@ def in_time(
     """A row for each time, all at the same windows. A duration stands for 0 and eight times that double up to it."""
     if isinstance(time, int | float) and 0 < time < math.inf:
         time = [0, *(time * 0.5 ** np.arange(MOMENTS)[::-1])]
-    responses = Responses(source, stimuli, nodes, **options, **({} if time is None else {"time": time}))
+    if time is not None:
+        options["time"] = time
+    responses = Responses(source, stimuli, nodes, **options)
     timed = [name for name in responses.spaces if name in responses.timed]
     if not timed:
         raise InputError("There is no time course: give a time, or a result that was simulated with one.")
     window = window or _usual_window(responses.spaces)
     cases = [(name, _window_in(responses, name, window)) for name in timed]
     return _measure(responses, cases, samples, method, _Steps(advance, passes=1))
+
+
+def since_start(rows: Sequence[Redundancy]) -> list[Estimate | None]:
+    """Each row's paired change from its node's first time, which is far more precise than either value."""
+    starts = {row.node: row.per_coefficient for row in reversed(rows)}
+    pairs = ((row.per_coefficient, starts[row.node]) for row in rows)
+    return [now and start and now - start for now, start in pairs]
 
 
 class _Steps:
@@ -151,7 +160,7 @@ def _measure(
     rows = []
     for (name, window), table in zip(cases, tables, strict=True):
         width, seed = table.values.shape[-1], responses.seed
-        moments = np.ravel(responses.times).tolist() if name in responses.timed else [None]
+        moments: Sequence[float | None] = responses.times if name in responses.timed else [None]
         for time, values in zip(moments, table.values.reshape(-1, len(moments), width).swapaxes(0, 1), strict=True):
             values, resting = without_point_masses(values, seed)
             total, note = attempt(information.total_correlation, values, method=method, seed=seed, groups=table.groups)
@@ -169,7 +178,7 @@ def _to_white_noise(source: Source, responses: Responses, nodes: list[str], opti
     model = model_of(source)
     shape = {"shape": (responses.image.rows, responses.image.columns)} if responses.image else {}
     noise = model.stimuli("white_noise", responses.count, responses.seed, **shape)
-    return Responses(model, noise, nodes, **options | {"groups": None})
+    return Responses(model, noise, nodes, **{key: value for key, value in options.items() if key != "groups"})
 
 
 def _noise_note(row: Redundancy) -> str:

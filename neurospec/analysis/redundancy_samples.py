@@ -20,6 +20,7 @@ from neurospec.simulation.simulator import Simulator
 Source = Simulator | Result
 Advance = Callable[[int], None] | None
 COMPILE_ABOVE = 3e7  # values, over all samples: a shorter run cannot repay the compiler's start
+TIME_COURSE_EFFORT = 30  # about how many steady states a time course costs
 WINDOWS_A_PATCH = 4
 POINT_MASS = 0.02  # the share of a unit's responses at one value, above which it is more than rounding
 
@@ -67,8 +68,9 @@ class Responses:
             for name in set(wanted) - set(source):
                 raise InputError(f"The result holds no {name!r}.{suggestion(name, source)}")
             if dequantise and is_quantised(source) and _can_repeat(model := model_of(source), source):
-                source, stimuli, wanted, settings = model, source, wanted or list(source), {"time": source.times}
-                settings = settings if any(map(stimuli.is_timed, wanted)) else {}
+                wanted = wanted or list(source)
+                settings = {"time": source.times} if any(map(source.is_timed, wanted)) else {}
+                source, stimuli = model, source
             elif dequantise and is_quantised(source):
                 raise InputError(
                     "This result is from quantised pixels, whose steps would count as redundancy. It cannot be made "
@@ -77,7 +79,7 @@ class Responses:
                 )
         if isinstance(source, Result):
             self.spaces = {name: source.spaces[name] for name in wanted or source}
-            self.blocks, self.count, self.times, origin = [source], source.count, source.times, source.origin
+            self.blocks, self.count, times, origin = [source], source.count, source.times, source.origin
             self.timed = set(filter(source.is_timed, self.spaces))
             shape = source.attrs.get("stimuli", {}).get("shape")
             layouts = [Image(*shape)] if shape else [space.layout for space in source.spaces.values()]
@@ -87,13 +89,15 @@ class Responses:
                 stimuli = continuous(source, stimuli, seed, groups)
             run = source.stream(stimuli, wanted, **settings)
             if "compile" not in settings:
-                run = run.with_settings(compile=len(run) * run.plan.largest_field > COMPILE_ABOVE)
+                effort = 1 if run.plan.times is None else TIME_COURSE_EFFORT
+                run = run.with_settings(compile=len(run) * run.plan.largest_field * effort > COMPILE_ABOVE)
             self.spaces = {name: run.plan.spaces[name] for name in run.plan.keep}
-            self.blocks, self.count, self.times = run, len(run), run.plan.times
+            self.blocks, self.count, times = run, len(run), run.plan.times
             self.timed = set(filter(run.plan.is_timed, self.spaces))
             layouts = [space.layout for space in run.feed.spaces.values()]
         images = (x.image if isinstance(x, Pyramid) else x for x in layouts if isinstance(x, Image | Pyramid))
         self.image = next(images, None)  # the size of the stimuli
+        self.times: list[float] = [] if times is None else times.tolist()
         self.groups = find_groups(self.count, origin, groups)
 
     def channel_of(self, node: str) -> int:
@@ -122,7 +126,7 @@ class Responses:
             raise InputError(f"The number of samples must be positive, not {samples}.")
         phases = generator(self.seed).random((self.count, 1))
         each = [min(len(cut.units), -(-samples // self.count)) for cut in cuts]
-        moments = [() if cut.node not in self.timed else np.shape(self.times) for cut in cuts]
+        moments = [() if cut.node not in self.timed else (len(self.times),) for cut in cuts]
         shapes = [(self.count, k, *t, cut.units.shape[1]) for cut, k, t in zip(cuts, each, moments, strict=True)]
         require_memory({"the samples": 8 * sum(int(np.prod(s)) for s in shapes)}, "Take fewer, or smaller windows.")
         units = [cut.units + self.channel_of(cut.node) * self.spaces[cut.node].layout.size for cut in cuts]

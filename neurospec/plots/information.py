@@ -8,12 +8,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from neurospec.analysis.redundancy import Redundancy, since_start
 from neurospec.information import Estimate
 from neurospec.plots.style import COLOURS, log_axis, styled
 
 if TYPE_CHECKING:
     from neurospec.analysis.marginals import Marginal
-    from neurospec.analysis.redundancy import Redundancy
 
 PER_COEFFICIENT = "total correlation (bits a coefficient)"
 MOST_PANELS = 24
@@ -32,7 +32,8 @@ def panels(count: int, size: tuple[float, float], across: int = 3, **shared: Any
 def with_errors(axes: Axes, places: Any, estimates: Sequence[Estimate | None], **style: Any) -> None:
     finite = [estimate if estimate and math.isfinite(estimate.bits) else None for estimate in estimates]
     bits, errors = np.array([(x.bits, x.standard_error) if x else (np.nan, np.nan) for x in finite]).T
-    axes.errorbar(places, bits, 2 * errors, **{"marker": "o", "markersize": 4, "capsize": 2} | style)
+    style = {"marker": "o", "markersize": 4, "capsize": 2} | style
+    axes.errorbar(places, bits, 2 * errors, **style)
 
 
 @styled
@@ -48,9 +49,10 @@ def plot_estimates(estimates: Mapping[str, Estimate], quantity: str, title: str 
 
 
 @styled
-def plot_layers(rows: Mapping[str, Sequence["Redundancy"]]) -> Figure:
+def plot_layers(rows: Mapping[str, Sequence[Redundancy]]) -> Figure:
     """A panel for each window, with a line for each named model."""
-    windows = list(dict.fromkeys(row.window for line in rows.values() for row in line if row.window)) or [None]
+    windows = list(dict.fromkeys(row.window for line in rows.values() for row in line))
+    windows = [window for window in windows if window or len(windows) == 1]  # a list of units joins every panel
     nodes = list(dict.fromkeys(row.node for line in rows.values() for row in line))
     figure, grid = panels(len(windows), (max(3.2, 0.5 * len(nodes)), 3), sharey=True)
     for axes, window in zip(grid, windows, strict=True):
@@ -68,11 +70,15 @@ def plot_layers(rows: Mapping[str, Sequence["Redundancy"]]) -> Figure:
 
 
 @styled
-def plot_time_course(rows: Sequence["Redundancy"]) -> Figure:
-    figure, (axes,) = panels(1, (4.5, 3))
+def plot_time_course(rows: Sequence[Redundancy]) -> Figure:
+    """The total correlation, and its paired change."""
+    figure, (axes, changes) = panels(2, (3.8, 3))
     for node in dict.fromkeys(row.node for row in rows):
         shown = [row for row in rows if row.node == node]
-        with_errors(axes, [row.time for row in shown], [row.per_coefficient for row in shown], label=node)
+        times = [row.time for row in shown]
+        with_errors(axes, times, [row.per_coefficient for row in shown], label=node)
+        with_errors(changes, times, since_start(shown))
+    changes.set(xlabel="time", ylabel="change since the start (bits a coefficient)")
     axes.set(xlabel="time", ylabel=PER_COEFFICIENT, title=str(rows[0].window or "all units"))
     axes.legend()
     return figure

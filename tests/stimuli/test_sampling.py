@@ -112,6 +112,7 @@ def test_cells_match_a_direct_sort(overlap):
         if inside.sum() > 200:
             kept = {sample.tobytes() for sample in found.samples[row, column]}
             assert len(kept) == min(300, inside.sum()) and kept <= {sample.tobytes() for sample in samples[inside]}
+            assert_array_equal(samples[found.members[row, column]], found.samples[row, column])
 
 
 def test_a_full_cell_favours_no_scene(monkeypatch):

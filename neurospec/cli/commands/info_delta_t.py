@@ -49,13 +49,15 @@ def delta_t(
     from neurospec.analysis.redundancy_comparison import paired
     from neurospec.analysis.redundancy_samples import as_dict, model_of
     from neurospec.calculus.redundancy import delta_t as measure
+    from neurospec.simulation.result import Result
 
     i.refuse("a model, whose Jacobian is derived", log_dets=log_dets)
     model, nodes = model_of(opened), o.names(node) or [i.last_node(opened)]
     is_small = all(space.size <= SMALL for space in model.spaces(nodes).values())
     usual = PATCHES_LARGE if not is_small else PATCHES_PLANE if plane else PATCHES_SMALL
-    stimuli = i.stimuli_for(opened, inputs, patches, lambda _: usual, seed, assume)
-    count, stimuli = (opened.count, opened) if stimuli is None else (len(stimuli), stimuli)  # type: ignore[union-attr]
+    stimuli: Any = i.stimuli_for(opened, inputs, patches, lambda _: usual, seed, assume)
+    count = opened.count if isinstance(opened, Result) else len(stimuli)
+    stimuli = opened if stimuli is None else stimuli
     how: dict[str, Any] = {"seed": seed, "rbig": is_small if rbig is None else rbig}
     if plane:
         from neurospec.analysis.plane import delta_t_plane

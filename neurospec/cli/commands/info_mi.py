@@ -55,7 +55,8 @@ def mutual_information(
     i.refuse("a model's nodes", x=x, y=y)
     nodes, count = o.names(node) or [i.last_node(opened)], samples or SAMPLES
     stimuli = i.stimuli_for(opened, inputs, patches, lambda m: patches_needed(m.spaces(nodes), count), seed, assume)
-    how = {key: value for key, value in (where | {"method": method, "channel": channel}).items() if value is not None}
+    where |= {"method": method, "channel": channel}
+    how = {key: value for key, value in where.items() if value is not None}
     with progress("Measuring", i.THOUSANDTHS) as advance:
         maps = neighbour_maps(
             opened, stimuli, nodes, samples=count, seed=seed, dequantise=dequantise, advance=advance, **how

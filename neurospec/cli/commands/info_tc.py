@@ -51,7 +51,7 @@ def total_correlation(
         i.refuse("a table", patches=patches, channel=channel, assume=assume)
         return _of_table(source, opened, method, seed, plot, as_json)
 
-    from neurospec.analysis.redundancy import along_layers, in_time
+    from neurospec.analysis.redundancy import along_layers, in_time, since_start
     from neurospec.analysis.redundancy_samples import as_dict, patches_needed
     from neurospec.simulation.result import Result
 
@@ -70,31 +70,25 @@ def total_correlation(
             rows = in_time(opened, stimuli, nodes, time, next(iter(windows), None), advance=advance, **how)
         else:
             rows = along_layers(opened, stimuli, nodes, windows, white_noise=white_noise, advance=advance, **how)
-    data, header = [as_dict(row) for row in rows], ["window", "node", "coefficients", "samples", "total correlation"]
-    cells = [
-        [
-            str(row.window or "all units"),
-            row.node,
-            row.coefficients,
-            getattr(row.per_coefficient, "samples", 0),
-            i.bits(row.per_coefficient),
-        ]
-        for row in rows
-    ]
-
-    def add(heading: str, column: list[Any]) -> None:
-        header.append(heading)
-        for line, cell in zip(cells, column, strict=True):
-            line.append(cell)
-
+    data = [as_dict(row) for row in rows]
+    columns: dict[str, list[Any]] = {
+        "window": [str(row.window or "all units") for row in rows],
+        "node": [row.node for row in rows],
+        "coefficients": [row.coefficients for row in rows],
+        "samples": [row.per_coefficient.samples if row.per_coefficient else "-" for row in rows],
+        **({"time": [row.time for row in rows]} if is_timed else {}),
+        "total correlation": [i.bits(row.per_coefficient) for row in rows],
+    }
     if is_timed:
-        add("time", [row.time for row in rows])
+        changes = since_start(rows)
+        columns["since the start"] = list(map(i.bits, changes))
+        data = [entry | {"since_start": x and x.as_dict()} for entry, x in zip(data, changes, strict=True)]
     elif white_noise:
-        add("white noise", [i.bits(row.white_noise) for row in rows])
+        columns["white noise"] = [i.bits(row.white_noise) for row in rows]
     if against:
         compared = _compared(rows, against, opened, stimuli, how)
-        add(f"minus {against}", [i.bits(pair and pair.difference) for pair in compared])
-        add("95% interval", ["{:.3g} to {:.3g}".format(*pair.interval) if pair else "-" for pair in compared])
+        columns[f"minus {against}"] = [i.bits(pair and pair.difference) for pair in compared]
+        columns["95% interval"] = ["{:.3g} to {:.3g}".format(*pair.interval) if pair else "-" for pair in compared]
         data = [entry | {"comparison": pair and as_dict(pair)} for entry, pair in zip(data, compared, strict=True)]
     notes = [f"{row.node}: {row.note}" for row in rows if row.note]
     if any(x and x.caveat for row in rows for x in (row.per_coefficient, row.white_noise)):
@@ -107,7 +101,7 @@ def total_correlation(
         {"source": source, "unit": "bits a coefficient", "seed": seed, "against": against, "rows": data},
         as_json,
         f"{source}: total correlation in bits a coefficient",
-        table(header, cells),
+        table(list(columns), zip(*columns.values(), strict=True)),
         i.footer(rows[0].resampled, seed, notes, plot, draw),
     )
     return None

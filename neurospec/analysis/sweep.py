@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import platformdirs
@@ -78,7 +79,7 @@ def sweep(
     scores = scores if scores is None or isinstance(scores, ScoreList) else read_scores(scores)
     measurer = Measurer(named, sources, scores, read_options, seed, settings)
 
-    store = Checkpoints(checkpoints or platformdirs.user_cache_path("neurospec") / "sweeps")
+    store = Checkpoints(checkpoints or usual_folder())
     files = [measurer.files_key(source) for source in range(len(sources))]
     common = fingerprint(seed, sorted((key, value) for key, value in settings.items() if key != "threads"))
     by_variant = [fingerprint(v.model, files[source]) for v, source in zip(points.variants, source_of, strict=True)]
@@ -111,7 +112,13 @@ def sweep(
     for label, statuses in collector.statuses.items():
         if (statuses == REFUSED).all():
             raise InputError(f"{label} cannot be measured at any point: {collector.messages[label].flat[0]}")
-    result = collector.dataset(_described(bases, measurer) | {"seed": seed, "resumed": len(points) - len(left)})
+    in_full = {
+        label: " or ".join(dict.fromkeys(str(replace(measure, nodes=each[label])) for each in nodes))
+        for label, measure in named.items()
+        if isinstance(measure, BuiltIn)
+    }
+    attributes = _described(bases, measurer) | {"seed": seed, "resumed": len(points) - len(left)}
+    result = collector.dataset(attributes, in_full)
     if out is not None:
         save_sweep(result, out)
     if checkpoints is None:
@@ -119,6 +126,10 @@ def sweep(
             for label in named:
                 store.discard(key_of(place, label))
     return result
+
+
+def usual_folder() -> Path:
+    return platformdirs.user_cache_path("neurospec") / "sweeps"
 
 
 def _measured(

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from neurospec.analysis.comparison_candidates import Candidate
-from neurospec.calculus.redundancy_stimuli import continuous
+from neurospec.calculus.redundancy_stimuli import find_groups, origin_of
 from neurospec.engine.plan import locate
 from neurospec.errors import InputError, NumericalError, suggestion
+from neurospec.information.estimate import BIT, Estimate
 from neurospec.model import Model
 from neurospec.simulation.summary import Summary
 
@@ -30,6 +31,7 @@ class Point:
     model: Model
     stimuli: Any
     held: Any  # the same stimuli, read once for all the points
+    dequantised: Any  # likewise, but with no exact zeros, where the slope of a power is infinite
     scores: "ScoreList | None"
     seed: int
     settings: Mapping[str, Any]
@@ -71,11 +73,12 @@ def _mismatch(point: Point, node: str, reference: str) -> Values:
 
 
 def _log_det(point: Point, node: str, wrt: str | None = None) -> Values:
-    # Quantised pixels reach exact zeros, where a power's slope is infinite.
-    stimuli = continuous(point.model, point.stimuli, point.seed) if hasattr(point.stimuli, "blocks") else point.stimuli
-    values = point.model.log_det(node, stimuli, wrt, seed=point.seed)
-    is_spread = len(values) > 1 and np.isfinite(values).all()
-    return {"": values.mean(), "standard_error": values.std(ddof=1) / len(values) ** 0.5 if is_spread else np.nan}
+    values = point.model.log_det(node, point.dequantised, wrt, seed=point.seed)
+    if len(values) < 2 or not np.isfinite(values).all():
+        return {"": values.mean(), "standard_error": np.nan}
+    groups = find_groups(len(values), origin_of(point.stimuli)).labels
+    mean = Estimate.of_mean(values, method="mean", groups=groups)
+    return {"": mean.nats, "standard_error": mean.standard_error * BIT}
 
 
 def _stability(point: Point, node: str) -> Values:
@@ -88,14 +91,14 @@ def _stability(point: Point, node: str) -> Values:
 
 
 def _delta_t(point: Point, node: str, wrt: str | None = None) -> Values:
-    change = point.model.delta_t(node, point.stimuli, wrt, seed=point.seed)
+    change = point.model.delta_t(node, point.dequantised, wrt, seed=point.seed)
     return as_values(change) | {"folded": change.folded} | ({NOTE: change.note} if change.note else {})
 
 
 def _total_correlation(point: Point, node: str) -> Values:
     from neurospec.analysis.redundancy import along_layers
 
-    (row,) = along_layers(point.model, point.stimuli, node, white_noise=False, seed=point.seed, **point.settings)
+    (row,) = along_layers(point.model, point.dequantised, node, white_noise=False, seed=point.seed, **point.settings)
     return as_values(row.per_coefficient) | ({NOTE: row.note} if row.note else {})
 
 
@@ -191,7 +194,7 @@ def as_values(found: Any) -> Values:
     if isinstance(found, Mapping):
         nested = ((str(key), as_values(item)) for key, item in found.items())
         return {".".join(filter(None, (key, part))): v for key, values in nested for part, v in values.items()}
-    if hasattr(found, "bits"):
+    if isinstance(found, Estimate):
         return {"": found.bits, "standard_error": found.standard_error} | ({NOTE: found.caveat} if found.caveat else {})
     if (numbers := np.asarray(found)).dtype.kind not in "buif":
         raise TypeError(f"A measure returns real numbers, an estimate, or a dict of these, not {found!r:.80}.")

@@ -11,6 +11,7 @@ from neurospec import errors
 from neurospec.analysis.comparison_candidates import Candidate
 from neurospec.analysis.sweep_grid import Place
 from neurospec.analysis.sweep_measures import BuiltIn, Measure, Point, Values, as_values
+from neurospec.calculus.redundancy_stimuli import continuous
 from neurospec.fingerprints import fingerprint
 from neurospec.stimuli import Origin, Stimuli
 from neurospec.stimuli.sets import Block
@@ -53,7 +54,7 @@ class Measurer:
     expected: Sequence[str] = ()  # each source's fingerprint, for a worker to check that it sees the same files
 
     def __post_init__(self) -> None:
-        self._held: tuple[int, Any] | None = None
+        self._held: tuple[int, tuple[Any, Any]] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_held": None}
@@ -64,20 +65,22 @@ class Measurer:
 
     def __call__(self, task: Task) -> tuple[Place, dict[str, Outcome]]:
         if (held := self._held) is None or held[0] != task.source:
-            held = self._held = task.source, self._opened(task.source)
+            held = self._held = task.source, self._opened(task)
         model = task.variant.model.with_parameters(task.place.numbers)
         stimuli = self.sources[task.source]
-        point = Point(model, stimuli, held[1], self.scores, self.seed, self.settings, self.read_options)
+        point = Point(model, stimuli, *held[1], self.scores, self.seed, self.settings, self.read_options)
         return task.place, {label: _attempt(self.measures[label], point, nodes) for label, nodes in task.nodes.items()}
 
-    def _opened(self, source: int) -> Any:
-        stimuli = self.sources[source]
+    def _opened(self, task: Task) -> tuple[Any, Any]:
+        stimuli = self.sources[source := task.source]
         is_own_code = isinstance(stimuli, Stimuli) and not type(stimuli).__module__.startswith("neurospec.")
         if self.expected and not is_own_code and self.files_key(source) != self.expected[source]:
             raise errors.InputError(
                 "A worker does not see the same image files. Give absolute paths, on a disk that the workers share."
             )
-        return Held(stimuli) if isinstance(stimuli, Stimuli) else stimuli
+        if not isinstance(stimuli, Stimuli):
+            return stimuli, stimuli
+        return Held(stimuli), Held(continuous(task.variant.model, stimuli, self.seed))
 
 
 def _attempt(measure: Measure, point: Point, nodes: Sequence[str]) -> Outcome:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray
@@ -54,7 +55,8 @@ class Collector:
                 )
             self.columns[label][part][index] = value
 
-    def dataset(self, attributes: Mapping[str, str]) -> xarray.Dataset:
+    def dataset(self, attributes: Mapping[str, Any], in_full: Mapping[str, str]) -> xarray.Dataset:
+        """`in_full` spells each built-in measure with its nodes."""
         axes, variables = tuple(self.coordinates), {}
         status, message = np.full(self.shape, DONE, object), np.full(self.shape, "", object)
         for label, measure in self.measures.items():
@@ -62,7 +64,8 @@ class Collector:
             for part in sorted(columns):
                 name, values, described = _joined(label, part), columns[part], {}
                 if isinstance(measure, BuiltIn) and not part:
-                    described = {"long_name": KINDS[measure.name].description, "units": KINDS[measure.name].units}
+                    kind = KINDS[measure.name]
+                    described = {"long_name": kind.description, "units": kind.units, "measure": in_full[label]}
                 elif (whole := name.rpartition(".")[0]) in variables and part:
                     described = {"part_of": whole}
                 own_axes = [f"{name}.axis{k}" for k in range(values.ndim - len(axes))]

@@ -52,7 +52,7 @@ def plot_sweep(result: xarray.Dataset, measures: list[str] | None = None) -> Fig
         else:
             _map(panel, result[across], rows, parts[""], failed, units)
             panel.set_ylabel(", ".join(others))
-        panel.set(title=name, xlabel=across)
+        panel.set(title=_title(result[name]), xlabel=across)
 
     key = [
         Line2D([], [], color=c, label=row)
@@ -67,6 +67,11 @@ def plot_sweep(result: xarray.Dataset, measures: list[str] | None = None) -> Fig
     if key:
         figure.legend(handles=key, title=title, loc="outside right upper")
     return figure
+
+
+def _title(values: xarray.DataArray) -> str:
+    in_full = values.attrs.get("measure", "")
+    return in_full if in_full.startswith(str(values.name)) and len(in_full) <= LONGEST_LABEL else str(values.name)
 
 
 def _is_numeric(axis: xarray.DataArray) -> bool:

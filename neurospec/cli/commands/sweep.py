@@ -106,13 +106,16 @@ def _report(result: "xarray.Dataset", as_json: bool, out: Path | None, plot: Pat
     total, axes = result.status.size, list(map(str, result.status.dims))
     points = result.to_dataframe(axes).reset_index()[: None if as_json else MOST_ROWS].to_dict("records")
     shown = [name for name in points[0] if name != "message" and not name.endswith(".standard_error")]
+    in_full = {name: values.attrs["measure"] for name, values in result.items() if "measure" in values.attrs}
     # One message for each kind of failure or note: the file has them all.
     remarks = {point["status"]: point for point in reversed(points) if point["message"]}.values()
     report(
-        {"axes": {axis: result[axis].values for axis in axes}, "points": points, "resumed": resumed, "out": out},
+        {"axes": {axis: result[axis].values for axis in axes}, "measures": in_full, "points": points}
+        | {"resumed": resumed, "out": out},
         as_json,
         f"{total} point{'s' * (total > 1)}: {', '.join(f'{count} {status}' for status, count in statuses.items())}"
-        + f" ({resumed} from an earlier run)" * bool(resumed),
+        + f" ({resumed} from an earlier run)" * bool(resumed)
+        + f"\nMeasured {', '.join(in_full.values())}",
         table(shown, ([_cell(point, name) for name in shown] for point in points))
         + f"\n… and {total - MOST_ROWS} more, which --out or --json gives" * (total > MOST_ROWS),
         "\n".join(f"At {', '.join(f'{a}={point[a]}' for a in axes)}, {point['message']}" for point in remarks),

@@ -59,6 +59,7 @@ def descend(dynamics: Dynamics, inputs: Fields, count: int, tolerance: float) ->
     start, context = forces.smooth.start(inputs, count)
     friction_context = forces.strength.start(inputs, count)[1]
     state, running, step = np.array(start, dtype), np.arange(count), np.full(count, FIRST_STEP, dtype)
+    longest = np.full(count, np.inf, dtype)
     solution = Solution.pending(state.copy(), Route.PROXIMAL)
     force = forces.smooth(state, context)
     scale = np.abs(force).max(axis=1) + np.finfo(dtype).tiny
@@ -75,7 +76,7 @@ def descend(dynamics: Dynamics, inputs: Fields, count: int, tolerance: float) ->
             solution.status[finished] = np.where(np.isfinite(residual[leaving]), Status.DONE, Status.NOT_FINITE)
             if leaving.all():
                 break
-            state, force, running, step, scale = take([state, force, running, step, scale], ~leaving)
+            state, force, running, step, longest, scale = take([state, force, running, step, longest, scale], ~leaving)
             context, friction_context = take(context, ~leaving), take(friction_context, ~leaving)
             friction = friction[~leaving] if forces.can_stick else np.empty(0)
         moved = state + step[:, None] * force
@@ -85,5 +86,8 @@ def descend(dynamics: Dynamics, inputs: Fields, count: int, tolerance: float) ->
         state, force = moved, forces.smooth(moved, context)
         resistance = (before - force) * (move != 0) if forces.can_stick else before - force
         secant = np.vecdot(move, resistance) / np.vecdot(resistance, resistance)
-        step = np.where(secant > 0, np.minimum(secant, step * (1e3 if iteration == 0 else 8)), 2 * step)
+        if forces.quadratic is None and iteration:  # off a quadratic, bold steps can cycle: each overshoot curbs them
+            longest = np.where((secant > 0) & (2 * secant < step), np.minimum(0.8 * longest, 4 * step), longest)
+        step = np.where(secant > 0, np.minimum(secant, step * (8 if iteration else 1e3)), 2 * step)
+        step = np.minimum(step, longest)
     return solution

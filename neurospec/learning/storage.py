@@ -1,0 +1,79 @@
+"""A learned dictionary as a NetCDF file with its provenance, and a spec beside it that uses it."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import h5netcdf
+import numpy as np
+import tomlkit
+
+from neurospec.analysis.calibration_writing import is_shipped
+from neurospec.errors import InputError
+from neurospec.files import replacing
+from neurospec.learning.coder import Coder
+
+FORMAT_VERSION = 1
+VARIABLE = "dictionary"
+HEADER = "# Written by `neurospec learn`, which may replace it. To change it, extend it from a spec of your own.\n"
+
+
+def checked_paths(path: str | os.PathLike[str]) -> tuple[Path, Path]:
+    """The dictionary's file and its spec's. A name is refused before the work that would go into it."""
+    file = Path(path).expanduser()
+    if file.suffix.lower() != ".nc":
+        raise InputError(f"A dictionary is NetCDF, so name its file with .nc, not {path}.")
+    if not file.resolve().parent.is_dir():
+        raise InputError(f"Cannot write {path}: its folder does not exist.")
+    spec = file.with_suffix(".toml")
+    if is_shipped(spec) or (spec.exists() and not spec.read_bytes().startswith(HEADER.rstrip().encode())):
+        raise InputError(
+            f"The dictionary's spec would replace {spec}, which `learn` did not write. Choose another name."
+        )
+    if file.exists():
+        try:
+            read_provenance(file)
+        except InputError:
+            raise InputError(
+                f"{file} exists and is not a dictionary, so it is left alone. Choose another name."
+            ) from None
+    return file, spec
+
+
+def save_dictionary(coder: Coder, costs: np.ndarray, provenance: dict[str, Any], path: str | os.PathLike[str]) -> Path:
+    """Write both files, and return the spec's path."""
+    file, spec = checked_paths(path)
+    with replacing(spec) as text, replacing(file) as scratch:
+        text.write_text(HEADER + spec_using(coder, file.name), encoding="utf-8")
+        # Through a Python file, a full disk is an ordinary OSError.
+        with scratch.open("w+b") as stream, h5netcdf.File(stream, "w") as stored:
+            stored.dimensions.update(
+                zip(("pixel", "basis", "update"), (*coder.dictionary.shape, len(costs)), strict=True)
+            )
+            stored.create_variable(VARIABLE, ("pixel", "basis"), np.float32, data=coder.dictionary)
+            stored.create_variable("cost", ("update",), np.float32, data=costs)
+            stored.attrs.update(neurospec_dictionary=FORMAT_VERSION, provenance=json.dumps(provenance))
+    return spec
+
+
+def spec_using(coder: Coder, file: str) -> str:
+    """The whole resolved spec, with its dictionary in `file`."""
+    document: Any = tomlkit.parse(
+        coder.model.spec.changed({coder.operator: {"type": "matrix", "file": file}}).to_toml()
+    )
+    # Resolving made the path absolute. Relative to the spec, the two files can be moved together.
+    document["nodes"][coder.node.name]["operators"][str(coder.rule.use.operator)].update(file=file, variable=VARIABLE)
+    return tomlkit.dumps(document)
+
+
+def read_provenance(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The spec, the scenes, the seed, the schedule and the versions that made a dictionary."""
+    try:
+        with h5netcdf.File(path, "r") as stored:
+            version, provenance = stored.attrs["neurospec_dictionary"], stored.attrs["provenance"]
+    except (OSError, KeyError):
+        raise InputError(f"{path} is not a dictionary that neurospec wrote.") from None
+    if version > FORMAT_VERSION:
+        raise InputError(f"{path} has format {version}, and this neurospec reads up to {FORMAT_VERSION}. Upgrade it.")
+    return json.loads(provenance)

@@ -1,0 +1,118 @@
+"""Learning a model's dictionary from images."""
+
+import os
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from neurospec.checkpoints import Checkpoints
+from neurospec.errors import InputError, NumericalError
+from neurospec.fingerprints import fingerprint
+from neurospec.learning.coder import Coder, find_coder
+from neurospec.learning.network import CHUNK, PlasticNetwork
+from neurospec.learning.preparation import prepared, resized, with_random_dictionary
+from neurospec.learning.rule import Progress, Schedule
+from neurospec.learning.storage import VARIABLE, save_dictionary, spec_using
+from neurospec.model import Model
+from neurospec.simulation.simulator import versions
+from neurospec.stimuli import ReadOptions
+from neurospec.stimuli.sets import whole_number
+
+SECONDS_BETWEEN_CHECKPOINTS = 2.0
+START, BATCHES = range(2)  # streams of random numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Learned:
+    coder: Coder
+    costs: np.ndarray  # the mean cost of each batch, before its update
+    variance: np.ndarray  # of each coefficient, over the last few dozen batches
+    origin: dict[str, Any]
+    resumed_at: int  # the number of updates that a checkpoint supplied
+
+    @property
+    def model(self) -> Model:
+        """With the new dictionary, and with what comes before it calibrated on these images."""
+        return self.coder.model
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        return self.origin | {"spec": spec_using(self.coder, f"{VARIABLE}.nc"), "versions": versions()}
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write the dictionary to a .nc file, and beside it a spec that uses it, whose path is returned."""
+        return save_dictionary(self.coder, self.costs, self.provenance, path)
+
+
+def learn(
+    model: Model,
+    images: Any = (),
+    *,
+    bases: int | None = None,
+    patch_size: int | None = None,
+    patches: int = 200_000,
+    updates: int = 1500,
+    batch: int | None = None,
+    rate: float = 1.0,
+    gain: str = "unit",
+    seed: int = 0,
+    node: str | None = None,
+    options: ReadOptions | None = None,
+    threads: int | None = None,
+    checkpoints: str | os.PathLike[str] | None = None,
+    on_step: Callable[[int], None] | None = None,
+) -> Learned:
+    """Learn a dictionary from a random start, by the Hebbian rule that its node's cost implies.
+
+    Args:
+        images: files and folders, by default the photographs; or arrays or stimuli, as `simulate` takes them.
+        bases: by default, as many as a patch has pixels.
+        patches: how many to draw from files. Batches are drawn from these.
+        updates, batch, rate, gain: see `Schedule`. The batch is by default 256 patches for every 128 bases begun.
+        checkpoints: a folder. The same call then resumes after an interruption, and reaches the same result.
+        on_step: told how many more updates are done.
+    """
+    seed, coder = whole_number("seed", seed, 0), find_coder(model, node)
+    coder = coder if patch_size is None else resized(coder, whole_number("patch size", patch_size, 1))
+    coder = with_random_dictionary(coder, bases, np.random.default_rng((seed, START)))
+    start = Progress(0, coder.dictionary.astype(np.float32), np.zeros(coder.dictionary.shape[1], np.float32))
+    schedule = Schedule(updates, CHUNK * -(-len(start.variance) // 128) if batch is None else batch, rate, gain)
+    coder, pool, stimuli = prepared(coder, images, whole_number("number of patches", patches, 1), seed, options)
+    network, store, key = PlasticNetwork(coder, threads), Checkpoints(checkpoints), ""
+    if checkpoints is not None:
+        key = fingerprint(spec_using(coder, "").encode(), coder.model.parameters, pool, asdict(schedule), seed)
+    try:
+        now, costs = store[key]
+    except KeyError:
+        now, costs = start, np.zeros(schedule.updates, np.float32)
+    advance, resumed_at, saved = on_step or (lambda done: None), now.updates, time.monotonic()
+    advance(resumed_at)
+    try:
+        with threadpool_limits(1, "blas"):  # whose threads would change the order of sums
+            while now.updates < schedule.updates:
+                chosen = np.random.default_rng((seed, BATCHES, now.updates)).integers(len(pool), size=schedule.batch)
+                averages = network.respond(now.dictionary, pool[chosen])
+                if not np.isfinite(averages.hebbian).all():
+                    raise NumericalError(
+                        f"The Hebbian update of {coder.operator} is not finite. Scale the images down."
+                    )
+                costs[now.updates], now = averages.cost, schedule.updated(now, averages)
+                if time.monotonic() > saved + SECONDS_BETWEEN_CHECKPOINTS:
+                    store[key], saved = (now, costs), time.monotonic()
+                advance(1)
+    except KeyboardInterrupt:
+        store[key] = now, costs
+        raise
+    if not now.variance.any():
+        raise InputError(
+            f"No coefficient ever left 0, so nothing was learned: the prior outweighs patches whose standard "
+            f"deviation is {pool.std():.3g}. Lower the prior's weight, or scale the patches up."
+        )
+    store[key] = now, costs  # the caller has yet to save it
+    origin = {"model": model.name, "operator": coder.operator, "stimuli": stimuli, "seed": seed} | asdict(schedule)
+    return Learned(coder.with_dictionary(now.dictionary), costs, now.variance, origin, resumed_at)

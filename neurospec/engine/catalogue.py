@@ -9,6 +9,7 @@ import numpy as np
 from neurospec.operators.algebra import Diagonal, Operator, Product, Total
 from neurospec.operators.arrays import Array, Arrays, is_concrete
 from neurospec.operators.band_interaction import BandInteraction
+from neurospec.operators.crop import Crop
 from neurospec.operators.filters import FrequencyFilter, frequencies, require_even
 from neurospec.operators.matrix import ChannelMatrix, Matrix
 from neurospec.operators.pyramid import SteerablePyramid
@@ -35,6 +36,8 @@ class Recipe:
             return Space(Units(self.matrix.shape[1]), target.channels)
         if isinstance(self.spec, schema.SteerablePyramid):
             return Space(_layout(target, Pyramid, "the adjoint of a pyramid").image, target.channels)
+        if isinstance(self.spec, schema.Crop):
+            raise ShapeError("a crop has no .T here, since nothing says how large the image was")
         return target
 
     def build(self, source: Space, arrays: Arrays) -> Operator:
@@ -51,6 +54,8 @@ class Recipe:
                 return GaussianPool(self._width("sigma") * self._resolution(), source, image, arrays)
             case schema.Filter(edges=edges):
                 return self._filter(source, edges == "mirror", arrays)
+            case schema.Crop(shape=shape):
+                return Crop(source, _layout(source, Image, "a crop"), Image(*shape))
             case schema.SteerablePyramid(scales=scales, orientations=orientations):
                 layout = Pyramid(_layout(source, Image, "a steerable pyramid"), scales, orientations)
                 return SteerablePyramid(layout, source.channels, arrays)

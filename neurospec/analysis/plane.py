@@ -8,7 +8,7 @@ import numpy as np
 from neurospec.analysis.redundancy_samples import Advance
 from neurospec.calculus.chain import Chain
 from neurospec.calculus.redundancy import COUPLED_SAMPLES, NodeDeltaT, estimate
-from neurospec.calculus.redundancy_stimuli import continuous, find_groups, origin_of
+from neurospec.calculus.redundancy_stimuli import continuous, corners_of, find_groups, first_visits, origin_of
 from neurospec.calculus.redundancy_terms import collect
 from neurospec.errors import InputError, suggestion
 from neurospec.simulation.simulator import Simulator
@@ -70,14 +70,19 @@ def delta_t_plane(
     if not isinstance(stimuli, Stimuli) or len(model.graph.inputs) != 1:
         raise InputError("The plane needs a model with one input, and images: pass model.stimuli(files, count).")
     found = cells(continuous(model, stimuli, seed), bins, limit, most, least, seed=seed)
-    if not found.samples:
-        raise InputError(f"No cell has {least} samples: the fullest has {found.counts.max()}. Draw more patches.")
+    is_new = first_visits(corners_of(stimuli, len(stimuli)))
+    kept = {
+        cell: is_new[members] for cell, members in found.members.items() if is_new[members].sum() >= min(least, most)
+    }
+    if not kept:
+        raise InputError(f"No cell has {least} distinct samples. Draw more patches, from more or larger scenes.")
     usual = model.spaces(model.graph.inputs)[model.graph.inputs[0]].user_shape
-    patches = np.concatenate(list(found.samples.values()))
+    patches = np.concatenate([found.samples[cell][rows] for cell, rows in kept.items()])
     chain = Chain(model, node, patches.reshape(len(patches), *usual) if len(usual) == 1 else patches, wrt)
-    terms = collect(chain, COUPLED_SAMPLES * len(found.samples), seed)
+    terms = collect(chain, COUPLED_SAMPLES * len(kept), seed)
     origin, changes, first = origin_of(stimuli), {}, 0
-    for cell, members in found.members.items():
+    for cell, rows in kept.items():
+        members = found.members[cell][rows]
         own = {key: values[members] for key, values in origin.items()}
         if np.bincount(own["scene"]).max() > LARGEST_SHARE * len(members):
             own["scene"] = np.zeros(len(members), int)

@@ -7,12 +7,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from neurospec.calculus.redundancy_stimuli import continuous, find_groups, is_quantised, origin_of, scenes_behind
+from neurospec.calculus.redundancy_stimuli import (
+    continuous,
+    corners_of,
+    find_groups,
+    first_visits,
+    is_quantised,
+    origin_of,
+    scenes_behind,
+)
 from neurospec.errors import InputError, suggestion
 from neurospec.information import Estimate
 from neurospec.information.estimate import generator
 from neurospec.model import loads
-from neurospec.operators.spaces import Image, Layout, Pyramid, Space
+from neurospec.operators.spaces import Image, Layout, Pyramid, Space, coordinate
 from neurospec.simulation.result import Result
 from neurospec.simulation.run import require_memory
 from neurospec.simulation.simulator import Simulator
@@ -21,6 +29,7 @@ Source = Simulator | Result
 Advance = Callable[[int], None] | None
 COMPILE_ABOVE = 3e7  # values, over all samples: a shorter run cannot repay the compiler's start
 TIME_COURSE_EFFORT = 30  # about how many steady states a time course costs
+PLACE = ("band", "scale", "row", "column")
 WINDOWS_A_PATCH = 4
 POINT_MASS = 0.02  # the share of a unit's responses at one value, above which it is more than rounding
 
@@ -84,7 +93,7 @@ class Responses:
             shape = source.attrs.get("stimuli", {}).get("shape")
             layouts = [Image(*shape)] if shape else [space.layout for space in source.spaces.values()]
         else:
-            origin = origin_of(stimuli)
+            given, origin = stimuli, origin_of(stimuli)
             if dequantise or isinstance(stimuli, Result):
                 stimuli = continuous(source, stimuli, seed, groups)
             run = source.stream(stimuli, wanted, **settings)
@@ -98,6 +107,7 @@ class Responses:
         images = (x.image if isinstance(x, Pyramid) else x for x in layouts if isinstance(x, Image | Pyramid))
         self.image = next(images, None)  # the size of the stimuli
         self.times: list[float] = [] if times is None else times.tolist()
+        self.corners = corners_of(source if isinstance(source, Result) else given, self.count)
         self.groups = find_groups(self.count, origin, groups)
 
     def channel_of(self, node: str) -> int:
@@ -121,6 +131,7 @@ class Responses:
         """About `samples` rows of each cut, as many from each patch, and spread evenly over it.
 
         The choice rests on the seed and the sizes alone, so that two models are sampled at the same places.
+        Where patches overlap, a place in a scene is used once.
         """
         if samples < 1:
             raise InputError(f"The number of samples must be positive, not {samples}.")
@@ -130,21 +141,36 @@ class Responses:
         shapes = [(self.count, k, *t, cut.units.shape[1]) for cut, k, t in zip(cuts, each, moments, strict=True)]
         require_memory({"the samples": 8 * sum(int(np.prod(s)) for s in shapes)}, "Take fewer, or smaller windows.")
         units = [cut.units + self.channel_of(cut.node) * self.spaces[cut.node].layout.size for cut in cuts]
+        picks = [((phases + np.arange(k)) * len(u) / k).astype(int) for u, k in zip(units, each, strict=True)]
         tables, first = [np.empty(0)] * len(cuts), 0
         for block in self.blocks:
             rows, patch = slice(first, first + block.count), np.arange(block.count)[:, None, None]
             for i, cut in enumerate(cuts):
-                chosen = units[i][((phases[rows] + np.arange(each[i])) * len(units[i]) / each[i]).astype(int)]
+                chosen = units[i][picks[i][rows]]
                 field = block.arrays[cut.node].reshape(block.count, *moments[i], -1)
                 tables[i] = tables[i] if first else np.empty(shapes[i], field.dtype)
                 tables[i][rows] = field[patch, :, chosen].swapaxes(2, 3) if moments[i] else field[patch, chosen]
             first += block.count
             if advance:
                 advance(block.count)
-        return [
-            Table(table.reshape(-1, *table.shape[2:]), self.groups.labels.repeat(k))
-            for table, k in zip(tables, each, strict=True)
-        ]
+        gathered = []
+        for cut, pick in zip(cuts, picks, strict=True):
+            is_new = self._first_visits(self.spaces[cut.node].layout, cut.units[pick, 0])
+            gathered.append(Table(tables.pop(0)[is_new], self.groups.labels[is_new.nonzero()[0]]))
+        return gathered
+
+    def _first_visits(self, layout: Layout, units: np.ndarray) -> np.ndarray:
+        """For the units (patch, window). In a pyramid, places nearer than the coarsest scale's samples are one."""
+        scene, top, left = self.corners[:, :, None]
+        kind, down, across, step = units, np.zeros_like(units), np.zeros_like(units), 1
+        if isinstance(layout, Image):
+            kind, (down, across) = np.zeros_like(units), np.divmod(units, layout.columns)
+        elif isinstance(layout, Pyramid):
+            kind, scale, row, column = (np.take(coordinate(layout, axis), units).astype(int) for axis in PLACE)  # type: ignore[arg-type]
+            zoom, step = 2 ** np.maximum(scale - 1, 0), 2 ** (layout.scales - 1)
+            down, across = zoom * row, zoom * column
+        places = np.broadcast_arrays(scene, kind, (top + down) // step, (left + across) // step)
+        return first_visits(np.reshape(places, (4, -1))).reshape(units.shape)
 
 
 def model_of(source: Source) -> Simulator:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from neurospec import information
 from neurospec.calculus.chain import Chain
-from neurospec.calculus.redundancy_stimuli import continuous, find_groups, origin_of
+from neurospec.calculus.redundancy_stimuli import continuous, corners_of, find_groups, first_visits, origin_of
 from neurospec.calculus.redundancy_terms import Terms, collect
 from neurospec.errors import InputError
 from neurospec.information import DeltaT, Estimate
@@ -85,14 +85,16 @@ def delta_t(
         raise InputError(f"coupled_samples must be at least {FEWEST_SAMPLES // 2}, not {coupled_samples}.")
     origin = origin_of(stimuli)
     chain = Chain(model, node, continuous(model, stimuli, seed, groups) if dequantise else stimuli, wrt)
-    if len(chain) < FEWEST_SAMPLES:
-        raise InputError(f"ΔT needs at least {FEWEST_SAMPLES} samples, and there are {len(chain)}.")
+    is_new = first_visits(corners_of(stimuli, len(chain)))
+    if is_new.sum() < FEWEST_SAMPLES:
+        raise InputError(f"ΔT needs at least {FEWEST_SAMPLES} samples, and there are {is_new.sum()} distinct ones.")
     found = find_groups(len(chain), origin, groups)
     terms = collect(chain, coupled_samples, seed, advance)
-    change = estimate(chain, terms, found.labels, str(found), seed, rbig)
+    terms, labels = terms if is_new.all() else terms[is_new], found.labels[is_new]
+    change = estimate(chain, terms, labels, str(found), seed, rbig)
     if not pooling_bias:
         return change
-    pooled = _pooled_marginal(terms, chain.image, found.labels, seed)
+    pooled = _pooled_marginal(terms, chain.image, labels, seed)
     return replace(change, pooling_bias=pooled - change.marginal)
 
 

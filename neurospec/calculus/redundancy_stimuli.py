@@ -50,6 +50,26 @@ def origin_of(stimuli: Any) -> Mapping[str, np.ndarray]:
     return dict(zip(("scene", "top", "left"), stimuli.origin, strict=True)) if hasattr(stimuli, "blocks") else {}
 
 
+def corners_of(stimuli: Any, count: int) -> np.ndarray:
+    """(3, sample): scene, top and left. A sample that was not cut from an image counts as a scene of its own."""
+    corners = np.zeros((3, count), np.int64)
+    corners[0] = -1 - np.arange(count)
+    if origin := origin_of(stimuli):
+        made = stimuli.attrs["stimuli"] if isinstance(stimuli, Result) else stimuli.provenance
+        parts = made.get("parts", [made])
+        is_cut = np.repeat([part["sampling"] != "synthetic" for part in parts], [part["count"] for part in parts])
+        corners = np.where(is_cut, [origin["scene"], origin["top"], origin["left"]], corners)
+    return corners
+
+
+def first_visits(places: np.ndarray) -> np.ndarray:
+    """Which columns are the first of their kind. A place that is sampled twice would look like dependence."""
+    places = places - places.min(axis=1, keepdims=True)
+    is_first = np.zeros(places.shape[1], bool)
+    is_first[np.unique(np.ravel_multi_index(tuple(places), places.max(axis=1) + 1), return_index=True)[1]] = True
+    return is_first
+
+
 def continuous(model: Simulator, stimuli: Any, seed: int, groups: ArrayLike | None = None) -> Any:
     """The stimuli with each pixel spread over its quantisation step. Those that have no steps stay as they are."""
     if hasattr(stimuli, "blocks"):
@@ -134,5 +154,6 @@ def _require_one_set_of_levels(values: np.ndarray) -> None:
     if (steps == 1).sum() < 0.5 * (steps == 0).sum():
         raise InputError(
             "These samples often hold equal values, but do not share one set of quantisation levels, so their steps "
-            "are unknown. Pass model.stimuli(files), or give each sample's scene as groups, or dequantise them."
+            "are unknown. Pass model.stimuli(files), or give each sample's scene as groups. If they are not "
+            "pixels, turn dequantise off."
         )

@@ -28,7 +28,7 @@ class Terms:
     coding: np.ndarray  # what that coding adds to each sample's log|det J|
     folded: np.ndarray  # the share of each sample's responses
 
-    def __getitem__(self, rows: slice) -> "Terms":
+    def __getitem__(self, rows: slice | np.ndarray) -> "Terms":
         return Terms(*(values[rows] for values in vars(self).values()))
 
 

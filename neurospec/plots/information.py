@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 PER_COEFFICIENT = "total correlation (bits a coefficient)"
 MOST_PANELS = 24
+MARKERS: dict[str, Any] = {"marker": "o", "markersize": 4, "capsize": 2}
 
 
 def panels(count: int, size: tuple[float, float], across: int = 3, **shared: Any) -> tuple[Figure, list[Axes]]:
@@ -32,8 +33,7 @@ def panels(count: int, size: tuple[float, float], across: int = 3, **shared: Any
 def with_errors(axes: Axes, places: Any, estimates: Sequence[Estimate | None], **style: Any) -> None:
     finite = [estimate if estimate and math.isfinite(estimate.bits) else None for estimate in estimates]
     bits, errors = np.array([(x.bits, x.standard_error) if x else (np.nan, np.nan) for x in finite]).T
-    style = {"marker": "o", "markersize": 4, "capsize": 2} | style
-    axes.errorbar(places, bits, 2 * errors, **style)
+    axes.errorbar(places, bits, 2 * errors, **(MARKERS | style))
 
 
 @styled

@@ -193,3 +193,15 @@ def test_marginals_pool_each_scale(node, rng):
 def test_mistakes_are_named(node, rng, measure, options, message):
     with pytest.raises(InputError, match=message):
         measure(node("out = P @ r", [16, 16], PYRAMID), rng.normal(size=(5, 16, 16)), **options)
+
+
+@pytest.mark.parametrize("side", [50, 64])
+def test_a_small_scene_of_noise_has_no_redundancy(cascade, three_pixel, rng, side):
+    """There are fewer places than samples, and repeats of a place differ only by their dequantisation."""
+    scene = neurospec.stimuli.scenes_from_array(rng.integers(20, 255, (side, side)).astype(np.uint16))
+    patches, triples = cascade.stimuli(scene, 2500), three_pixel.stimuli(scene, 10_000)
+    rows = along_layers(cascade, patches, ["luminance", "brightness"], Window("dense", 4), white_noise=False)
+    rows += along_layers(three_pixel, triples, "luminance", white_noise=False)
+    assert [row.per_coefficient.bits for row in rows] == pytest.approx([0, 0, 0], abs=0.01)
+    assert abs(neighbour_maps(cascade, patches, "luminance", radius=1)[0].bits).max() < 0.02
+    assert three_pixel.delta_t("dn", triples).samples == side * (side - 2)

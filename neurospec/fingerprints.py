@@ -149,7 +149,7 @@ class _Reader:
         except Exception:
             yield uuid.uuid4().bytes
             return
-        yield type(thing), getattr(thing, "__wrapped__", None)
+        yield type(thing), getattr(thing, "__module__", None), getattr(thing, "__wrapped__", None)
         for part in [reduced] if isinstance(reduced, str) else reduced:
             if type(part) is dict:
                 part = {k: v for k, v in part.items() if not isinstance(getattr(type(thing), k, 0), cached_property)}

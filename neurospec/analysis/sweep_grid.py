@@ -110,7 +110,7 @@ class Grid:
 
 
 def _listed(key: str, values: Any) -> list[Any]:
-    is_list = isinstance(values, Iterable) and not isinstance(values, str | Mapping) and getattr(values, "ndim", 1)
+    is_list = isinstance(values, Iterable) and not isinstance(values, str | Mapping) and getattr(values, "ndim", 1) > 0
     listed = list(itertools.islice(values, MAX_POINTS + 1)) if is_list else []
     if not listed:
         raise InputError(f"The axis {key!r} needs a list of one or more values, not {values!r}.")

@@ -73,8 +73,9 @@ class Measurer:
 
     def _opened(self, task: Task) -> tuple[Any, Any]:
         stimuli = self.sources[source := task.source]
-        is_own_code = isinstance(stimuli, Stimuli) and not type(stimuli).__module__.startswith("neurospec.")
-        if self.expected and not is_own_code and self.files_key(source) != self.expected[source]:
+        is_ours = isinstance(stimuli, Stimuli) and type(stimuli).__module__.startswith("neurospec.")
+        arrives_unchanged = is_ours or stimuli is None or type(stimuli) is np.ndarray
+        if self.expected and arrives_unchanged and self.files_key(source) != self.expected[source]:
             raise errors.InputError(
                 "A worker does not see the same image files. Give absolute paths, on a disk that the workers share."
             )

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import socket
 import sys
 import time
 
@@ -54,7 +55,7 @@ def test_a_sweep_with_a_worker_killed_half_way_equals_the_serial_one(client, lea
         time.sleep(0.05)  # so that the worker dies with work in hand
         return os.getpid()
 
-    grid, stimuli = {"loop.w": [0, 0.5, 2], "drive.gain": range(1, 9)}, leaky.stimuli(count=50)
+    grid, stimuli = {"drive.gain": [1, 2], "loop.w": [*np.linspace(-1, 0, 11), 2]}, leaky.stimuli(count=50)
     measures, done, killed = ["mean", "steps", "log_det"], [], []
 
     def advance(count):
@@ -133,6 +134,15 @@ def test_the_simulate_command_takes_a_scheduler(client, how, tmp_path):
     serial, spread = (neurospec.open_result(tmp_path / f"{name}.nc") for name in ("serial", "spread"))
     xarray.testing.assert_identical(spread["wc"], serial["wc"])
     assert client.submit(abs, -1).result() == 1  # the user's cluster is left running
+
+
+def test_a_scheduler_that_does_not_answer_is_named(leaky):
+    import dask
+
+    with socket.socket() as deaf, dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(InputError, match="Cannot reach the Dask scheduler"):
+            leaky.simulate([1, 1], scheduler=f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
 
 
 def test_without_dask_the_message_names_the_extra(leaky, monkeypatch):

@@ -1,6 +1,7 @@
 """Coordinate descent on a convex quadratic cost with friction: the lasso. It is compiled, and loaded only if used.
 
 A move costs one row of the matrix and a unit at rest costs a comparison, so the sparser the code the faster it is.
+Unsigned indices spare numba its test for negative ones, which would keep these loops from being vectorised.
 """
 
 from collections.abc import Callable
@@ -9,12 +10,12 @@ from typing import Any
 import numba
 import numpy as np
 
-MAX_SWEEPS = 200_000
-DEPENDENT = 1e-5  # the squared sine of the angle within which a basis counts as lying among the others
+MAX_SWEEPS = 100_000
+SWEEPS_PER_LOOK = 2
 
 
 def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "nsz", "nnan"}}
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # no writable cache folder
@@ -23,71 +24,83 @@ def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @_compiled
 def sweep(
-    matrix: np.ndarray, states: np.ndarray, forces: np.ndarray, frictions: np.ndarray, tolerance: float,
-    must_be_unique: bool, residuals: np.ndarray, sweeps: np.ndarray,
+    matrix: np.ndarray, states: np.ndarray, forces: np.ndarray, frictions: np.ndarray, scales: np.ndarray,
+    tolerance: float, dependence: float, residuals: np.ndarray, sweeps: np.ndarray,
 ) -> np.ndarray:  # fmt: skip
-    """Balance each sample in place, and say which are done. `frictions` has one row, or one for each sample."""
-    size, is_done = len(matrix), np.zeros(len(states), np.bool_)
-    compliance = (1 / np.diag(matrix)).astype(matrix.dtype)
-    moving, factor = np.empty(size, np.uint32), np.empty((size, size))
-    for sample in range(len(states)):
-        state, force, friction = states[sample], forces[sample], frictions[min(sample, len(frictions) - 1)]
-        scale = total = 0.0
+    """Balance each sample whose scale is positive, in place, and say which are done.
+
+    `frictions` has one row, or one for each sample. With a `dependence` above 0, see `_is_unique`.
+    """
+    size, real, is_done = len(matrix), matrix.dtype.type, np.zeros(len(states), np.bool_)
+    compliance = (1 / np.diag(matrix)).astype(real)
+    state, force, friction, net = np.empty(size, real), np.empty(size, real), np.empty(size, real), np.empty(size, real)
+    moving, factor = np.empty(size + 1, np.uint32), np.empty((size, size + 8), real)
+    for sample in np.flatnonzero(scales > 0):
         for unit in range(size):
-            scale, total = max(scale, abs(force[unit])), total + force[unit]
-        if not np.isfinite(total):
-            continue
+            state[unit], force[unit] = states[sample, unit], forces[sample, unit]
+            friction[unit] = frictions[min(sample, len(frictions) - 1), unit]
         # Units that are pushed hardest go first, as most of the rest are then explained away.
-        bar = 0.5 * scale
-        while sweeps[sample] < MAX_SWEEPS:
-            count, worst = 0, 0.0
+        scale, done = scales[sample], 0
+        bar, allowed = real(scale / 2), real(tolerance * scale)
+        while done < MAX_SWEEPS:
+            unbalanced = count = 0
             for unit in range(size):
-                excess = abs(force[unit]) - friction[unit]
-                net = abs(force[unit] - np.copysign(friction[unit], state[unit])) if state[unit] != 0 else excess
-                worst = max(worst, net)
-                moving[count] = unit
-                count += (state[unit] != 0) | (excess > bar)
-            residuals[sample] = worst / scale if worst > 0 else 0.0
-            if residuals[sample] <= tolerance:
-                is_done[sample] = not must_be_unique or _is_unique(
-                    matrix, force, friction, 10 * tolerance * scale, moving, factor
+                sliding = abs(force[unit] - np.copysign(friction[unit], state[unit]))
+                net[unit] = sliding if state[unit] != 0 else abs(force[unit]) - friction[unit]
+                unbalanced += net[unit] > allowed
+            if not unbalanced:
+                is_done[sample] = not dependence or _is_unique(
+                    matrix, force, friction, allowed, dependence, moving, factor
                 )
-                break
-            repeats = 1 if bar > 0 else 3
-            for _ in range(repeats):
+                if is_done[sample] or allowed < 3 * dependence * scale:
+                    break
+                allowed = real(allowed / 10)  # a loose answer may hold units that the exact one lacks
+            for unit in range(size):
+                moving[np.uintp(count)] = unit
+                count += (state[unit] != 0) | (net[unit] > bar)
+            boldness = real(1 + 0.85 * done / (done + 14) * (bar == 0))  # over-relaxation, for those that are slow
+            for _ in range(1 if bar > 0 else SWEEPS_PER_LOOK):
                 for index in range(count):
-                    unit = moving[index]
-                    free, limit = state[unit] + force[unit] * compliance[unit], friction[unit] * compliance[unit]
+                    own = moving[index]
+                    step = compliance[own] * boldness
+                    free, limit = state[own] + force[own] * step, friction[own] * step
                     balanced = free - min(max(free, -limit), limit)
-                    move = balanced - state[unit]
-                    if move != 0:
-                        state[unit] = balanced
-                        row = matrix[unit]
-                        for other in range(size):
-                            force[other] -= move * row[other]
-            sweeps[sample] += repeats
-            bar = bar / 3 if bar > 0.05 * scale else 0.0
+                    move, state[own] = balanced - state[own], balanced
+                    for other in range(size):
+                        force[other] -= move * matrix[own, other]
+                done += 1
+            bar = real(0.3 * bar if bar > 0.05 * scale else 0)
+        worst = real(0)
+        for unit in range(size):
+            states[sample, unit], worst = state[unit], max(worst, net[unit])
+        residuals[sample], sweeps[sample] = worst / scale, done
     return is_done
 
 
 @_compiled
 def _is_unique(
-    matrix: np.ndarray, force: np.ndarray, friction: np.ndarray, slack: float, units: np.ndarray, factor: np.ndarray
-) -> bool:
-    """The minimum is the only one if the units at the limit of their friction are linearly independent."""
-    count = 0
+    matrix: np.ndarray, force: np.ndarray, friction: np.ndarray, slack: float, dependence: float, units: np.ndarray,
+    factor: np.ndarray,
+) -> bool:  # fmt: skip
+    """The minimum is the only one if the units at the limit of their friction are linearly independent.
+
+    Cholesky's factorisation tells: `dependence` is the squared sine within which a unit lies among the others.
+    """
+    count, at = 0, np.uintp
     for unit in range(len(force)):
-        units[count] = unit
-        count += abs(force[unit]) >= friction[unit] - slack
-    for row in range(count):  # Cholesky's factorisation, with the reciprocals of the diagonal
-        for column in range(row + 1):
-            left = float(matrix[units[row], units[column]])
-            for k in range(column):
-                left -= factor[row, k] * factor[column, k]
-            if column < row:
-                factor[row, column] = left * factor[column, column]
-            elif left > DEPENDENT * matrix[units[row], units[row]]:
-                factor[row, row] = 1 / np.sqrt(left)
-            else:
-                return False
+        units[at(count)] = unit
+        count += abs(force[unit]) >= friction[unit] - 2 * slack
+    for row in range(count):
+        first, last = row & ~7, (count + 7) & ~7  # whole vectors
+        for column in range(first, last):
+            factor[at(row), at(column)] = matrix[units[at(row)], units[at(column)]] if row <= column < count else 0
+        for earlier in range(row):
+            overlap = factor[at(earlier), at(row)]
+            for column in range(first, last):
+                factor[at(row), at(column)] -= overlap * factor[at(earlier), at(column)]
+        if not factor[row, row] > dependence * matrix[units[row], units[row]]:
+            return False
+        length = np.sqrt(factor[row, row])
+        for column in range(first, last):
+            factor[at(row), at(column)] /= length
     return True

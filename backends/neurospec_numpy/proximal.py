@@ -11,7 +11,8 @@ from neurospec.errors import InputError
 from neurospec_numpy import kernels
 from neurospec_numpy.sliding import net_force, shrunk
 
-TOLERANCE = {np.float32: 1e-5, np.float64: 1e-11}
+TOLERANCE = {np.float32: 2e-5, np.float64: 1e-11}
+DEPENDENCE = {np.float32: 2e-5, np.float64: 1e-10}
 MAX_ITERATIONS = 3000
 FIRST_STEP = 1e-2
 ITERATION_WORK = 50  # roughly, the element-wise operations that a unit takes
@@ -30,27 +31,39 @@ def is_minimisable(dynamics: Dynamics, settings: Settings) -> bool:
 def minimise(dynamics: Dynamics, inputs: Fields, count: int, tolerance: float | None, any_minimum: bool) -> Solution:
     """Unless `any_minimum` will do, a sample is done only if its cost is convex with a single minimum."""
     forces, dtype = dynamics.forces, dynamics.arrays.dtype
-    tolerance, quadratic = tolerance or TOLERANCE[dtype], forces.quadratic
-    if quadratic is None:
-        return descend(dynamics, inputs, count, tolerance)
+    if (quadratic := forces.quadratic) is None:
+        return descend(dynamics, inputs, count, tolerance or TOLERANCE[dtype])
     start, context = forces.smooth.start(inputs, count)
     friction = forces.strength(start, forces.strength.start(inputs, count)[1])
+    friction = np.array(friction[:1] if friction.strides[0] == 0 else friction, dtype, order="C")
     is_sure = any_minimum or quadratic.is_definite
     if is_sure and not kernels.are_worthwhile(count * dynamics.size * ITERATION_WORK):
-        solution = descend(dynamics, inputs, count, tolerance)
+        solution = descend(dynamics, inputs, count, tolerance or TOLERANCE[dtype])
     else:
         from neurospec_numpy.coordinates import sweep
 
-        solution = Solution.pending(np.array(start - forces.kink, dtype, order="C"), Route.PROXIMAL)
+        solution = Solution.pending(np.array(start - forces.kink, dtype, order="C", copy=None), Route.PROXIMAL)
         force = np.array(forces.smooth(start, context), dtype, order="C")
-        friction = np.array(friction[:1] if friction.strides[0] == 0 else friction, dtype, order="C")
+        scales = _scales(force, solution.state, friction)
+        scales[~np.isfinite(scales + friction.sum(axis=1))] = 0  # left for integration to explain
+        limits = tolerance or TOLERANCE[dtype], 0.0 if is_sure else DEPENDENCE[dtype]
         report = solution.residual, solution.steps
-        is_done = sweep(quadratic.matrix, solution.state, force, friction, tolerance, not is_sure, *report)
+        solution.status[sweep(quadratic.matrix, solution.state, force, friction, scales, *limits, *report)] = (
+            Status.DONE
+        )
         solution.state += forces.kink
-        solution.status[is_done] = Status.DONE
     if not any_minimum:  # negative friction makes the cost concave at the kink
         solution.status[np.broadcast_to(~(friction.min(axis=1) >= 0), count)] = Status.RUNNING
+    if (left := solution.status != Status.DONE).any() and dtype is np.float32 and dynamics.in_double.forces.quadratic:
+        again = [field.astype(float) for field in take(inputs, left)]  # rounding may be all that stood in the way
+        solution.put(left, minimise(dynamics.in_double, again, int(left.sum()), tolerance, any_minimum))
     return solution
+
+
+def _scales(force: np.ndarray, offset: np.ndarray, friction: np.ndarray) -> np.ndarray:
+    """The largest force at the start. Friction counts where the state has yet to reach the kink."""
+    sizes = np.abs(force) + friction * (offset != 0) if offset.any() else np.abs(force)
+    return sizes.max(axis=1) + np.finfo(force.dtype).tiny
 
 
 def descend(dynamics: Dynamics, inputs: Fields, count: int, tolerance: float) -> Solution:
@@ -62,7 +75,7 @@ def descend(dynamics: Dynamics, inputs: Fields, count: int, tolerance: float) ->
     longest = np.full(count, np.inf, dtype)
     solution = Solution.pending(state.copy(), Route.PROXIMAL)
     force = forces.smooth(state, context)
-    scale = np.abs(force).max(axis=1) + np.finfo(dtype).tiny
+    scale = _scales(force, state - forces.kink, forces.strength(state, friction_context))
     for iteration in range(MAX_ITERATIONS):
         net = force
         if forces.can_stick:

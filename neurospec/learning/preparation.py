@@ -1,6 +1,7 @@
 """Fitting a spec to the patch size and the scenes, and drawing the patches to learn from."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,7 @@ def prepared(
     coder: Coder, images: Any, count: int, seed: int, options: ReadOptions | None
 ) -> tuple[Coder, np.ndarray, dict[str, Any]]:
     """The coder calibrated on these images, the patches (sample, pixel) that reach it, and where they came from."""
-    model, sample = coder.model, images
+    model, sample, is_default = coder.model, images, isinstance(images, tuple | list) and not images
     if not isinstance(images, np.ndarray | Mapping | Stimuli):
         sample = model.stimuli(images, min(count, CALIBRATION_PATCHES), seed, options=options)
         images = model.stimuli(images, count, seed, options=options)
@@ -71,7 +72,11 @@ def prepared(
         raise InputError(f"The patches that reach {coder.node.name!r} are {patches.shape[1:]}, not {coder.space}.")
     if not patches.any():
         raise InputError(f"Every patch that reaches {coder.node.name!r} is blank, so there is nothing to learn.")
-    return coder, patches.reshape(len(patches), -1), dict(feed.provenance()) or {"count": len(patches)}
+    origin = dict(feed.provenance()) or {"count": len(patches)}
+    if is_default:  # where the photographs are installed says nothing of them
+        files = {f"scikit-image: {Path(file).name}": assumed for file, assumed in origin["assumptions"].items()}
+        origin |= {"files": list(files), "scene_names": list(files), "assumptions": files}
+    return coder, patches.reshape(len(patches), -1), origin
 
 
 def _refuse_whitening_twice(coder: Coder, images: Stimuli, options: ReadOptions | None) -> None:

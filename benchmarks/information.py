@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from information_families import FURTHER
+from information_families import FURTHER, MONOTONE_MAPS, flattened, normalised
 from scipy import stats
 
 from neurospec.information import (
@@ -72,6 +72,18 @@ def further(seeds):
     for name, family in FURTHER.items():
         results = [trials(family, SAMPLES, d, seeds if d <= 10 else 1) for d in WIDTHS[:3]]
         yield name, *(f"{errors.mean() / truths.mean():+.1%} of {truths.mean():.2f}" for truths, errors, _ in results)
+
+
+def relations(seeds):
+    tables = {width: flattened(SAMPLES, 20, np.random.default_rng(0), width) for width in (1e-1, 1e-2, 1e-4, 1e-6)}
+    yield "Map of 20 columns", *(f"Thinnest axis {width:g} ({truth:.1f} nats)" for width, (_, truth) in tables.items())
+    for name, function in MONOTONE_MAPS.items():
+        yield name, *(f"{total_correlation(function(x)).nats / truth - 1:+.1%}" for x, truth in tables.values())
+    errors = []
+    for x, truth in tables.values():
+        responses, log_dets = normalised(x)
+        errors.append(total_correlation(responses).nats / (truth - delta_t(x, responses, log_dets).nats) - 1)
+    yield "Divisive normalisation (truth from its ΔT)", *(f"{error:+.1%}" for error in errors)
 
 
 def coverage(seeds):
@@ -149,7 +161,9 @@ def full_scale(seeds):
         yield f"`delta_t`, {name}", change, f"{change.jacobian.bits:.0f}", f"{seconds:.1f}"
 
 
-SECTIONS = {f.__name__: f for f in (reference, further, coverage, speed, largest, small, pairs, maps, full_scale)}
+SECTIONS = {
+    f.__name__: f for f in (reference, further, relations, coverage, speed, largest, small, pairs, maps, full_scale)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

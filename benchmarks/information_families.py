@@ -141,6 +141,39 @@ def oversampled(n, d, rng):
     return stats.multivariate_t(shape=shape, df=3).rvs(n, rng), _student_redundancy(d, 3) + gaussian_part
 
 
+def flattened(n, d, rng, thinnest):
+    """Heavy tails, on axes whose widths fall evenly in log from 1 to `thinnest`."""
+    widths = np.geomspace(1, thinnest, d)
+    axes = stats.ortho_group.rvs(d, random_state=rng) * widths
+    sources = rng.standard_normal((n, d)) / np.sqrt(rng.chisquare(3, (n, 1)) / 3)
+    return sources @ axes.T, _student_redundancy(d, 3) + np.log(np.linalg.norm(axes, axis=1) / widths).sum()
+
+
+def signed_power(x, power):
+    return np.sign(x) * abs(x) ** power
+
+
+MONOTONE_MAPS = {
+    "none": np.positive,
+    "powers from 0.3 to 3": lambda x: signed_power(x, np.geomspace(0.3, 3, x.shape[1])),
+    "exp(x/3)": lambda x: np.exp(x / 3),
+    "asinh(5x)": lambda x: np.arcsinh(5 * x),
+    "arctan(3x)": lambda x: np.arctan(3 * x),
+    "Naka-Rushton, exponent 0.6": lambda x: signed_power(x, 0.6) / (1 + abs(x) ** 0.6),
+}
+
+
+def normalised(r):
+    """Divisive normalisation by a pool of neighbouring columns, and the log-determinant of each row's Jacobian."""
+    d = r.shape[1]
+    weights = np.exp(-(np.subtract.outer(np.arange(d), np.arange(d)) ** 2) / 8)
+    weights /= weights.sum(axis=1, keepdims=True)
+    energy = abs(r) ** 0.6
+    pool = 4 * energy.mean() + energy @ weights.T
+    interaction = np.linalg.slogdet(np.eye(d) - (energy / pool)[:, :, None] * weights)[1]
+    return np.sign(r) * energy / pool, interaction + np.log(0.6 * abs(r) ** -0.4 / pool).sum(axis=1)
+
+
 FURTHER = {
     family.__name__: family
     for family in (

@@ -15,14 +15,12 @@ from neurospec.information.densities import Independent, SharedScale
 from neurospec.information.gaussianise import (
     Layer,
     correlation_parameters,
-    energy,
     finish_layer,
     scores_of,
     transform,
     whitening,
 )
 from neurospec.information.ica import find_sources, mean_kurtosis
-from neurospec.information.marginal import columns, surprisal, untied
 from neurospec.information.neighbours import dependent_blocks, remaining_dependence
 from neurospec.information.unwarp import MixtureFit
 
@@ -52,23 +50,12 @@ def from_ranks(ranks: NDArray, rng: np.random.Generator, may_split: bool = True)
     return max(routes, key=np.mean)
 
 
-def from_values(table: NDArray, ranks: NDArray, name: str, rng: np.random.Generator) -> NDArray:
-    """Whiten before any column is Gaussianised, which keeps linear relations however tight they are."""
-    d, n = ranks.shape
-    ordered = [untied(np.sort(column), f"Column {i} of {name}") for i, column in enumerate(columns(table))]
-    marginals = sum(surprisal(values)[place] for values, place in zip(ordered, ranks, strict=True))
-    centred = np.take_along_axis(np.stack(ordered), ranks, axis=1)
-    centred -= centred.mean(axis=1, keepdims=True)
-    ranges = np.ptp(centred, axis=1)
-    axes, sizes, white = np.linalg.svd(centred / ranges[:, None], full_matrices=False)
-    z = (axes @ white * np.sqrt(n)).astype(np.float32)
-    log_det = -np.log(sizes / np.sqrt(n)).sum() - np.log(ranges).sum()
-    log_gaussian = -0.5 * (energy(z) + d * np.log(2 * np.pi))
-    # The first layer takes off the bias of this whitening, as if it were its own.
-    return marginals + log_det + log_gaussian + _further_layers(_first_layer(z, rng), rng)
+def from_white(ranks: NDArray, rng: np.random.Generator) -> NDArray:
+    """For variables that were whitened on these samples. The first layer takes off that bias, as if it were its own."""
+    return _further_layers(_first_layer(scores_of(ranks, rng), rng, ranks), rng)
 
 
-def _first_layer(z: NDArray, rng: np.random.Generator, ranks: NDArray | None = None) -> Layer:
+def _first_layer(z: NDArray, rng: np.random.Generator, ranks: NDArray) -> Layer:
     """The kind that removes most. It is chosen with care, as any layer blurs what the other kinds would see."""
     d, n = z.shape
     best = plain = layers.decorrelate(z)
@@ -84,8 +71,6 @@ def _first_layer(z: NDArray, rng: np.random.Generator, ranks: NDArray | None = N
     radial, unmixed = consider(layers.shared_scale(z)), consider(layers.unmix(z, unmixing))
     consider(layers.local_scale(z, rng))
     consider(straighten(z))
-    if ranks is None:
-        return best
 
     def as_layer(fit: MixtureFit) -> Layer:
         sources, log_jacobian = fit.result(z)

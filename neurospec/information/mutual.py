@@ -11,7 +11,8 @@ from neurospec.information.flow import fewest_samples
 from neurospec.information.marginal import columns
 from neurospec.information.pairs import pair_information
 from neurospec.information.published import histogram_information
-from neurospec.information.rbig import redundancy_by_row, require_method, shortfall
+from neurospec.information.rbig import redundancy_by_row, require_method
+from neurospec.information.relations import by_best_route
 from neurospec.information.tables import (
     as_column,
     as_table,
@@ -23,6 +24,8 @@ from neurospec.information.tables import (
 )
 
 _PAIR_METHODS = ["adaptive", "histogram"]
+TIGHT = 2
+"""With more nats than this, two variables may follow a line more closely than their ranks can show."""
 
 
 def mutual_information(
@@ -45,10 +48,9 @@ def mutual_information(
         return _map(left[:, 0], right, "y", method or "adaptive", seed, groups)[0]
     require_samples(left, fewest_samples(width), "x")
     jackknife = Jackknife(len(left), seed, groups)
-    within = redundancy_by_row(left, "x", seed) + redundancy_by_row(right, "y", seed)
-    both = np.hstack([left, right])
-    together = redundancy_by_row(both, "x and y side by side", seed)
-    caveat = "unreliable: the columns are too nearly linearly dependent" if shortfall(both, together.mean()) else ""
+    within = redundancy_by_row(left, "x", seed)[0] + redundancy_by_row(right, "y", seed)[0]
+    together, at_rounding = redundancy_by_row(np.hstack([left, right]), "x and y side by side", seed)
+    caveat = "unreliable: the columns are linearly dependent down to rounding" if at_rounding else ""
     return replace(jackknife.mean(together - within, "rbig"), caveat=caveat)
 
 
@@ -76,11 +78,9 @@ def _map(x: NDArray, others: NDArray, name: str, method: str, seed: int, groups:
             return Estimate(math.inf, 0.0, seed, method, len(twin))
         if method == "histogram":
             return jackknife.mean(histogram_information(x_ranks, y_ranks)[twin], method)
-        estimate = jackknife.mean(pair_information(x_ranks, y_ranks, rng)[twin], method)
-        return (
-            replace(estimate, caveat=shortfall(np.column_stack([x, y]), estimate.nats))
-            if estimate.nats > 2
-            else estimate
-        )
+        nats, caveat = pair_information(x_ranks, y_ranks, rng), ""
+        if nats.mean() > TIGHT:
+            nats, caveat = by_best_route(np.column_stack([x, y]), np.stack([x_ranks, y_ranks]), rng, by_ranks=nats)
+        return replace(jackknife.mean(nats[twin], method), caveat=caveat)
 
     return [with_column(column[kept], f"Column {i} of {name}") for i, column in enumerate(columns(others))]

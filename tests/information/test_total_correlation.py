@@ -119,15 +119,6 @@ def test_the_published_method_measures_a_gaussian(correlated, rng):
     assert total_correlation(rng.standard_normal((5000, 4)), method="published").nats < 0.05
 
 
-def test_a_relation_finer_than_ranks_is_flagged_and_the_linear_method_resolves_it(rng):
-    matrix = np.array([[1, 0, 0], [0, 1, 0], [1, 1, 1e-4]])
-    samples = rng.standard_normal((5000, 3)) @ matrix.T
-    ranked = total_correlation(samples)
-    assert "at least 13." in str(ranked)
-    assert (ranked - ranked / 2).caveat
-    assert total_correlation(samples, method="linear").nats == pytest.approx(np.log(np.sqrt(2) / 1e-4), abs=0.05)
-
-
 def test_equal_ranks_are_not_taken_for_an_exact_relation(correlated):
     draws = [correlated(200, 2, 0.999) for _ in range(10)]
     assert np.mean([total_correlation(samples).nats - truth for samples, truth in draws]) < 0.05

@@ -16,7 +16,8 @@ from neurospec.operators.krylov import Inverse, local_part
 from neurospec.symbolic import jacobian as forms
 
 DENSE_SIZE = 200
-ARNOLDI_STEPS = 10
+ARNOLDI_STEPS, ROUGH_STEPS = 10, 7
+CONVERGED = 2e-3  # nats a unit, between those two
 _KNOTS, _WEIGHTS = np.polynomial.legendre.leggauss(32)
 
 
@@ -51,14 +52,18 @@ def _of_operator(operator: Operator, like: Array, key: Array) -> Array:
     if size <= DENSE_SIZE:
         columns = jnp.eye(size, dtype=like.dtype).reshape(size, 1, *shape[1:])
         return jnp.linalg.slogdet(operator.apply(columns).reshape(size, -1, size).swapaxes(0, 1))[1]
-    if (local := local_part(operator)) is None:
-        raise InputError(f"A Jacobian of over {DENSE_SIZE} units can be fitted only if each unit acts on itself.")
+    local = local_part(operator).astype(like.dtype)
+    local = jnp.where(local == 0, 1, local)
 
     def couple(flat: Array) -> Array:
         return (operator.apply(flat.reshape(shape)) / local).reshape(flat.shape) - flat
 
     probes = jax.random.rademacher(key, (len(like), size), like.dtype) / size**0.5
-    return jnp.log(abs(jnp.broadcast_to(local, shape))).sum(axis=(1, 2)) + size * _log_form(_hessenberg(couple, probes))
+    matrices = _hessenberg(couple, probes)
+    coupling, rougher = _log_form(matrices), _log_form(jax.lax.stop_gradient(matrices[:, :ROUGH_STEPS, :ROUGH_STEPS]))
+    # Too few steps flatter a nearly singular map, and an optimiser would head straight for that error.
+    coupling = jnp.where(abs(coupling - rougher).mean() < CONVERGED, coupling, jnp.nan)
+    return jnp.log(abs(jnp.broadcast_to(local, shape))).sum(axis=(1, 2)) + size * coupling
 
 
 def _hessenberg(act: Callable[[Array], Array], probes: Array) -> Array:
@@ -81,5 +86,5 @@ def _hessenberg(act: Callable[[Array], Array], probes: Array) -> Array:
 def _log_form(matrices: Array) -> Array:
     """The first entry of log(1 + A) = ∫ (1 + tA)⁻¹ A dt over 0..1, which unlike eigenvectors has a gradient."""
     knots, weights = (values.astype(matrices.dtype) for values in ((_KNOTS + 1) / 2, _WEIGHTS / 2))
-    systems = jnp.eye(ARNOLDI_STEPS, dtype=matrices.dtype) + knots[:, None, None, None] * matrices
+    systems = jnp.eye(matrices.shape[-1], dtype=matrices.dtype) + knots[:, None, None, None] * matrices
     return weights @ jnp.linalg.solve(systems, matrices[None, :, :, :1])[:, :, 0, 0]

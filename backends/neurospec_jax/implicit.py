@@ -29,11 +29,8 @@ def steady_state(
 ) -> Report:
     """`inhibition` is the proof's. It is None if there can be no proof, and NaN if these values have none."""
     # Tapes that hold traced parameters are built here, since whatever is made inside a loop dies with it.
-    drift, rates, _ = (
-        dynamics.drift,
-        _own_rates(dynamics),
-        (dynamics.magnitude, inhibition is None or dynamics.correction),
-    )
+    drift, rates = dynamics.drift, _own_rates(dynamics)
+    _ = dynamics.magnitude, inhibition is None or dynamics.correction
 
     def find(fields: Fields) -> Report:
         if inhibition is None:
@@ -43,12 +40,13 @@ def steady_state(
         return jax.tree.map(partial(jnp.where, failed), settle(dynamics, fields, tolerance, failed), relaxed)
 
     def solve(fields: Fields) -> Report:
-        context, rate_context = drift.start(fields, 1)[1], rates.start(fields, 1)[1]
+        (start, context), rate_context = drift.start(fields, 1), rates.start(fields, 1)[1]
 
         def balance(state: Array) -> Array:
             """The drift in units of each unit's own rate, so that its Jacobian is near the identity."""
             rate = jax.lax.stop_gradient(abs(rates(state[None], rate_context)[0]))
-            return drift(state[None], context)[0] / jnp.where((rate > 1e-20) & (rate < 1e20), rate, 1)
+            scaled = drift(state[None], context)[0] / jnp.where((rate > 1e-20) & (rate < 1e20), rate, 1)
+            return scaled + 0 * start[0]  # so that a state which remembers its start has a NaN slope by it, not 0
 
         def root(*_: object) -> tuple[Array, list[Array]]:
             state, *facts = find(fields)

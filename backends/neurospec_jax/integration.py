@@ -10,7 +10,7 @@ import numpy as np
 from optimistix import rms_norm
 
 from neurospec.engine.dynamics import Dynamics, Fields, Route, Status
-from neurospec.engine.watch import DIVERGED, MAX_STEPS, Watch, why_stalled
+from neurospec.engine.watch import DIVERGED, MAX_STEPS, Watch, longest_step, why_stalled
 from neurospec.operators.arrays import Array
 from neurospec_jax.report import Report
 
@@ -39,7 +39,7 @@ def settle(dynamics: Dynamics, inputs: Fields, tolerance: float | None, wanted: 
     """Where the dynamics go, as judged by the core's `Watch`. A sample that is not `wanted` takes no step."""
     dtype, solver, controller = dynamics.arrays.dtype, diffrax.Tsit5(), diffrax.PIDController(rtol=0, atol=1)
     start, context = dynamics.drift.start(inputs, 1)
-    start, zero, limits = jnp.asarray(start), jnp.zeros((), dtype), np.finfo(dtype)
+    start, zero, limits = jax.device_put(start), jnp.zeros((), dtype), np.finfo(dtype)
 
     def drift(state: Array) -> Array:
         return jnp.asarray(dynamics.drift(state, context))
@@ -47,10 +47,13 @@ def settle(dynamics: Dynamics, inputs: Fields, tolerance: float | None, wanted: 
     term, order = diffrax.ODETerm(lambda _, state, __: drift(state)), solver.order(None)
     first_drift = drift(start)
     step = _first_step(start, first_drift)
-    memory = solver.init(term, zero, step, start, None), controller.init(term, zero, 1, start, step, None, None, order)
+    memory = (
+        solver.init(term, zero, step, start, None),
+        controller.init(term, zero, 1, start, step, None, solver.func, order),
+    )
     watch = Watch(dynamics, inputs, start, first_drift, tolerance or RESIDUAL[dtype])
 
-    def advance(_: int, path: _Path) -> _Path:
+    def advance(turn: int, path: _Path) -> _Path:
         state, error, _, stages, _ = solver.step(term, zero, path.step, path.state, None, path.memory[0], False)
         scale = jnp.maximum(abs(state), abs(path.state)) + 1e-3 * path.peak
         scale += 1e-6 * scale.max() + limits.tiny
@@ -58,7 +61,7 @@ def settle(dynamics: Dynamics, inputs: Fields, tolerance: float | None, wanted: 
         allowed = jnp.minimum(SETTLING_ACCURACY[dtype], 0.05 * rms_norm((state - path.state) / scale) + limits.eps / 4)
         excess = jnp.nan_to_num(error / scale / allowed, nan=1e9, posinf=1e9, neginf=1e9)
         keep, begin, end, _, control, _ = controller.adapt_step_size(
-            zero, path.step, scale * 0 + 1, scale * 0 + 1, None, excess, order, path.memory[1]
+            zero, path.step, path.state, path.state, None, excess, order, path.memory[1]
         )
         state, stages = jax.tree.map(
             lambda new, old: jnp.where(keep, new, old), (state, stages), (path.state, path.memory[0])
@@ -69,12 +72,15 @@ def settle(dynamics: Dynamics, inputs: Fields, tolerance: float | None, wanted: 
         path = jax.lax.fori_loop(0, STEPS_PER_LOOK, advance, carried[0])
         watching = copy.copy(watch)
         vars(watching).update(carried[1])
-        status = watching.look(path.state, drift(path.state))[0]
+        speeds = drift(path.state)
+        status = watching.look(path.state, speeds)[0]
         status = jnp.where(
             (status == Status.RUNNING) & (watching.looks * STEPS_PER_LOOK >= MAX_STEPS), Status.TOO_SLOW, status
         )
         stalled = ~(path.step > 1e-13 * path.time + 1e-30)
-        status = jnp.where((status != Status.DONE) & stalled, why_stalled(abs(path.state).max()), status)
+        status = jnp.where(
+            (status != Status.DONE) & stalled, why_stalled(abs(path.state).max(), abs(speeds).max()), status
+        )
         return path, {name: vars(watching)[name] for name in carried[1]}, status.astype(jnp.int32)
 
     seen = {name: value for name, value in vars(watch).items() if name == "looks" or hasattr(value, "shape")}
@@ -98,14 +104,13 @@ def follow(dynamics: Dynamics, inputs: Fields, times: np.ndarray, tolerance: flo
 
     origin, first_drift = jax.lax.stop_gradient((start, drift(jnp.zeros((), dtype), start)))
     size = jnp.where(origin.any(), abs(origin).max(), jnp.where(first_drift.any(), abs(first_drift).max(), 1))
-    controller: Any = diffrax.PIDController(
+    controller = diffrax.PIDController(
         rtol=accuracy,
         atol=1e-3 * accuracy * jnp.minimum(size, 1),
         dtmin=max(1e-13, np.finfo(dtype).eps / 100) * float(times[-1]),
         force_dtmin=False,
+        dtmax=float(longest_step(dynamics, times)),
     )
-    if dynamics.scope.node.uses_time:  # an input that is quiet for a while must not be stepped over
-        controller = diffrax.ClipStepSizeController(controller, step_ts=moments)
     found = diffrax.diffeqsolve(
         diffrax.ODETerm(drift),
         diffrax.Tsit5(),
@@ -123,5 +128,6 @@ def follow(dynamics: Dynamics, inputs: Fields, times: np.ndarray, tolerance: flo
     course, last = found.ys[0][:, 0], found.ys[1][0, 0]
     done = (found.result == diffrax.RESULTS.successful) & jnp.isfinite(course).all()
     too_slow = found.result == diffrax.RESULTS.max_steps_reached
-    status = jnp.where(done, Status.DONE, jnp.where(too_slow, Status.TOO_SLOW, why_stalled(abs(last).max())))
+    stalled = why_stalled(abs(last).max(), abs(drift(found.ts[1][0], last[None])).max())
+    status = jnp.where(done, Status.DONE, jnp.where(too_slow, Status.TOO_SLOW, stalled))
     return Report.of(jnp.where(done, course, last), status, jnp.nan, found.stats["num_steps"], Route.INTEGRATION)

@@ -59,13 +59,13 @@ class PureFunction:
 
     def solve(self, stimuli: Any = None, parameters: Mapping[str, Array] | None = None) -> Outcome:
         """The responses, with each sample's status and each solve's report."""
-        if self.precision == "double" and not jax.config.jax_enable_x64:
+        if self.precision == "double" and not jax.enable_x64.value:
             raise InputError("Double precision needs JAX's x64. Work inside `with jax.enable_x64(True):`.")
         arrays = jax.tree.map(jnp.asarray, (stimuli, dict(parameters or {})), is_leaf=lambda x: isinstance(x, list))
         return self._compiled(*arrays)
 
     def _run(self, stimuli: Any, parameters: Mapping[str, Array]) -> Outcome:
-        arrays = JaxArrays(PRECISIONS[self.precision or ("double" if jax.config.jax_enable_x64 else "single")])
+        arrays = JaxArrays(PRECISIONS[self.precision or ("double" if jax.enable_x64.value else "single")])
         blanks = jax.tree.map(lambda values: np.broadcast_to(np.zeros((), values.dtype), values.shape), stimuli)
         feed = self.model.feed(blanks, self.names)
         given = stimuli if isinstance(stimuli, Mapping) else dict.fromkeys(feed.spaces, stimuli)

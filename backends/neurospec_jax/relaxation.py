@@ -60,7 +60,7 @@ def relax(dynamics: Dynamics, inputs: Fields, inhibition: Array, tolerance: floa
     start, context = correction.start(inputs, 1)
     solver = Relaxation(tolerance or TOLERANCE[dtype])
     options = {"proved": jnp.isfinite(inhibition), "safe_share": jnp.asarray(1 / (1 + inhibition), dtype)}
-    found = optx.root_find(
+    found: optx.Solution = optx.root_find(
         lambda state, _: jnp.asarray(correction(state, context)),
         solver,
         jnp.asarray(start),

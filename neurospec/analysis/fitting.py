@@ -21,6 +21,7 @@ from neurospec.stimuli.sets import whole_number
 
 __all__ = ["Change", "Efficiency", "Fit", "Match", "Opinions", "fit"]
 
+LINE_SEARCH = 8  # the most evaluations in one step
 FLAT = 1e-4  # the fit has converged when the gradient has fallen to this share of what it was at the start
 STALLED = 1e-5  # or when a step gains this share of what a unit step would have gained there
 
@@ -35,7 +36,7 @@ class Fit:
     goal: str
     verdict: str  # on held-out data: "better", "worse" or "unclear"
     evaluations: int
-    converged: bool
+    ending: str  # "converged"; "unfinished" at the step limit; "stalled" on rounding; or "blocked" by failures
     at_bounds: list[str]
 
     def write(self, path: str | os.PathLike[str], overwrite: bool = False) -> Path:
@@ -69,7 +70,7 @@ def fit(
     steps, seed = whole_number("number of steps", steps, 1), whole_number("seed", seed, 0)
     loss = solver.differentiate(objective.prepare(model, coordinates.start, held_out, seed), precision)
     before = objective.measure(model)  # first, since its errors say what is wrong with a model that fails
-    vector, evaluations, converged = _minimise(loss, coordinates, steps, advance)
+    vector, evaluations, ending = _minimise(loss, coordinates, steps, advance)
     after = coordinates.rounded(vector)
     fitted = model.with_parameters(after)
     try:
@@ -81,32 +82,34 @@ def fit(
     verdict = "unclear" if not change.low * change.high > 0 else "better" if sense * change.low > 0 else "worse"
     data = {part: objective.split.describe(part) for part in PARTS}
     held = coordinates.at_bounds(vector)
-    return Fit(fitted, coordinates.start, after, measures, data, str(objective), verdict, evaluations, converged, held)
+    return Fit(fitted, coordinates.start, after, measures, data, str(objective), verdict, evaluations, ending, held)
 
 
 def _minimise(
     loss: LossFunction, coordinates: Coordinates, steps: int, advance: Callable[[int], None]
-) -> tuple[np.ndarray, int, bool]:
+) -> tuple[np.ndarray, int, str]:
     start, slopes = loss(coordinates.start)
     first = coordinates.gradient(coordinates.start, slopes)
     if not np.isfinite([start, *first]).all():
         raise NumericalError(
-            "The objective has no finite value or gradient at the start. A steady state may be singular, or single "
-            "precision too coarse: try double."
+            "The objective has no finite value or gradient at the start. A Jacobian may be nearly singular, or single "
+            "precision too coarse: start from milder values, or try double."
         )
     for key in (key for key, values in slopes.items() if not values.any()):
         raise InputError(f"The objective does not change with {key} where it starts. Set another value, or drop it.")
     scale, evaluations, failed_at = float(np.linalg.norm(first)), 1, []
+    best = start, np.zeros_like(first)  # a line search that fails forgets what it has gained
 
     def scaled(vector: np.ndarray) -> tuple[float, np.ndarray]:
         """Measured from the start, with a first step of length 1."""
-        nonlocal evaluations
+        nonlocal evaluations, best
         if not vector.any():
             return 0.0, first / scale
         values, evaluations = coordinates.values(vector), evaluations + 1
         value, slopes = loss(values)
         gradient = coordinates.gradient(values, slopes)
         if np.isfinite([value, *gradient]).all():
+            best = (value, vector.copy()) if value < best[0] else best
             return (value - start) / scale, gradient / scale
         failed_at.append(evaluations)
         return 1.0, np.zeros_like(vector)  # the model fails here. That is worse than the start, so the search backs off
@@ -118,7 +121,8 @@ def _minimise(
         method="L-BFGS-B",
         bounds=np.c_[coordinates.low, coordinates.high],
         callback=lambda _: advance(1),
-        options={"maxiter": steps, "ftol": STALLED, "gtol": FLAT, "maxls": 10},
+        options={"maxiter": steps, "ftol": STALLED, "gtol": FLAT, "maxls": LINE_SEARCH},
     )
-    is_cornered = bool(failed_at) and failed_at[-1] > evaluations - 3  # small steps, but only because of failures
-    return found.x, evaluations, bool(found.success) and not is_cornered
+    if failed_at and failed_at[-1] > evaluations - LINE_SEARCH and abs(found.jac).max() > FLAT:
+        return best[1], evaluations, "blocked"  # the steps became small only because longer ones fail
+    return best[1], evaluations, "converged" if found.success else "unfinished" if found.nit >= steps else "stalled"

@@ -10,7 +10,7 @@ import numpy as np
 
 from neurospec.operators.arrays import Array
 
-KNEE = 0.05  # in mean magnitudes: bins are even below it, and grow in proportion to the value above it
+KNEE = 0.2  # in mean magnitudes: bins are even below it, and grow in proportion to the value above it
 REACH = 8  # standard deviations
 FINEST_BIN = 0.03
 
@@ -41,7 +41,7 @@ def pooled_entropy(xp: Any, values: Array, starts: np.ndarray, sides: Array = 0)
     # Each value is shared among three bins by a quadratic spline, so that the histogram has a continuous slope.
     shares = (0.5 * (0.5 - offset) ** 2, 0.75 - offset**2, 0.5 * (0.5 + offset) ** 2)
     length = 2 * len(sizes) * (2 * half + 1)
-    totals = sum(xp.bincount((bins + k - 1).ravel(), w.ravel(), minlength=length) for k, w in enumerate(shares))
+    totals: Array = sum(xp.bincount((bins + k - 1).ravel(), w.ravel(), minlength=length) for k, w in enumerate(shares))
     chances = totals.reshape(len(sizes), -1) / counts[:, None]
     binned = -(chances * xp.log(chances + 1e-30)).sum(axis=1) @ sizes
     return binned + xp.log(width).sum() + xp.log(values**2 + knee**2).sum() / (2 * len(values))

@@ -77,7 +77,7 @@ class Efficiency(Objective):
         return Loss(model.binder, as_cases(fixed), fixed.spaces, [self.node], flat, entropy, self.node, seed)
 
     def measure(self, model: Model) -> dict[str, Estimate]:
-        options = {"seed": self.seed, "dequantise": False, "coupled_samples": COUPLED_SAMPLES}
+        options: dict[str, Any] = {"seed": self.seed, "dequantise": False, "coupled_samples": COUPLED_SAMPLES}
         return {
             part: model.delta_t(self.node, self.samples.of(part), groups=self.samples.groups(part), **options)
             for part in PARTS
@@ -211,6 +211,7 @@ class Opinions(Objective):
             found = correlate(measures, scores, self.split.groups[rows], higher_is_better=direction, seed=self.seed)
             direction = found.higher_is_better  # as the training pairs have it
             for kind in KINDS:
-                values = (found.correlation(name, kind).value for name in measures)
-                changes[kind.title()][part] = Change(*values, *found.difference("after", "before", kind)[1:])
+                old, new = (found.correlation(name, kind).value for name in measures)
+                _, low, high = found.difference("after", "before", kind)
+                changes[kind.title()][part] = Change(old, new, low, high)
         return changes

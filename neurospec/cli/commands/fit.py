@@ -13,6 +13,12 @@ from neurospec.errors import InputError
 if TYPE_CHECKING:
     from neurospec.analysis.fitting import Fit
 
+ENDINGS = {
+    "converged": "the search reached a local optimum.",
+    "unfinished": "the search ran out of --steps. This is not an optimum.",
+    "stalled": "the search could gain no more above rounding. --precision double may take it further.",
+    "blocked": "the search stopped at no optimum: beyond these values the model fails, or is nearly singular.",
+}
 VERDICTS = {
     "better": "On held-out data the fit is better than the start.",
     "worse": "On held-out data the fit is WORSE than the start.",
@@ -63,7 +69,13 @@ def fit(
         stimuli = o.open_inputs(model, inputs, patches, seed, assume)
         objective = fitting.Efficiency(node, stimuli) if match is None else fitting.Match(node, match, stimuli)
     with progress("Fitting", None) as advance:
-        how = {"held_out": held_out, "steps": steps, "seed": seed, "backend": backend, "precision": precision}
+        how: dict[str, Any] = {
+            "held_out": held_out,
+            "steps": steps,
+            "seed": seed,
+            "backend": backend,
+            "precision": precision,
+        }
         found = fitting.fit(model, bounds, objective, advance=advance, **how)
     written = found.write(out, overwrite) if out else None
     data = {
@@ -73,9 +85,9 @@ def fit(
         "data": found.data,
         "parameters": {key: {"before": found.before[key], "after": after} for key, after in found.after.items()},
         "measures": {name: {k: v._asdict() for k, v in parts.items()} for name, parts in found.measures.items()},
-    } | {name: getattr(found, name) for name in ("verdict", "converged", "evaluations", "at_bounds")}
-    ending = f"Wrote {written}" if written else "Nothing was written: name a file with --out."
-    report(data | {"out": written}, as_json, f"{model.name}: fitted to {found.goal}", *_summary(found), ending)
+    } | {name: getattr(found, name) for name in ("verdict", "ending", "evaluations", "at_bounds")}
+    closing = f"Wrote {written}" if written else "Nothing was written: name a file with --out."
+    report(data | {"out": written}, as_json, f"{model.name}: fitted to {found.goal}", *_summary(found), closing)
 
 
 def _summary(found: "Fit") -> list[str]:
@@ -88,10 +100,9 @@ def _summary(found: "Fit") -> list[str]:
         for name, parts in found.measures.items()
         for part, change in parts.items()
     )
-    search = "Converged to a local optimum" if found.converged else "Stopped before it converged"
     return [
         table(["parameter", "before", "after", ""], values),
         table(["measure", "data", "before", "after", "change (95%)"], measures),
         "\n".join(f"{part.capitalize()}: {holds}." for part, holds in found.data.items()),
-        f"{search}, after {found.evaluations} evaluations. {VERDICTS[found.verdict]}",
+        f"After {found.evaluations} evaluations, {ENDINGS[found.ending]}\n{VERDICTS[found.verdict]}",
     ]

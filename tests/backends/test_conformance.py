@@ -1,0 +1,101 @@
+"""What every backend must do: run every shipped spec, go where the dynamics go, and name each failure."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+
+import neurospec
+from neurospec.engine.backend import find_backend
+from neurospec.errors import ConvergenceError, InputError, NumericalError
+from neurospec.spec.library import shipped_specs
+
+SIDE = 32  # the least that three scales need
+TOLERANCE = {"single": 1e-3, "double": 1e-5}
+TIMES = [0.0, 0.3, 1.0, 4.0]
+
+
+def node(equations, **parts):
+    inputs = "[inputs.u]\nshape = [2]\n"
+    rest = "\n".join(f"{key} = {value}" for key, value in parts.items())
+    return neurospec.loads(f'{inputs}[nodes.n]\nequations = """\n{equations}\n"""\n{rest}')
+
+
+@cache
+def reference(name):
+    """A spec, small stimuli, and NumPy's result in double precision: a time course if there is no steady state."""
+    model = neurospec.load(name)
+    shapes = [given.shape for given in model.spec.document.inputs.values() if given.shape]
+    stimuli = model.stimuli(count=1, shape=tuple(min(side, SIDE) for side in shapes[0])) if shapes else None
+    for options in ({}, {"time": TIMES}):
+        try:
+            return model, stimuli, options, model.simulate(stimuli, precision="double", compile=False, **options)
+        except (ConvergenceError, InputError):
+            if options:
+                raise
+    raise AssertionError
+
+
+@pytest.mark.parametrize("name", shipped_specs())
+def test_every_shipped_spec_gives_the_same_responses(name, backend):
+    model, stimuli, options, expected = reference(name)
+    try:
+        found = model.simulate(stimuli, backend=backend, compile=False, **options)
+    except InputError as refusal:  # the one thing that a backend may decline
+        assert "jumps at a kink" in str(refusal) and "numpy backend" in str(refusal)
+        stages = model.stream(stimuli, **options).plan.stages
+        assert any(stage.bound.dynamics.forces.can_stick for stage in stages if stage.bound.node.drifts)
+        return
+    assert list(found) == list(expected)
+    for key, values in expected.arrays.items():
+        assert found.arrays[key].shape == values.shape
+        error = np.linalg.norm(found.arrays[key] - values)
+        assert error <= TOLERANCE[find_backend(backend).precisions[0]] * np.linalg.norm(values), key
+
+
+def test_a_linear_network_follows_its_closed_form(backend):
+    model, drive = node("dx/dt = u - a*x\nout = x", parameters="{ a = [0.5, 3] }"), np.array([[1.0, -2], [0, 4]])
+    rates = np.array([0.5, 3])
+    steady = model.simulate(drive, "n", backend=backend, precision="double")
+    np.testing.assert_allclose(steady["n"], drive / rates, rtol=1e-6, atol=1e-12)
+    course = model.simulate(drive, "n", backend=backend, time=TIMES)
+    expected = drive[:, None] / rates * (1 - np.exp(-np.outer(TIMES, rates)))
+    np.testing.assert_allclose(course["n"], expected, rtol=1e-4, atol=1e-6)
+
+
+def test_a_late_pulse_is_not_stepped_over(backend):
+    model = node("dx/dt = u * exp(-((t - 50)/0.5)**2)\nout = x")
+    course = model.simulate([[1.0, 2]], "n", backend=backend, time=100)
+    np.testing.assert_allclose(course["n"][0, -1], np.sqrt(np.pi) * np.array([0.5, 1]), rtol=1e-3)
+
+
+def test_the_winner_is_the_one_that_the_dynamics_choose(backend):
+    """The fast unit wins although the slow one is driven harder. Both outcomes are stable."""
+    model = node(
+        "dx/dt = speed * (u - x - W @ relu(x))\nout = x",
+        parameters="{ speed = [20, 1] }",
+        operators="{ W = { type = 'matrix', values = [[0, 3], [3, 0]] } }",
+    )
+    result = model.simulate([[1.0, 1.2], [0.1, 1.2]], "n", backend=backend)
+    np.testing.assert_allclose(result["n"], [[1, -1.8], [-3.5, 1.2]], rtol=1e-4)
+    assert set(result.convergence["n"].route.values) == {"integration"}
+
+
+@pytest.mark.parametrize(
+    ("equations", "error", "words"),
+    [
+        ("dx/dt = u + x*x", ConvergenceError, "diverges"),
+        ("dx/dt = y + u\ndy/dt = (1 - x*x)*y - x", ConvergenceError, "oscillates"),
+        ("dx/dt = -u - sqrt(x + 1)", NumericalError, "NaN"),
+    ],
+)
+def test_failures_are_named(backend, equations, error, words):
+    with pytest.raises(error, match=words):
+        node(equations + "\nout = x").simulate([[0.1, 0.1]], backend=backend)
+
+
+def test_a_sample_does_not_depend_on_its_batch(backend):
+    model, stimuli = neurospec.load("three_pixel"), np.random.default_rng(0).random((7, 3))
+    together = model.simulate(stimuli, "wc", backend=backend).arrays["wc"]
+    apart = model.simulate(stimuli[[5, 2]], "wc", backend=backend).arrays["wc"]
+    np.testing.assert_allclose(apart, together[[5, 2]], rtol=1e-4)

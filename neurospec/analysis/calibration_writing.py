@@ -38,14 +38,14 @@ def checked_target(spec: Spec, path: Path | None, overwrite: bool) -> Path:
         raise InputError(f"{path.stem} is a shipped spec, and is never overwritten. Name a file of your own.")
     suffixes = (".yaml", ".yml") if _is_yaml(source) else (".toml",)
     if path.suffix.lower() not in suffixes:
-        raise InputError(f"The calibrated spec is a copy that keeps its comments, so its name ends in {suffixes[0]}.")
+        raise InputError(f"The new spec is a copy that keeps its comments, so its name ends in {suffixes[0]}.")
     if not path.resolve().parent.is_dir():
         raise InputError(f"Cannot write {path}: its folder does not exist.")
     if path.resolve() != source.resolve():
         if path.resolve() in (Path(layer.name).resolve() for layer in spec.layers):
             raise InputError(f"{spec.name} is built on {path}, so it cannot take that file's place.")
         if path.exists() and not overwrite:
-            raise InputError(f"{path} exists already. Calibrate that spec itself, or replace it with --overwrite.")
+            raise InputError(f"{path} exists already. Work on that spec itself, or replace it with --overwrite.")
     return path
 
 
@@ -53,7 +53,7 @@ def write_spec(spec: Spec, calibrated: Sequence[KeyPath], origin: str, path: Pat
     """Overrides are written too, since the values were measured with them."""
     source, path = own_file(spec), checked_target(spec, path, overwrite)
     if path.resolve() == Path(source.name).resolve() and read_source(path).text != source.text:
-        raise InputError(f"{path} has changed since it was read, so it was left as it is. Calibrate it again.")
+        raise InputError(f"{path} has changed since it was read, so it was left as it is. Run this again.")
     whole = spec.document.model_dump(exclude_none=True)
     later = spec.layers[spec.layers.index(source) + 1 :]
     changes = {key: value for layer in later if not layer.mount for key, value in _leaves(layer.data, ())}

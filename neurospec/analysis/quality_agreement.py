@@ -32,6 +32,15 @@ class Interval(NamedTuple):
     low: float
     high: float
 
+    def shown(self, number_format: str) -> str:
+        """The three numbers as text.
+
+        >>> Interval(0.5, 0.25, 0.75).shown("+.2f")
+        '+0.50 (+0.25 to +0.75)'
+        """
+        value, low, high = (format(number, number_format) for number in self)
+        return "undefined" if np.isnan(self.value) else f"{value} ({low} to {high})"
+
 
 class Resampling(NamedTuple):
     units: int  # how many references or pairs were drawn each time

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from neurospec.analysis.quality import Comparison, Ratings
-from neurospec.analysis.quality_agreement import KINDS, Agreement, Interval
+from neurospec.analysis.quality_agreement import KINDS, Agreement
 from neurospec.plots.style import COLOURS, SEQUENTIAL, styled
 
 MARKERS = "os^"
@@ -52,17 +52,13 @@ def plot_ratings(ratings: Ratings, agreement: Agreement) -> Figure:
             axes.scatter(
                 values[chosen], pairs.scores[chosen], 14 if len(pairs) < 500 else 4, colour, marker=marker, lw=0
             )
-        axes.set_title("\n".join(_caption(kind, agreement.correlation(name, kind)) for kind in KINDS), fontsize=9)
+        captions = (f"{kind.title()} {agreement.correlation(name, kind).shown('.2f')}" for kind in KINDS)
+        axes.set_title("\n".join(captions), fontsize=9)
         axes.set(xlabel=BASELINE_LABELS.get(name, f"distance at {name}"), ylabel=pairs.name)
     if len(names) > 1:
         handles = [Line2D([], [], color=colour, marker=marker, linestyle="") for colour, marker in looks]
         figure.legend(handles, names.tolist(), loc="outside lower center", ncols=min(len(names), 12))
     return figure
-
-
-def _caption(kind: str, found: Interval) -> str:
-    numbers = "undefined" if np.isnan(found.value) else "{:.2f} ({:.2f} to {:.2f})".format(*found)
-    return f"{kind.title()} {numbers}"
 
 
 def _panels(count: int, width: float, height: float) -> tuple[Figure, list[Axes]]:

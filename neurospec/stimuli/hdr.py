@@ -1,6 +1,7 @@
 """Headers of high-dynamic-range pictures: OpenEXR and Radiance."""
 
 import io
+import math
 import re
 from contextlib import redirect_stdout
 from functools import partial
@@ -27,7 +28,8 @@ def open_exr(path: Path, options: ReadOptions) -> list[Stored]:
     low, high = header["dataWindow"]
     columns, rows = (int(last) - int(first) + 1 for first, last in zip(low, high, strict=True))
     names = _exr_channels(path, [channel.name for channel in header["channels"]], options.variable)
-    chromaticities = header.get("chromaticities")
+    is_xyz = len(names) == 3 and names[0].upper().endswith("X")
+    chromaticities = XYZ_PRIMARIES if is_xyz else header.get("chromaticities")
     return [
         Stored(
             str(path),
@@ -45,7 +47,7 @@ def open_exr(path: Path, options: ReadOptions) -> list[Stored]:
 def _exr_channels(path: Path, present: list[str], layer: str | None) -> list[str]:
     layers: dict[str, list[str]] = {}
     for prefix in sorted({name[: name.rfind(".") + 1] for name in present}):
-        for kind in (("R", "G", "B"), ("Y", "RY", "BY"), ("Y",)):
+        for kind in (("R", "G", "B"), ("r", "g", "b"), ("X", "Y", "Z"), ("Y", "RY", "BY"), ("Y",)):
             if all(prefix + name in present for name in kind):
                 layers.setdefault(prefix.rstrip("."), [prefix + name for name in kind])
     if layer in present:
@@ -92,6 +94,7 @@ def open_radiance(path: Path, options: ReadOptions) -> list[Stored]:
     primaries = tuple(map(float, "".join(re.findall(r"(?m)^PRIMARIES=(.*)$", text)[-1:]).split()))
     if "32-bit_rle_xyze" in text:
         primaries = XYZ_PRIMARIES
+    exposure = math.prod(map(float, re.findall(r"(?m)^EXPOSURE=(.*)$", text)))  # what the pixels were multiplied by
     shape = (int(size[2]), int(size[4]), 3)
     return [
         Stored(
@@ -103,6 +106,7 @@ def open_radiance(path: Path, options: ReadOptions) -> list[Stored]:
             axes="yxc",
             orientation=RADIANCE_ORIENTATIONS[(size[1] + size[3]).decode()],
             chromaticities=primaries if len(primaries) == 8 and any(primaries) else None,  # Photoshop writes zeros
+            gain=np.full(3, 1 / exposure) if exposure > 0 else None,
         )
     ]
 

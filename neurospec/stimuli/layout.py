@@ -12,6 +12,7 @@ from neurospec.stimuli.stored import Stored
 from neurospec.stimuli.tables import read_table
 
 SMALLEST_PICTURE = 8  # below this side, (h, w, 3) is as likely a stack of tiny patches
+WIDEST_PICTURE = 2  # the ratio of its sides
 USUAL_BAND_COUNTS = (31, 33)
 
 
@@ -110,5 +111,6 @@ def _unaided(shape: tuple[int, ...], stack_last: bool) -> str | None:
     first, middle, last = shape
     if last in (1, 3, 4):
         return "yxc" if min(first, middle) >= SMALLEST_PICTURE and not (stack_last and last == 4) else None
-    shallow = last < min(first, middle) and (first == middle or last in USUAL_BAND_COUNTS or 4 * last < middle)
+    like_a_picture = max(first, middle) <= WIDEST_PICTURE * min(first, middle)
+    shallow = last < min(first, middle) and (like_a_picture or last in USUAL_BAND_COUNTS or 4 * last < middle)
     return None if stack_last or shallow else "nyx"

@@ -1,5 +1,6 @@
 """A scene's linear channels, and how they map to cones and luminance: for pictures and for spectral cubes."""
 
+import math
 from functools import cache, cached_property
 from typing import Any
 
@@ -67,6 +68,7 @@ class Picture:
         """(channel, row, column), dequantised if there is a generator."""
         codes = self.stored.read(self.image)
         self._require_finite(codes)
+        self._require_measured(codes)
         if rng is not None:
             # Grey that is saved as RGB must stay grey.
             distinct = codes[:1] if (codes[1:] == codes[0]).all() else codes
@@ -92,6 +94,13 @@ class Picture:
             which = f" in image {self.image}" if self.stored.length("n") > 1 else ""
             raise InputError(f"{self.stored.name} has {'NaN' if np.isnan(values).any() else 'infinite'} pixels{which}.")
 
+    def _require_measured(self, codes: np.ndarray) -> None:
+        if self.stored.no_data is not None and (codes == self.stored.no_data).all(axis=0).any():
+            raise InputError(
+                f"{self.stored.name} has pixels with no data, marked {self.stored.no_data:g}. Crop them off, or "
+                "delete the header's 'data ignore value' if they are light."
+            )
+
 
 class Cube(Picture):
     """Spectral light. Its channels are the cones."""
@@ -102,6 +111,7 @@ class Cube(Picture):
     def __init__(self, stored: Stored, image: int, options: ReadOptions) -> None:
         super().__init__(stored, image, options)
         self.wavelengths = np.asarray(stored.wavelengths)
+        self._bad = np.zeros(len(self.wavelengths), bool) if stored.bad_bands is None else stored.bad_bands
         self.neutral_is_known = self.reflectance = stored.reflectance or options.illuminant is not None
 
     @property
@@ -110,7 +120,8 @@ class Cube(Picture):
         assumed = {"spectra": "reflectance" if self.reflectance else "radiance"}
         if self.reflectance:
             assumed["illuminant"] = self._illuminant if isinstance(self._illuminant, str) else "the file's radiance"
-        return assumed | {"wavelengths": self.wavelengths.tolist()}
+        interpolated = {"interpolated": self.wavelengths[self._bad].tolist()} if self._bad.any() else {}
+        return assumed | {"wavelengths": self.wavelengths.tolist()} | interpolated
 
     @property
     def _illuminant(self) -> str | np.ndarray:
@@ -136,11 +147,12 @@ class Cube(Picture):
 
     def require_cones(self, names: str) -> None:
         """Refuse bands that miss much of a cone's range, or sample it too coarsely."""
-        for name, share in zip(names, colorimetry.cone_coverage(self.wavelengths), strict=False):
+        good = self.wavelengths[~self._bad]
+        for name, share in zip(names, colorimetry.cone_coverage(good), strict=False):
             if not LEAST_COVERAGE <= share <= 1 / LEAST_COVERAGE:
                 raise InputError(
-                    f"The {len(self.wavelengths)} bands of {self.stored.name}, {self.wavelengths.min():g}-"
-                    f"{self.wavelengths.max():g} nm, do not cover the visible range well enough: they give "
+                    f"The {len(good)} bands of {self.stored.name}, {good.min():g}-"
+                    f"{good.max():g} nm, do not cover the visible range well enough: they give "
                     f"{share:.0%} of the {name} cone's response to white."
                 )
 
@@ -156,26 +168,35 @@ class Cube(Picture):
     def channels(self, rng: np.random.Generator | None = None) -> np.ndarray:
         """The cones, a part at a time. A sum over many bands has no levels to dequantise."""
         stored, weights = self.stored.held(), self._weights * self._power
-        unseen = self._unseen
         rows, columns = stored.image_shape
         cones = np.empty((3, rows, columns))
         by_column = stored.format == "MATLAB"  # the order in which it stores them
         length, breadth = (columns, rows) if by_column else (rows, columns)
-        step = length if stored.orientation != 1 else max(1, PART_VALUES // (breadth * len(unseen)))
+        step = length if stored.orientation != 1 else max(1, PART_VALUES // (breadth * len(self.wavelengths)))
         for start in range(0, length, step):
             part = slice(start, start + step)
             y, x = (slice(None), part) if by_column else (part, slice(None))
-            values = self._linear(stored.read(self.image, y, x))
-            values[unseen] = 0
-            self._require_finite(values)
-            cones[:, y, x] = np.tensordot(weights, values, 1)
+            cones[:, y, x] = np.tensordot(weights, self._bands(stored.read(self.image, y, x)), 1)
         return cones
 
     def spectrum(self, y: slice = slice(None), x: slice = slice(None)) -> np.ndarray:
         """Radiance, as (wavelength, row, column)."""
         upright = self.stored.orientation == 1
-        values = self._linear(self.stored.read(self.image, y, x) if upright else self.stored.read(self.image)[:, y, x])
-        values[~np.isfinite(values) & self._unseen[:, None, None]] = 0
-        self._require_finite(values)
+        values = self._bands(self.stored.read(self.image, y, x) if upright else self.stored.read(self.image)[:, y, x])
         values *= self._power[:, None, None]
+        return values
+
+    def _bands(self, codes: np.ndarray) -> np.ndarray:
+        """Linear and finite, with each bad band interpolated between its good neighbours."""
+        self._require_measured(codes)
+        values = self._linear(codes)
+        if codes.dtype.kind == "f":
+            values[~np.isfinite(values) & self._unseen[:, None, None]] = 0
+        order = np.argsort(self.wavelengths)
+        good = order[~self._bad[order]]
+        for band in np.flatnonzero(self._bad):
+            place = np.interp(self.wavelengths[band], self.wavelengths[good], np.arange(len(good)))
+            below, above = values[good[[math.floor(place), math.ceil(place)]]]
+            values[band] = below + (above - below) * (place % 1)
+        self._require_finite(values)
         return values

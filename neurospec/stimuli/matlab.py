@@ -20,6 +20,7 @@ FOSTER_WAVELENGTHS = {
     ("hsi", 33): np.arange(400.0, 721, 10),
 }
 WAVELENGTH_NAMES = re.compile(r"(?i)wave|lambda|^bands?$|^wv?ls?$")
+OTHER_COLOUR_SPACES = re.compile(r"(?i)(?:^|_)(lms|xyz|lab)(?:_|$)")
 WHITENED = "IMAGES"  # Olshausen's
 
 
@@ -109,6 +110,15 @@ def open_mat(path: Path, options: ReadOptions) -> list[Stored]:
     cubes = [v for v in images if _wavelength_variable(v, found)]
     image = pick(path, found, options.variable, famous or cubes or images)
     listed = _wavelength_variable(image, found)
+    if (image.name, image.shape[-1], listed) == ("hsi", 33, None) and options.illuminant:
+        raise InputError(
+            f"hsi in {path} is radiance, so it is already lit. To adapt to an illuminant, give it as the white."
+        )
+    if image.shape[2:] == (3,) and (space := OTHER_COLOUR_SPACES.search(image.name)) and options.layout is None:
+        raise InputError(
+            f"{image.name} in {path} seems to hold {space[1].upper()}, and three channels are read as linear RGB. "
+            "Convert it, or give the layout as colour if it is RGB."
+        )
     wavelengths = listed.read().ravel() if listed else FOSTER_WAVELENGTHS.get((image.name, image.shape[-1]))
     whitened = image.name == WHITENED and len(image.shape) == 3
     light = found.get("radiance")

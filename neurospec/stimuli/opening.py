@@ -9,7 +9,7 @@ from neurospec.stimuli.options import ReadOptions, choice
 from neurospec.stimuli.patches import random_patches, tiles, whole_images
 from neurospec.stimuli.scene import Scene
 from neurospec.stimuli.sets import Joined, Shape, Stimuli, patch_shape, whole_number
-from neurospec.stimuli.sources import Source, Sources, find_scenes
+from neurospec.stimuli.sources import Source, Sources, as_list, find_scenes
 
 SAMPLINGS = ("random", "tiles", "whole")
 
@@ -33,9 +33,8 @@ def open_stimuli(
     (2, 256)
     """
     sampling = choice("sampling", sampling, SAMPLINGS)
-    listed = [inputs] if isinstance(inputs, str | os.PathLike | Scene) else list(inputs or ())
     groups: list[str | list[Scene]] = []
-    for named, run in groupby(listed, _is_pattern):
+    for named, run in groupby(as_list(inputs), _is_pattern):
         items = list(run)
         groups += map(str, items) if named else [find_scenes(items, options)]
     groups = groups or [find_scenes((), options)]

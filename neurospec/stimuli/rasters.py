@@ -3,6 +3,7 @@
 import math
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from neurospec.stimuli.stored import Stored, require_size
 VAN_HATEREN_SHAPE = (1024, 1536)
 VAN_HATEREN_MARGIN = 2  # columns on each side that are not image
 ENVI_DATA_SUFFIXES = ("", ".raw", ".img", ".dat", ".bsq", ".bil", ".bip", ".bin", ".cube", ".hyspex")
+SURVEYED_VALUES = 2**16
 ENVI_AXES = {"bsq": "wyx", "bil": "ywx", "bip": "yxw"}
 
 
@@ -54,9 +56,9 @@ def envi_header_of(data: Path) -> Path | None:
 
 def open_envi(path: Path, options: ReadOptions, data: Path | None = None) -> list[Stored]:
     """An ENVI cube, by its header."""
-    from spectral.io.envi import envi_to_dtype, read_envi_header
+    from spectral.io.envi import envi_to_dtype
 
-    header = read_envi_header(str(path))
+    header = _envi_header(path)
     for key in ("samples", "lines", "bands", "data type"):
         if key not in header:
             raise InputError(f"The ENVI header {path} has no {key!r} line.")
@@ -76,6 +78,7 @@ def open_envi(path: Path, options: ReadOptions, data: Path | None = None) -> lis
     gain, scale = _per_band(path, header, "data gain values"), header.get("reflectance scale factor")
     if scale is not None:
         gain = (np.ones(lengths["w"]) if gain is None else gain) / float(scale)
+    good, no_data = _per_band(path, header, "bbl"), header.get("data ignore value")
     stored = Stored(
         str(path),
         "ENVI",
@@ -87,11 +90,41 @@ def open_envi(path: Path, options: ReadOptions, data: Path | None = None) -> lis
         wavelengths=None if picture else wavelengths,
         gain=gain,
         offset=_per_band(path, header, "data offset values"),
+        bad_bands=None if good is None else good == 0,
+        no_data=float(no_data) if no_data else None,
         reflectance=scale is not None,
         notes={} if "byte order" in header and not options.byte_order else {"byte_order": order},
     )
-    require_size(data, start + math.prod(shape) * dtype.itemsize)
+    size = math.prod(shape) * dtype.itemsize
+    require_size(data, start + size)
+    # A footer is harmless, but whole lines, samples or bands to spare mean a wrong size or data type.
+    if (spare := data.stat().st_size - start - size) and any(spare % (size // length) == 0 for length in shape):
+        raise InputError(
+            f"{data} has {spare:,} bytes more than {path} describes. Check its samples, lines, bands and data type."
+        )
+    if "byte order" not in header and options.byte_order is None and _looks_big_endian(stored):
+        raise InputError(
+            f"The ENVI header {path} has no 'byte order' line, and its data look big-endian. Give the byte_order "
+            "option: big or little."
+        )
     return [stored]
+
+
+def _envi_header(path: Path) -> dict[str, Any]:
+    """Spectral Python takes only a path, and refuses a header with a µ or ° that is not in the locale's encoding."""
+    from spectral.io.envi import read_envi_header
+
+    with TemporaryDirectory() as folder:
+        (plain := Path(folder, path.name)).write_text(path.read_text("ascii", errors="ignore"))
+        return read_envi_header(str(plain))
+
+
+def _looks_big_endian(stored: Stored) -> bool:
+    """Neighbouring values are alike in a scene, and unrelated once their bytes are swapped."""
+    values = stored.load().reshape(-1)
+    middle = values[len(values) // 2 :][:SURVEYED_VALUES]
+    little, big = (middle.view(f"{order}i{middle.itemsize}").astype(float) for order in "<>")
+    return bool(2 * abs(np.diff(big)).sum() * little.std() < abs(np.diff(little)).sum() * big.std())
 
 
 def _per_band(path: Path, header: dict[str, Any], key: str) -> np.ndarray | None:

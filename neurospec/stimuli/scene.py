@@ -16,6 +16,7 @@ from neurospec.stimuli.white import describe_white, find_white
 
 QUANTITIES = ("luminance", "cones", "white", "spectrum")
 NEGATIVE_TOLERANCE = 0.02  # of the white: rounding, ringing and sensor noise
+WIDEST_EXPOSURE_RATIO = 10  # between files of different types: beyond it, their units differ
 
 
 class Scene:
@@ -112,10 +113,11 @@ class Scene:
 
     @cached_property
     def encoded(self) -> np.ndarray:
-        """(3 or 1, row, column): a display image's own codes, from 0 to 1; or else sRGB, with the white at 1."""
+        """(3 or 1, row, column): sRGB with the white at 1; or the file's codes, if sRGB or of a given curve."""
         if self.signed:
             return self.luminance[None]
-        if self.stored.transfer != "linear":
+        is_srgb = self.stored.transfer == "srgb" and self.stored.chromaticities is None
+        if is_srgb or self.options.transfer not in (None, "linear"):
             return self.stored.read(self.image).astype(float, order="C") / self._light.full_scale
         if self._light.grey and self.wavelengths is None:
             return srgb_encoded(self.luminance[None])
@@ -123,6 +125,24 @@ class Scene:
 
     def under_white_of(self, other: "Scene") -> "Scene":
         """The scene with another's white, so that a change of exposure or colour between the two is not undone."""
+        shared = self._with_white_of(other)
+        if not self.signed and not other.signed and self._storage != other._storage:
+            dimmer, brighter = sorted(float(scene.luminance.mean()) for scene in (shared, other))
+            if brighter > WIDEST_EXPOSURE_RATIO * dimmer > 0:
+                raise InputError(
+                    f"Under one white, {other.name} ({other._storage}) and {self.name} ({self._storage}) differ "
+                    f"{brighter / dimmer:,.0f}-fold in mean luminance, so their units differ. Save both alike, or "
+                    "give read_scene the white of each."
+                )
+        return shared
+
+    @property
+    def _storage(self) -> str:
+        if self._units == "display codes":  # of any depth: they all run from 0 to 1
+            return self._units
+        return f"{self._units} as {'floats' if self.stored.dtype.kind == 'f' else self.stored.dtype.name}"
+
+    def _with_white_of(self, other: "Scene") -> "Scene":
         if isinstance(self.options.white, float | tuple) and not isinstance(self.options.white, Region):
             return self
         if self._units != other._units:

@@ -48,6 +48,7 @@ READERS: dict[str, Callable[[Path, ReadOptions], list[Stored]]] = {
 def read_scene(path: str | os.PathLike[str], *, image: int | None = None, **options: Any) -> Scene:
     """The scene in a file. `image` picks one of a stack, and the other keywords are those of `ReadOptions`."""
     scenes = _scenes_in(Path(path).expanduser(), ReadOptions().updated(**options))
+    _require_use_of_illuminant(scenes)
     if image is None and len(scenes) > 1:
         raise InputError(f"{path} is a stack of {len(scenes)} images: pick one with image=, or use find_scenes.")
     if not -len(scenes) <= (image or 0) < len(scenes):
@@ -61,16 +62,21 @@ def find_scenes(inputs: Sources | None = (), options: ReadOptions | None = None)
     >>> [scene.shape for scene in find_scenes()][:2]
     [(512, 512), (512, 512)]
     """
-    listed = [inputs] if isinstance(inputs, str | os.PathLike | Scene) else list(inputs or ())
     scenes = []
-    for item in listed or _photographs():
+    for item in as_list(inputs) or _photographs():
         if isinstance(item, Scene):
             scenes.append(item)
             continue
         path = Path(item).expanduser()
         for file in _files_in(path) if os.path.isdir(path) else [path]:
             scenes += _scenes_in(file, options or ReadOptions())
+    if options is not None:
+        _require_use_of_illuminant(scenes)
     return scenes
+
+
+def as_list(inputs: Sources | None) -> list[Source]:
+    return [inputs] if isinstance(inputs, str | os.PathLike | Scene) else list(inputs or ())
 
 
 def scenes_from_array(array: ArrayLike, name: str = "array", **options: Any) -> list[Scene]:
@@ -82,6 +88,14 @@ def scenes_from_array(array: ArrayLike, name: str = "array", **options: Any) -> 
     values = np.asarray(array)
     stored = Stored(name, "array", values.shape, values.dtype, partial(np.asarray, values), mapped=True)
     return _expanded([stored], ReadOptions().updated(**options))
+
+
+def _require_use_of_illuminant(scenes: list[Scene]) -> None:
+    if all(scene.options.illuminant is not None and scene.wavelengths is None for scene in scenes):
+        raise InputError(
+            f"{scenes[0].name} is not a spectral cube, so no illuminant can light it. To adapt to an illuminant, "
+            "give it as the white."
+        )
 
 
 def _photographs() -> list[Path]:

@@ -56,6 +56,8 @@ class Stored:
     wavelengths: np.ndarray | None = None
     gain: np.ndarray | None = None  # of each band, as is the offset
     offset: np.ndarray | None = None
+    bad_bands: np.ndarray | None = None  # a mask
+    no_data: float | None = None  # the code of pixels that were not measured
     reflectance: bool = False
     illuminant: np.ndarray | None = None  # rows of wavelength and power
     notes: dict[str, Any] = field(default_factory=dict)

@@ -134,3 +134,13 @@ def test_correlations_on_live(model, shared):
     assert agreement.correlation("SSIM").value == pytest.approx(0.880, abs=0.01)
     assert not agreement.higher_is_better
     assert agreement.difference("masked", "SSIM").low < 0
+
+
+def test_files_in_different_units_are_not_compared(model, picture):
+    light = display(picture[..., 0]).luminance
+    deep = np.rint(light * 65535).astype(np.uint16)
+    for pair in [(scene(deep), scene(light)), (display(picture[..., 0]), scene(deep, white=1))]:
+        with pytest.raises(InputError, match="their units differ"):
+            compare_images(model, *pair, "v1")
+    assert compare_images(model, scene(deep), scene(deep.astype(float)), "v1").distances["v1"] == 0
+    assert compare_images(model, scene(light, white=1), scene(deep, white=65535), "v1").baselines["PSNR"] > 80

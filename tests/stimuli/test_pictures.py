@@ -116,7 +116,7 @@ def test_an_embedded_profile_is_honoured(colour):
     path = find_scenes()[0].name.replace("astronaut.png", "rocket.jpg")  # Adobe RGB
     with Image.open(path) as image:
         expected = colour.RGB_to_XYZ(np.asarray(image) / 255, "Adobe RGB (1998)", apply_cctf_decoding=True)[..., 1]
-    assert "converted" in read_scene(path).assumptions["profile"]
+    assert read_scene(path).assumptions["profile"] == "Adobe RGB (1998)"
     assert np.median(abs(read_scene(path).luminance / (expected + 1e-9) - 1)) < 0.01
     assert np.median(abs(read_scene(path, transfer="srgb").luminance / (expected + 1e-9) - 1)) > 0.03
 

@@ -15,7 +15,7 @@ from neurospec.errors import InputError, suggestion
 
 if TYPE_CHECKING:
     from neurospec.analysis.quality import Comparison, Ratings
-    from neurospec.analysis.quality_agreement import Agreement, Interval
+    from neurospec.analysis.quality_agreement import Agreement
     from neurospec.stimuli import ScoreList
 
 COMPILE_ABOVE = 100  # pairs: fewer cannot repay the compiler's start
@@ -161,7 +161,11 @@ def _describe_ratings(model: str, ratings: "Ratings", agreement: "Agreement", ag
         "measures": ratings.measures,
     }
     lines = (
-        [name, *(_shown(found[kind]) for kind in KINDS), _shown(found["spearman_difference"], "+") * (name != against)]
+        [
+            name,
+            *(found[kind].shown(".3f") for kind in KINDS),
+            found["spearman_difference"].shown("+.3f") * (name != against),
+        ]
         for name, found in intervals.items()
     )
     is_undefined = any(math.isnan(found[kind].value) for found in intervals.values() for kind in KINDS)
@@ -173,8 +177,3 @@ def _describe_ratings(model: str, ratings: "Ratings", agreement: "Agreement", ag
         + " They hold for these pictures only." * (units == "pairs")
         + "\nUndefined: the measure is constant, or is not finite for some pair." * is_undefined,
     ]
-
-
-def _shown(interval: "Interval", sign: str = "") -> str:
-    value, low, high = (f"{number:{sign}.3f}" for number in interval)
-    return "undefined" if math.isnan(interval.value) else f"{value} ({low} to {high})"

@@ -5,7 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from neurospec import information, stimuli
-    from neurospec.errors import ConvergenceError, InputError, NeurospecError, NumericalError, SingularError, SpecError
+    from neurospec.errors import (
+        ConvergenceError,
+        DivergenceError,
+        InputError,
+        NeurospecError,
+        NumericalError,
+        OscillationError,
+        SingularError,
+        SpecError,
+    )
     from neurospec.model import Model, load, loads
     from neurospec.simulation.result import Result
     from neurospec.simulation.storage import open_result, save_result
@@ -13,10 +22,12 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ConvergenceError",
+    "DivergenceError",
     "InputError",
     "Model",
     "NeurospecError",
     "NumericalError",
+    "OscillationError",
     "Result",
     "SingularError",
     "SpecError",

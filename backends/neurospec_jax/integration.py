@@ -10,12 +10,11 @@ import numpy as np
 from optimistix import rms_norm
 
 from neurospec.engine.dynamics import Dynamics, Fields, Route, Status
-from neurospec.engine.watch import DIVERGED, MAX_STEPS, Watch, longest_step, why_stalled
+from neurospec.engine.watch import DIVERGED, MAX_STEPS, STEPS_PER_LOOK, Watch, longest_step, why_stalled
 from neurospec.operators.arrays import Array
 from neurospec_jax.report import Report
 
 SOLVERS = "the jax backend's integrators"
-STEPS_PER_LOOK = 4
 CHECKPOINTS = 64  # states kept for a time course's gradient; the rest are computed again
 RESIDUAL = {np.float32: 2e-5, np.float64: 1e-9}
 SETTLING_ACCURACY = {np.float32: 1e-5, np.float64: 1e-8}
@@ -73,7 +72,7 @@ def settle(dynamics: Dynamics, inputs: Fields, tolerance: float | None, wanted: 
         watching = copy.copy(watch)
         vars(watching).update(carried[1])
         speeds = drift(path.state)
-        status = watching.look(path.state, speeds)[0]
+        status = watching.look(path.state, speeds, path.time[None])[0]
         status = jnp.where(
             (status == Status.RUNNING) & (watching.looks * STEPS_PER_LOOK >= MAX_STEPS), Status.TOO_SLOW, status
         )

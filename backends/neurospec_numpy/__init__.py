@@ -4,6 +4,8 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -13,12 +15,11 @@ from neurospec.engine.backend import Backend, Settings, find_backend
 from neurospec.engine.dynamics import Dynamics, Fields, Solution, Status, take
 from neurospec.engine.tape import Function, Tape
 from neurospec_numpy import integration, kernels
-from neurospec_numpy.fusion import FusedTape
+from neurospec_numpy.fusion import FusedTape, cancelled
 from neurospec_numpy.proximal import is_minimisable, minimise
 from neurospec_numpy.relaxation import relax
 
 SMALL_SYSTEM = 64  # up to this many states, double precision costs nothing and settles near ties rightly
-_one_at_a_time = threading.Lock()  # LSODA is not re-entrant
 
 
 @cache
@@ -37,12 +38,13 @@ class NumpyBackend(Backend):
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         threads = min(settings.threads or cores, len(chunks))
 
+        given_up = threading.Event()
+
         def prepared(chunk: slice) -> None:
-            token = kernels.chosen.set(settings.compile)
-            try:
-                work(chunk)
-            finally:
-                kernels.chosen.reset(token)
+            context = copy_context()
+            context.run(kernels.chosen.set, settings.compile)
+            context.run(cancelled.set, given_up)
+            context.run(work, chunk)
 
         # Chunks that stay in cache beat a threaded BLAS, whose threads would only contend with these.
         with _blas().limit(limits=1 if threads > 1 else settings.threads, user_api="blas"):
@@ -52,6 +54,7 @@ class NumpyBackend(Backend):
             try:
                 list(pool.map(prepared, chunks))
             finally:
+                given_up.set()  # after Ctrl-C or an error, the running solves stop at their next step
                 pool.shutdown(cancel_futures=True)
         return None
 
@@ -66,6 +69,10 @@ class NumpyBackend(Backend):
             retry = solution.status != Status.DONE
         elif settings.method is None and dynamics.proof is not None:
             solution = relax(dynamics, inputs, count, settings.tolerance)
+            if is_single and (rounded := solution.status != Status.DONE).any():
+                again = _doubled(take(inputs, rounded))
+                solution.put(rounded, self._settle(dynamics.in_double, again, int(rounded.sum()), settings))
+                return solution
             retry = solution.status != Status.DONE
         elif is_single and dynamics.size > SMALL_SYSTEM:
             solution = integration.settle(dynamics, inputs, count, settings)
@@ -93,12 +100,8 @@ def _with_stiff_samples(
     slow = solution.status == Status.TOO_SLOW
     if slow.any() and integration.has_stiff_fallback(dynamics, settings):
         careful, problem = find_backend("scipy"), (dynamics.in_double, _doubled(take(inputs, slow)), int(slow.sum()))
-        with _one_at_a_time:
-            again = (
-                careful.steady_state(*problem, settings)
-                if times is None
-                else careful.time_course(*problem, times, settings)
-            )
+        stiff = replace(settings, method="lsoda")
+        again = careful.steady_state(*problem, stiff) if times is None else careful.time_course(*problem, times, stiff)
         solution.put(slow, again)
     return solution
 

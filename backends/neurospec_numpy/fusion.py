@@ -6,7 +6,10 @@ exponentials stay with NumPy, whose vectorised versions are faster than a compil
 
 import math
 from collections.abc import Callable
+from concurrent.futures import CancelledError
+from contextvars import ContextVar
 from functools import cached_property, partial
+from threading import Event
 
 import numpy as np
 
@@ -31,6 +34,8 @@ SCALAR = {
 }
 SHORTEST_LOOP = 64  # units; below this a loop is all overhead
 
+cancelled: ContextVar[Event | None] = ContextVar("cancelled", default=None)
+
 Call = tuple[Callable[..., np.ndarray], tuple[int, ...]]
 
 
@@ -40,6 +45,8 @@ class FusedTape:
         self._work = sum(math.prod(tape.shapes[slot]) for slot in tape.steps if self._is_fusable(slot))
 
     def __call__(self, *arguments: np.ndarray) -> list[np.ndarray]:
+        if (event := cancelled.get()) is not None and event.is_set():
+            raise CancelledError
         samples = max((len(argument) for argument in arguments if argument is not None), default=1)
         if not kernels.are_worthwhile(samples * self._work):
             return self.tape(*arguments)

@@ -4,13 +4,13 @@ import numpy as np
 
 from neurospec.engine.backend import Settings
 from neurospec.engine.dynamics import Dynamics, Fields, Solution, Status
-from neurospec.engine.watch import DIVERGED, MAX_STEPS, Watch, longest_step, why_stalled
+from neurospec.engine.watch import DIVERGED, MAX_STEPS, STEPS_PER_LOOK, Watch, longest_step, why_stalled
 from neurospec.errors import InputError
 from neurospec_numpy.sliding import Slider
 from neurospec_numpy.stepping import BOGACKI_SHAMPINE, DORMAND_PRINCE, EULER, Stepper
 
-STEPS_PER_LOOK = 4
-STIFF_SIZE, STIFF_STEPS = 256, 4000  # a system this small that takes this long is better off with an implicit method
+# A system that fits a dense Jacobian, and takes this many steps, is better off with an implicit method.
+STIFF_SIZE, STIFF_STEPS = 2048, 4000
 NEARLY_SETTLED = 1e-2  # a failure below this residual in single precision is tried again in double
 MAX_EULER_STEPS = 10**7
 RESIDUAL = {np.float32: 2e-5, np.float64: 1e-9}
@@ -36,7 +36,7 @@ def _step_limit(dynamics: Dynamics, settings: Settings, usual: int) -> int:
     return STIFF_STEPS if has_stiff_fallback(dynamics, settings) else usual
 
 
-def _failures(stepper: Stepper, status: np.ndarray, most_steps: float) -> np.ndarray:
+def _failures(stepper: Stepper, status: np.ndarray, most_steps: np.ndarray | float) -> np.ndarray:
     """Add the ways in which stepping itself can fail."""
     size = np.abs(stepper.state).max(axis=1)
     stalled = stepper.step < 1e-13 * stepper.time + 1e-100
@@ -57,9 +57,8 @@ def settle(dynamics: Dynamics, inputs: Fields, count: int, settings: Settings) -
     solution, running = Solution.pending(np.empty_like(stepper.state)), np.arange(count)
     best, since = np.full(count, np.inf), np.zeros(count, int)
     while len(running):
-        status = _failures(
-            stepper, watch.look(stepper.state, stepper.drift), _step_limit(dynamics, settings, MAX_STEPS)
-        )
+        most_steps = np.where(watch.circles, MAX_STEPS, _step_limit(dynamics, settings, MAX_STEPS))  # not stiff
+        status = _failures(stepper, watch.look(stepper.state, stepper.drift, stepper.time), most_steps)
         if stepper.dtype is np.float32:  # rounding may be what holds the residual up, and then no more steps help
             improved = watch.residual < best[running] / 2
             best[running[improved]], since[running[improved]] = watch.residual[improved], stepper.steps[improved]
@@ -84,22 +83,27 @@ def follow(dynamics: Dynamics, inputs: Fields, count: int, times: np.ndarray, se
     stepper = _stepper(dynamics, inputs, count, settings, accuracy)
     solution = Solution.pending(np.empty((count, len(times), dynamics.size), stepper.dtype))
     solution.residual[:] = np.nan
-    running, upcoming = np.arange(count), np.zeros(count, int)
+    running, upcoming, earlier = np.arange(count), np.zeros(count, int), stepper.state
     most_steps = np.inf if settings.step else _step_limit(dynamics, settings, 4 * MAX_STEPS) + len(times)
-    longest = np.inf if settings.step else longest_step(dynamics, times)
+    longest = longest_step(dynamics, times)
     while len(running):
         arrived = stepper.time >= times[upcoming] * (1 - 1e-10)
-        solution.state[running[arrived], upcoming[arrived]] = stepper.state[arrived]
+        state = stepper.state
+        if settings.step:  # a fixed step is never shortened: a time inside one lies on its straight line
+            state = state - (stepper.time - times[upcoming])[:, None].clip(0) / settings.step * (state - earlier)
+        solution.state[running[arrived], upcoming[arrived]] = state[arrived]
         upcoming += arrived
         status = _failures(stepper, np.where(upcoming == len(times), Status.DONE, Status.RUNNING), most_steps)
         if (leaving := status != Status.RUNNING).any():
-            solution.state[running[leaving], -1] = _last_states(stepper, status)[leaving]
+            failed = leaving & (status != Status.DONE)
+            solution.state[running[failed], -1] = _last_states(stepper, status)[failed]
             solution.status[running[leaving]], solution.steps[running[leaving]] = (
                 status[leaving],
                 stepper.steps[leaving],
             )
-            running, upcoming = running[~leaving], upcoming[~leaving]
+            running, upcoming, earlier = running[~leaving], upcoming[~leaving], earlier[~leaving]
             stepper.keep(~leaving)
-        if len(running):
-            stepper.advance(longest=np.minimum(longest, times[upcoming] - stepper.time))
+        if len(running) and not (settings.step and arrived.any()):
+            earlier = stepper.state
+            stepper.advance(None if settings.step else np.minimum(longest, times[upcoming] - stepper.time))
     return solution

@@ -4,7 +4,8 @@ import numpy as np
 
 from neurospec.engine.dynamics import Dynamics, Fields, Route, Solution, Status, take
 
-MAX_ITERATIONS = 300
+MAX_ITERATIONS = 200
+UNIT_TOLERANCES = 300  # how far the worst unit may lag the whole
 TOLERANCE = {np.float32: 3e-5, np.float64: 1e-10}
 
 
@@ -36,6 +37,8 @@ def relax(dynamics: Dynamics, inputs: Fields, count: int, tolerance: float | Non
         residual = np.sqrt(squared / (np.vecdot(state, state) + 1e-12 * first + np.finfo(dtype).tiny))
         leaving = ~(residual > tolerance)
         if leaving.any():
+            leaving &= ~(_worst_unit(wanted, state, first) > UNIT_TOLERANCES * tolerance)
+        if leaving.any():
             finished = running[leaving]
             solution.state[finished], solution.residual[finished] = state[leaving], residual[leaving]
             solution.steps[finished] = iteration
@@ -45,3 +48,12 @@ def relax(dynamics: Dynamics, inputs: Fields, count: int, tolerance: float | Non
             state, move, running, share, earlier, first = take([state, move, running, share, earlier, first], ~leaving)
             context = take(context, ~leaving)
     return solution
+
+
+def _worst_unit(wanted: np.ndarray, state: np.ndarray, first: np.ndarray) -> np.ndarray:
+    """A few huge responses must not hide unsolved weak ones. A unit near 0 is judged against a typical one."""
+    scale = np.abs(state)
+    some = np.sort(scale[:, :: 1 + state.shape[1] // 256], axis=1)
+    scale += (some[:, some.shape[1] // 2] + 1e-9 * np.sqrt(first) + 1e-30).astype(state.dtype)[:, None]
+    np.divide(wanted, scale, out=scale)
+    return np.maximum(scale.max(axis=1), -scale.min(axis=1))

@@ -1,5 +1,6 @@
 """The careful backend: SciPy's integrators in double precision, a sample at a time, with no shortcut."""
 
+import threading
 import warnings
 from typing import Any
 
@@ -9,14 +10,15 @@ from scipy import integrate
 from neurospec.engine.backend import Backend, Settings
 from neurospec.engine.dynamics import Dynamics, Fields, Solution, Status, take
 from neurospec.engine.linearise import InfiniteSlopeError
-from neurospec.engine.watch import DIVERGED, MAX_STEPS, Watch, longest_step, why_stalled
+from neurospec.engine.watch import DIVERGED, MAX_STEPS, STEPS_PER_LOOK, Watch, longest_step, why_stalled
 from neurospec.errors import InputError
 
 EXPLICIT = {"rk45": "RK45", "rk23": "RK23", "dop853": "DOP853"}
 STIFF = {"lsoda": "LSODA", "radau": "Radau", "bdf": "BDF"}
 MAX_STIFF_STATES = 2048  # a stiff method factorises a dense Jacobian
 DEFAULT_STIFF_STATES = 256
-STEPS_PER_LOOK = 4
+CALLS_PER_CHECK, MAX_CALLS = 10_000, 10**7
+_one_at_a_time = threading.Lock()  # LSODA is not re-entrant
 
 
 class _Stopped(Exception):
@@ -37,6 +39,7 @@ class _Problem:
         self.dynamics, self.inputs, self.method = dynamics, inputs, (EXPLICIT | STIFF)[method]
         start, self.context = dynamics.drift.start(inputs, 1)
         self.start, self.calls, self.speed = np.array(start[0]), 0, 0.0
+        self.checked, self.end, self.within = 0.0, 0.0, (0.0, np.inf)
         self.options: dict[str, Any] = {"rtol": accuracy} | ({"jac": self.jacobian} if method in STIFF else {})
 
     def prepare(self) -> None:
@@ -45,13 +48,15 @@ class _Problem:
 
     def drift(self, time: float, state: np.ndarray) -> np.ndarray:
         self.calls += 1
-        drift = self.dynamics.drift(state[None], self.context, np.array([time]))[0]
+        drift = self.dynamics.drift(state[None], self.context, np.clip([time], *self.within))[0]
         size = np.abs(state).max()
         if size > DIVERGED or not np.isfinite(drift).all():
             raise _Stopped(int(why_stalled(size, self.speed)), state)
         self.speed = np.abs(drift).max()
-        if self.calls > 20 * MAX_STEPS:
-            raise _Stopped(Status.TOO_SLOW, state)
+        if self.calls % CALLS_PER_CHECK == 0:  # give up on a pace that would never reach the end, as in chatter
+            if (time - self.checked) / CALLS_PER_CHECK < (self.end - time) / MAX_CALLS:
+                raise _Stopped(Status.TOO_SLOW, state)
+            self.checked = time
         return np.array(drift)
 
     def jacobian(self, time: float, state: np.ndarray) -> np.ndarray:
@@ -65,7 +70,7 @@ class _Problem:
         solver = getattr(integrate, self.method)(self.drift, 0.0, self.start, 1e300, first_step=1e-9, **self.options)
         watch = Watch(self.dynamics, self.inputs, self.start[None], self.drift(0.0, self.start)[None], tolerance)
         for steps in range(0, MAX_STEPS, STEPS_PER_LOOK):
-            status = watch.look(solver.y[None], self.drift(solver.t, solver.y)[None])[0]
+            status = watch.look(solver.y[None], self.drift(solver.t, solver.y)[None], np.array([solver.t]))[0]
             if status != Status.RUNNING:
                 return solver.y, status, watch.residual[0], steps
             for _ in range(STEPS_PER_LOOK):
@@ -76,15 +81,21 @@ class _Problem:
         return solver.y, Status.TOO_SLOW, watch.residual[0], MAX_STEPS
 
     def follow(self, times: np.ndarray) -> tuple[np.ndarray, int, float, int]:
-        if times[-1] == 0:
-            return self.start[None], Status.DONE, np.nan, 0
-        longest = longest_step(self.dynamics, times)
-        found = integrate.solve_ivp(
-            self.drift, (0, times[-1]), self.start, self.method, times, max_step=longest, **self.options
-        )
-        if not found.success:
-            raise _Stopped(Status.DIVERGED, self.start)
-        return found.y.T, Status.DONE, np.nan, found.nfev
+        self.end, self.options["max_step"] = times[-1], longest_step(self.dynamics, times)
+        # solve_ivp only interpolates at the kept times. A driven system must stop at each, to see its input there.
+        is_driven = self.dynamics.scope.node.uses_time
+        states, now = [self.start], 0.0
+        for leg in np.split(times, len(times)) if is_driven else [times]:
+            if leg[-1] == now:
+                states.append(states[-1])
+                continue
+            self.within = np.nextafter(now, np.inf), np.nextafter(leg[-1], 0)  # a jump at either end is the next leg's
+            found = integrate.solve_ivp(self.drift, (now, leg[-1]), states[-1], self.method, leg, **self.options)
+            if not found.success:
+                raise _Stopped(Status.DIVERGED, self.start)
+            states.extend(found.y.T)
+            now = leg[-1]
+        return np.array(states[1:]), Status.DONE, np.nan, self.calls
 
 
 class ScipyBackend(Backend):
@@ -108,7 +119,7 @@ class ScipyBackend(Backend):
         for index in range(count):
             problem = _Problem(dynamics, take(inputs, slice(index, index + 1)), settings, max(1e-3 * tolerance, 1e-13))
             try:
-                with warnings.catch_warnings(action="ignore"):  # a failure is reported as a status
+                with _one_at_a_time, warnings.catch_warnings(action="ignore"):  # a failure is reported as a status
                     problem.prepare()
                     report = problem.settle(tolerance) if times is None else problem.follow(times)
             except _Stopped as stop:

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from sympy import Symbol
 
+from neurospec.calculus.determinant import require_regular
 from neurospec.engine.linearise import Linearisation
-from neurospec.engine.plan import locate
+from neurospec.engine.plan import BoundNode, locate
 from neurospec.engine.scope import Scope
-from neurospec.errors import InputError, suggestion
+from neurospec.errors import InputError, SingularError, suggestion
 from neurospec.operators import algebra
 from neurospec.operators.arrays import DOUBLE
 from neurospec.operators.matrix import Matrix
@@ -93,11 +94,32 @@ def batches(run: Run, size: int) -> Iterator[tuple[int, dict[str, np.ndarray]]]:
         first += block.count
 
 
-def scope_of(run: Run, name: str) -> Scope:
+def bound_node(run: Run, name: str) -> BoundNode:
     for stage in run.plan.stages:
         if stage.bound.node.name == name:
-            return stage.bound.scope
+            return stage.bound
     raise InputError(f"Node {name!r} does not run on these stimuli: give fields from before it.")
+
+
+def scope_of(run: Run, name: str) -> Scope:
+    return bound_node(run, name).scope
+
+
+def restoring_at(bound: BoundNode, fields: Mapping[str, np.ndarray], first: int) -> algebra.Operator:
+    point = {symbol: fields[name] for symbol, name in fields_of(bound.node).items()}
+    return bound.dynamics.restoring(point | {p.TIME: np.zeros((1, 1, 1))}, first)
+
+
+def require_isolated(bound: BoundNode, fields: Mapping[str, np.ndarray], first: int) -> None:
+    """On a line of steady states, the one that is reached depends on the path, which a Jacobian cannot see."""
+    if bound.node.drifts and bound.dynamics.proof is None:
+        try:
+            require_regular(restoring_at(bound, fields, first))
+        except SingularError:
+            raise SingularError(
+                f"The steady state of {bound.node.name!r} is not isolated (from sample {first}): its dynamics conserve "
+                "something, or are on the edge of stability. It has no Jacobian there."
+            ) from None
 
 
 @dataclass(frozen=True)
@@ -142,6 +164,7 @@ class Chain:
     def _compose(self, fields: Mapping[str, np.ndarray], first: int) -> algebra.Operator:
         reached: dict[str, list[algebra.Operator]] = {self.wrt: [self._spread] if self._spread else []}
         for link in self.links:
+            require_isolated(bound_node(self.run, link.node.name), fields, first)
             point = {symbol: fields[name] for symbol, name in fields_of(link.node).items()}
             terms = [
                 algebra.Product([self.forms[link.node.name, name](point, first), *reached[source]])

@@ -55,9 +55,9 @@ def jacobian_operator(model: Simulator, node: str, stimulus: Any, wrt: str | Non
 def receptive_field(model: Simulator, node: str, unit: int, stimulus: Any, wrt: str | None) -> np.ndarray:
     wrt = wrt or model.graph.upstream([locate(model.graph, node)[0]])[0]
     chain = Chain(model, node, stimulus, wrt)
-    if len(chain) != 1 or not 0 <= unit < chain.image.size:
+    if len(chain) != 1 or unit not in range(chain.image.size):
         raise InputError(f"A receptive field needs one stimulus, and a unit from 0 to {chain.image.size - 1}.")
-    chosen = np.eye(1, chain.image.size, unit).reshape(1, *chain.image.shape)
+    chosen = np.eye(1, chain.image.size, int(unit)).reshape(1, *chain.image.shape)
     return next(iter(chain)).jacobian.adjoint(chosen).reshape(chain.source.user_shape)
 
 

@@ -1,12 +1,13 @@
 """log|det| of a Jacobian: factor by factor, each exactly if it is small and matrix-free if not."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from neurospec.errors import SingularError
-from neurospec.operators.algebra import Blocks, Diagonal, Operator, Product, Sum
+from neurospec.operators.algebra import Adjoint, Blocks, Diagonal, Operator, Product, Sum
 from neurospec.operators.krylov import DENSE_SIZE, Arnoldi, Inverse, balancing, preconditioner
 
 SINGULAR = 1e-13  # the reciprocal condition number below which a determinant is rounding noise
@@ -93,6 +94,17 @@ class Estimator:
                 mean, error = _controlled_mean(draws[0], draws[1], trace)
                 if error <= max(self.tolerance, RELATIVE_TOLERANCE * abs(mean)) or draws.shape[1] >= MAX_PROBES:
                     return mean, error
+
+
+def require_regular(operator: Operator) -> None:
+    """Raise SingularError unless the operator is one-to-one. Iterating, when it succeeds, is the quicker test."""
+    if operator.target.size > operator.source.size:
+        operator = Product([Adjoint(operator), operator])
+    if operator.source.size > 256:
+        with suppress(SingularError):
+            Estimator(np.random.default_rng(0), exact=False, tolerance=np.inf)(operator)
+            return
+    Estimator(np.random.default_rng(0), tolerance=np.inf)(operator)
 
 
 class _Coupling(Operator):

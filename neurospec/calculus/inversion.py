@@ -8,6 +8,8 @@ from sympy import Symbol
 
 from neurospec.calculus.chain import Link, fields_of, find_links
 from neurospec.calculus.peeling import Peeler, split_sign
+from neurospec.engine.backend import Settings, find_backend
+from neurospec.engine.dynamics import Dynamics, Status
 from neurospec.engine.scope import Scope
 from neurospec.errors import InputError, SingularError
 from neurospec.operators.algebra import spread
@@ -19,6 +21,7 @@ from neurospec.simulation.simulator import Simulator
 from neurospec.symbolic.node import OUT
 
 BATCH_VALUES = 2**17
+TOO_SENSITIVE = 1e-2
 DISTINCT = 1e-4  # two solutions differ by more than this share
 
 
@@ -40,18 +43,30 @@ def inverse(model: Simulator, name: str, responses: Any, wrt: str | None) -> np.
         Scope(model.spec, link.node, {k: spaces[v] for k, v in link.node.inputs.items()}, model.numbers, DOUBLE)
         for link in links
     ]
-    found, first = [], 0
-    for block in feed.blocks(max(1, BATCH_VALUES // max(space.size for space in spaces.values()))):
-        fields = {key: values.astype(float) for key, values in block.items()}
-        if not all(np.isfinite(values).all() for values in fields.values()):
-            raise InputError("The responses hold NaN or infinity.")
+    noise = {key: np.finfo(np.result_type(np.asarray(given[key]), np.float16)).eps for key in feed.spaces}
+
+    def undone(fields: Mapping[str, np.ndarray], first: int) -> np.ndarray:
         response = fields[name]
         for link, scope in zip(reversed(links), reversed(scopes), strict=True):
             try:
                 with np.errstate(all="ignore"):
                     response = _undo_node(link, scope, response, fields, first)
             except SingularError as error:
-                raise SingularError(f"Node {link.node.name!r} has no inverse: {error}.".replace("..", ".")) from None
+                raise SingularError(f"Node {link.node.name!r} has no inverse: {str(error).rstrip('.')}.") from None
+        return response
+
+    found, first, rng = [], 0, np.random.default_rng(0)
+    for block in feed.blocks(max(1, BATCH_VALUES // max(space.size for space in spaces.values()))):
+        fields = {key: values.astype(float) for key, values in block.items()}
+        if not all(np.isfinite(values).all() for values in fields.values()):
+            raise InputError("The responses hold NaN or infinity.")
+        response = undone(fields, first)
+        if max(noise.values()) > np.finfo(float).eps:
+            shaken = {key: v * (1 + noise[key] * rng.uniform(-1, 1, v.shape)) for key, v in fields.items()}
+            if _differ(undone(shaken, first), response, TOO_SENSITIVE).any():
+                raise SingularError(
+                    f"The inverse of {name!r} magnifies the responses' rounding. Simulate in double precision."
+                )
         found.append(response.reshape(len(response), *spaces[wrt].user_shape))
         first += len(response)
     return np.concatenate(found)
@@ -90,7 +105,27 @@ def _undo_node(
     if (signed := split_sign(out, unknown)) is not None and not signed[1].has(unknown):
         peeler.signs[signed[0]] = np.sign(response) * np.sign(peeler.value(signed[1]))
     balance = np.zeros((len(response), *scope.space(driven[0]).shape))  # at a steady state, as in (2.5)
-    return _only(peeler, node.expanded(driven[0]), balance, first)
+    cause = _only(peeler, node.expanded(driven[0]), balance, first)
+    _require_reached(scope, known | {unknown: cause}, len(cause))
+    return cause
+
+
+def _require_reached(scope: Scope, point: Mapping[Symbol, np.ndarray], count: int) -> None:
+    """A state that balances an input may be unstable, or not the one that the dynamics go to. So run them."""
+    backend = find_backend("numpy")
+    dynamics = Dynamics(scope, lambda tape: tape)
+    if dynamics.forces.holds_any(point):
+        raise SingularError("a unit rests at a kink, as the zeros of a sparse code do, and many inputs leave it there")
+    solution = backend.steady_state(dynamics, [point[name] for name in scope.node.inputs], count, Settings())
+    reached = zip(dynamics.stack.split(solution.state), scope.node.states, strict=True)
+    if (solution.status != Status.DONE).any() or any(
+        _differ(x, point[name], TOO_SENSITIVE).any() for x, name in reached
+    ):
+        raise SingularError("the only input that balances this state leads the dynamics elsewhere")
+
+
+def _differ(first: np.ndarray, second: np.ndarray, share: float) -> np.ndarray:
+    return np.abs(first - second).max(axis=(1, 2)) > share * np.abs(second).max(axis=(1, 2)) + 1e-9
 
 
 def _only(peeler: Peeler, expr: Any, target: np.ndarray, first: int) -> np.ndarray:
@@ -100,7 +135,7 @@ def _only(peeler: Peeler, expr: Any, target: np.ndarray, first: int) -> np.ndarr
     for candidate in peeler.solutions(expr, target):
         candidate = spread(candidate, space)
         is_valid, has_one = (np.isfinite(values).all(axis=(1, 2)) for values in (candidate, solution))
-        differs = np.abs(candidate - solution).max(axis=(1, 2)) > DISTINCT * np.abs(solution).max(axis=(1, 2)) + 1e-9
+        differs = _differ(candidate, solution, DISTINCT)
         if (both := is_valid & has_one & differs).any():
             raise SingularError(f"more than one input gives the response of sample {first + both.argmax()}")
         solution[is_valid & ~has_one] = candidate[is_valid & ~has_one]

@@ -5,13 +5,15 @@ Newton's method. Where both its sides are linear, as in (2.3), that is one linea
 """
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import sympy
 from sympy import Expr, Symbol
 
-from neurospec.calculus.determinant import Estimator
+from neurospec.calculus.determinant import require_regular
+from neurospec.engine.dynamics import take
 from neurospec.engine.linearise import InfiniteSlopeError, Linearisation
 from neurospec.engine.scope import Scope
 from neurospec.errors import SingularError
@@ -24,6 +26,8 @@ from neurospec.symbolic.printing import plain
 UNKNOWN, TARGET = p.symbol("unknown()"), p.symbol("target()")
 NEWTON_STEPS, NEWTON_DENSE_SIZE = 60, 256
 ROUNDING = 1e-5  # responses may come in single precision
+MAX_SCANNED_UNITS = 10**5
+SCAN = np.r_[-np.logspace(3, -4, 141), 0, np.logspace(-4, 3, 141)]
 STARTS = (1.0, 0.01, -1.0, 30.0)
 _UNDO: dict[type, Callable[[np.ndarray], np.ndarray]] = {
     sympy.exp: np.log,
@@ -134,10 +138,15 @@ class Peeler:
 
         # A map that is singular everywhere, as a ratio with no constant is, shows it at any point.
         anywhere = [value[:1] for value in point(np.random.default_rng(0).uniform(0.5, 1.5, (1, *space.shape)))]
-        generic = Linearisation(scope, own, names)(dict(zip(names, anywhere, strict=True)))
-        square = generic if generic.target.size <= space.size else Product([Adjoint(generic), generic])
-        Estimator(np.random.default_rng(0), tolerance=np.inf)(square)
+        slopes = Linearisation(scope, own, names)
+        require_regular(slopes(dict(zip(names, anywhere, strict=True))))
         is_affine = not any(slope.has(UNKNOWN) for slope in linear.slopes)
+        if not is_affine and not forward.has(p.Apply) and space.size <= MAX_SCANNED_UNITS:
+            is_size = isinstance(core.base if core.is_Pow else core, p.Abs)
+            scan = SCAN[(SCAN >= 0) | (not is_size), None, None] + np.zeros(space.shape)
+            rises = np.diff(evaluate(*anywhere[:-2], scan, 0 * anywhere[-1])[1], axis=0)
+            if ((rises > 0).any(axis=0) & (rises < 0).any(axis=0)).any():
+                raise SingularError(f"{plain(expr)} both rises and falls, so inputs share responses")
         for start in (0.0,) if is_affine else STARTS:
             guess = np.full((len(target), *space.shape), start)
             try:
@@ -150,9 +159,14 @@ class Peeler:
                     if (_length(step) <= 1e-11 * _length(guess)).all():
                         break
             except (SingularError, InfiniteSlopeError):
-                if is_affine:
-                    raise
-            yield np.where(_length(evaluate(*point(guess))[1]) <= 1e-8 * _length(target) + 1e-12, guess, np.nan)
+                pass  # this start leads nowhere
+            is_solved = _length(evaluate(*point(guess))[1]) <= 1e-8 * _length(target) + 1e-12
+            solved = np.flatnonzero(is_solved & (not is_affine))
+            for some in np.split(solved, range(1, len(solved))) if space.size > NEWTON_DENSE_SIZE else [solved]:
+                with suppress(InfiniteSlopeError):  # in a dead zone, the inputs nearby give the same response
+                    if len(some):
+                        require_regular(slopes(dict(zip(names, take(point(guess), some), strict=True))))
+            yield np.where(is_solved, guess, np.nan)
 
 
 def split_sign(expr: Expr, unknown: Symbol) -> tuple[Expr, Expr] | None:
@@ -175,11 +189,11 @@ def _solve_linear(operator: Operator, values: np.ndarray, dense_size: int | None
     """In the least-squares sense, if the operator is overcomplete."""
     if operator.target.size < operator.source.size:
         raise SingularError(f"an operator takes {operator.source.size} values to {operator.target.size}")
+    if dense_size is None:  # a fixed operator, not a step of Newton's
+        require_regular(operator)
     if operator.target.size > operator.source.size:
         operator, values = Product([Adjoint(operator), operator]), operator.adjoint(values)
         dense_size = NEWTON_DENSE_SIZE
-    elif dense_size is None:
-        Estimator(np.random.default_rng(0), tolerance=np.inf)(operator)
     solved = np.isfinite(values).all(axis=(1, 2), keepdims=True)
     return np.where(solved, Inverse(operator, dense_size).apply(np.where(solved, values, 0)), np.nan)
 

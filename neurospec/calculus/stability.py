@@ -5,14 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from neurospec.calculus.chain import BATCH_VALUES, batches, fields_of, run_exactly, scope_of
-from neurospec.engine.linearise import Linearisation
+from neurospec.calculus.chain import BATCH_VALUES, batches, bound_node, fields_of, restoring_at, run_exactly
 from neurospec.errors import ConvergenceError, InputError
 from neurospec.operators.algebra import Operator
 from neurospec.simulation.simulator import Simulator
-from neurospec.symbolic.jacobian import restoring_form
 
-DENSE_SIZE = 400
+DENSE_SIZE, LARGEST_DENSE_SIZE = 400, 3200
 ACCURACY = 1e-4  # the slowest modes lie close together, so telling them apart any better is costly
 
 
@@ -37,22 +35,24 @@ def stability(model: Simulator, name: str, stimuli: Any, count: int) -> Stabilit
         raise InputError(f"Node {name!r} has no dynamics, so it has no stability to measure.")
     if count < 1:
         raise InputError("Ask for at least one eigenvalue.")
-    names = fields_of(node)
-    run = run_exactly(model, stimuli, list(names.values()))
-    scope = scope_of(run, name)
-    restoring = Linearisation(scope, restoring_form(node), tuple(names))
-    size = sum(scope.space(state).size for state in node.states)
-    found = []
+    run = run_exactly(model, stimuli, list(fields_of(node).values()))
+    bound, found = bound_node(run, name), []
+    size = bound.dynamics.size
     for first, fields in batches(run, max(1, BATCH_VALUES // size**2)):
-        operator = restoring({symbol: fields[field] for symbol, field in names.items()}, first)
-        is_small = size <= max(DENSE_SIZE, count + 2)
-        roots = np.linalg.eigvals(-operator.dense()) if is_small else _leading(operator, count, name)[None]
+        operator = restoring_at(bound, fields, first)
+        roots = _leading(operator, count) if size > max(DENSE_SIZE, count + 2) else None
+        if roots is None and size > LARGEST_DENSE_SIZE:
+            raise ConvergenceError(f"The leading eigenvalues of {name!r} did not converge. Try a smaller patch.")
+        roots = np.linalg.eigvals(-operator.dense()) if roots is None else roots[None]
+        # What rounding leaves of a zero must not pass for decay.
+        scale = np.abs(operator.apply(np.random.default_rng(0).standard_normal((1, *operator.source.shape)))).max()
+        roots = np.where(np.abs(roots.real) < 1e-11 * scale, 1j * roots.imag, roots)
         roots = np.sort(roots.astype(complex), axis=1)[:, ::-1][:, :count]
         found.append(np.broadcast_to(roots, (len(next(iter(fields.values()))), roots.shape[1])))
     return Stability(np.concatenate(found))
 
 
-def _leading(restoring: Operator, count: int, name: str) -> np.ndarray:
+def _leading(restoring: Operator, count: int) -> np.ndarray | None:
     from scipy.sparse.linalg import ArpackError, LinearOperator, eigs
 
     size, shape = restoring.source.size, restoring.source.shape
@@ -64,4 +64,4 @@ def _leading(restoring: Operator, count: int, name: str) -> np.ndarray:
             jacobian, count, which="LR", v0=start, ncv=basis, tol=ACCURACY, maxiter=200, return_eigenvectors=False
         )
     except ArpackError:
-        raise ConvergenceError(f"The leading eigenvalues of {name!r} did not converge. Ask for fewer.") from None
+        return None

@@ -69,8 +69,8 @@ def raise_failure(dynamics: Dynamics, inputs: Fields, solution: Solution, first_
         raise explain_not_finite(dynamics.scope, point, [*node.states, *node.variables], sample)
     problem = {
         Status.DIVERGED: "diverges: its state grows without bound. Weaken the excitation, or add a saturation",
-        Status.OSCILLATES: "oscillates, and so has no steady state. Ask for a time course, with --time",
-        Status.TOO_SLOW: "is still moving at the step limit. If it is stiff, try the scipy backend",
+        Status.OSCILLATES: "oscillates or chatters, so it has no steady state. Ask for a time course, with --time",
+        Status.TOO_SLOW: "is still moving at the step limit: it is very stiff, or chatters across a jump",
     }[status]
     equations = "".join(f"\n    {node.texts[state][1]}" for state in node.states)
     raise {Status.DIVERGED: DivergenceError, Status.OSCILLATES: OscillationError}.get(status, ConvergenceError)(

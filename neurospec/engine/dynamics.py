@@ -6,6 +6,7 @@ from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
+import sympy
 from sympy import Expr
 
 from neurospec.engine.friction import Forces
@@ -72,7 +73,8 @@ class Staged:
         node, self.stack, self.arrays = dynamics.scope.node, dynamics.stack, dynamics.arrays
         lowering = Lowering(dynamics.scope, list(node.inputs), [*node.states, p.TIME])
         starts = [
-            node.inlined(start).xreplace({p.TIME: 0}) if node.uses_time else start for start in node.initial.values()
+            node.inlined(start).xreplace({p.TIME: sympy.S.Zero}) if p.TIME in node.needs([start]) else start
+            for start in node.initial.values()
         ]
         self._once, self._repeated = map(dynamics.compile, lowering.staged(starts, exprs))
 

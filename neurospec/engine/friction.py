@@ -1,10 +1,12 @@
 """A node's drift as a smooth force and a dry friction, with numbers, for solvers that stop units at a kink."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
+from sympy import Symbol
 
 from neurospec.engine.linearise import Linearisation
 from neurospec.errors import InputError
@@ -46,6 +48,12 @@ class Forces:
             return False
         scope = self.dynamics.scope.with_arrays(Arrays(self.dynamics.arrays.dtype))
         return any(not self.node.is_constant(grip) or (scope.constant(grip).values > 0).any() for grip in grips)
+
+    def holds_any(self, point: Mapping[Symbol, np.ndarray]) -> bool:
+        """Whether friction holds some unit, at these inputs and states."""
+        parts = zip(self.node.states, self.parts, strict=True)
+        free = [part.is_free(x) for x, part in parts if part.grip != 0]
+        return bool(free) and not all(f.all() for f in self.dynamics.scope.tape(list(point), free)(*point.values()))
 
     def refuse_sticking(self, solvers: str) -> None:
         """For a backend whose solvers need a continuous drift."""

@@ -19,6 +19,7 @@ from neurospec.spec.resolved import Spec
 from neurospec.symbolic import primitives as p
 from neurospec.symbolic.build import formula_variable
 from neurospec.symbolic.node import Node, Primitive
+from neurospec.symbolic.printing import plain
 
 
 class Scope:
@@ -131,7 +132,11 @@ class Scope:
             return self.operator(expr).target if expanded == expr else self.space(expanded)
         # Values by scale or by unit belong to a field, which an operator in this same expression may be making.
         operands = sorted(p.operands(expr), key=lambda operand: not operand.has(p.Apply))
-        return reduce(Space.joined, map(self.space, operands), Space())
+        spaces = list(map(self.space, operands))
+        try:
+            return reduce(Space.joined, spaces, Space())
+        except ShapeError as error:
+            raise ShapeError(f"{error} in {plain(expr)}") from None
 
     def _bound(self, name: Symbol) -> tuple[Constant, Space]:
         if name not in self._parameters:
@@ -170,6 +175,8 @@ class Scope:
                 if count == lengths[-1]:
                     return Constant(given.values[index].reshape(1, 1, -1), layout), Space(layout)
         if given.axis == "unit" and given.values is not None:
+            if any(len(space.channels) == count for space in self._seen) and all(s.shape[1] == 1 for s in self._seen):
+                raise ShapeError(f"{key} is a list by unit. For one value a channel, write {{ channel = [...] }}")
             return Constant(given.values.reshape(1, 1, -1)), Space(Units(len(given.values)))
         if lengths:
             residuals = ", counting the high-pass and low-pass residuals" * (given.axis != "channel")

@@ -12,15 +12,14 @@ Winner-take-all and excitatory-inhibitory loops fail, and are integrated in time
 from dataclasses import dataclass
 
 import numpy as np
-from sympy import Expr, Symbol
 
 from neurospec.engine.linearise import Linearisation
 from neurospec.engine.numbers import Constant
 from neurospec.engine.scope import Scope
+from neurospec.engine.slopes import slope_range
 from neurospec.operators.algebra import Diagonal, Operator, Product
 from neurospec.operators.krylov import balancing
 from neurospec.symbolic import primitives as p
-from neurospec.symbolic.derivative import slope
 from neurospec.symbolic.jacobian import Jacobians
 from neurospec.symbolic.structure import AdditiveNetwork, additive_network
 
@@ -28,9 +27,6 @@ MARGIN = 0.95  # the loop gain must stay below this, not just below 1
 EXACT_SIZE = 256
 MAX_LANCZOS_STEPS = 60
 MISS_ODDS = 1e4  # against Lanczos overlooking an eigenvalue above 1
-MAX_DISTINCT_UNITS = 4096
-_POSITIVE = np.logspace(-9, 9, 901)
-STATE_GRID = np.r_[-_POSITIVE[::-1], 0, _POSITIVE]
 
 
 @dataclass(frozen=True)
@@ -72,18 +68,27 @@ def prove_unique(scope: Scope) -> Proof | None:
     )
     left, right = (Diagonal(values, space, space) for values in sides)
     with np.errstate(all="ignore"):
-        return _bounded(network, Product([left, Linearisation(scope, form, ())({}), right]), scope.arrays.dtype)
+        return _bounded(network, _condensed([left, Linearisation(scope, form, ())({}), right]), scope.arrays.dtype)
+
+
+def _condensed(factors: list[Operator]) -> Operator:
+    """Their product, with neighbouring diagonals as one: on a whole image each is a pass through memory."""
+    parts: list[Operator] = []
+    for part in Product(factors).parts:
+        if parts and isinstance(last := parts[-1], Diagonal) and isinstance(part, Diagonal):
+            part = Diagonal(last.values * part.values, part.source, parts.pop().target)
+        parts.append(part)
+    return Product(parts)
 
 
 def _bounded(network: AdditiveNetwork, loop: Operator, dtype: type[np.floating]) -> Proof | None:
     """Try a few diagonals P. Ones suit a kernel of one sign; random probes suit any, at more cost."""
     rng, shape = np.random.default_rng(0), loop.source.shape
-    for count in (0, 8):
+    for count, rounds in ((0, 1), (8, 2)):
         probes = rng.standard_normal((count, 1, *shape), dtype) if count else np.ones((1, 1, *shape), dtype)
-        scales = balancing(loop, probes, rounds=2)
-        balanced = Product(
-            [Diagonal(scales, loop.source, loop.source), loop, Diagonal(1 / scales, loop.source, loop.source)]
-        )
+        scales = balancing(loop, probes, rounds)
+        sides = (Diagonal(values, loop.source, loop.source) for values in (scales, 1 / scales))
+        balanced = _condensed([next(sides), loop, next(sides)])
         if (extremes := _symmetric_extremes(balanced, dtype, rng)) is not None and extremes[1] < MARGIN:
             return Proof(network, max(0.0, -extremes[0]))
     return None
@@ -100,7 +105,10 @@ def _symmetric_extremes(
     vector = rng.standard_normal((1, *loop.source.shape), dtype) / dtype(np.sqrt(size))
     previous, diagonal, beside = np.zeros_like(vector), [], [0.0]
     for steps in range(1, MAX_LANCZOS_STEPS):
-        fresh = (loop.apply(vector) + loop.adjoint(vector)) / 2 - beside[-1] * previous
+        fresh = loop.apply(vector) + loop.adjoint(vector)
+        fresh /= 2
+        previous *= beside[-1]
+        fresh -= previous
         diagonal.append(float(np.vdot(fresh, vector)))
         fresh -= diagonal[-1] * vector
         length = float(np.linalg.norm(fresh))
@@ -111,43 +119,7 @@ def _symmetric_extremes(
         magnified = np.prod((1 - values) / np.maximum([*beside[1:], length], 1e-30))
         if values[-1] >= MARGIN or (steps > 2 and magnified > MISS_ODDS * np.sqrt(size)):
             return values[0], values[-1]
-        previous, vector = vector, fresh / max(length, 1e-30)
+        fresh /= max(length, 1e-30)
+        previous, vector = vector, fresh
         beside.append(length)
     return None
-
-
-def slope_range(scope: Scope, function: Expr, x: Symbol) -> tuple[Constant, Constant] | None:
-    """Each unit's least and greatest slope over all x, or None if that depends on the stimulus or is not finite.
-
-    Secants between the points of a grid find the jumps and narrow steps that slopes at those points would miss.
-    """
-    names = sorted(function.free_symbols - {x}, key=str)
-    if not all(map(scope.node.is_constant, names)) or function.has(p.Apply, p.Ones):
-        return None
-    values = [scope.constant(name) for name in names]
-    layouts = {value.bands for value in values if value.values.shape[-1] > 1}
-    columns = np.broadcast_arrays(
-        np.zeros((1, 1, 1)), *(v.values if len(layouts) == 1 else v.by_unit() for v in values)
-    )
-    distinct, index = np.unique(np.reshape(columns, (len(columns), -1)), axis=1, return_inverse=True)
-    if distinct.shape[1] > MAX_DISTINCT_UNITS:
-        return None
-    known = {name: Constant(row[None, None]) for name, row in zip(names, distinct[1:], strict=True)}
-    bounds = []
-    for sign in (-1, 1):
-        grid, extreme = STATE_GRID[:, None] + distinct[0], np.array(-np.inf)
-        for _ in range(3):  # close in on the most extreme cell
-            at = known | {x: Constant(grid[None])}
-            heights, slopes = (
-                sign * scope.constant(e, at).values[0] + 0 * grid for e in (function, slope(function, x))
-            )
-            if not (np.isfinite(heights).all() and np.isfinite(slopes).all()):
-                return None
-            rounding = 1e-14 * np.maximum(np.abs(heights[1:]), np.abs(heights[:-1]))
-            secants = (np.diff(heights, axis=0) - rounding) / np.diff(grid, axis=0)
-            extreme = np.maximum(extreme, np.maximum(secants.max(axis=0), slopes.max(axis=0)))
-            ends = np.take_along_axis(grid, secants.argmax(axis=0) + np.arange(2)[:, None], axis=0)
-            grid = np.linspace(ends[0], ends[1], 65)
-        by_unit = (sign * extreme)[index.ravel()].reshape(columns[0].shape)
-        bounds.append(Constant(by_unit, next(iter(layouts)) if len(layouts) == 1 else None))
-    return bounds[0], bounds[1]

@@ -7,6 +7,10 @@ from neurospec.operators.arrays import is_concrete, namespace
 
 DIVERGED = 1e30
 MAX_STEPS = 50_000
+STEPS_PER_LOOK = 4
+STILL = (
+    20  # tolerances: an exponential approach takes about this many time constants, so its speed × time is this large
+)
 FIRST_WINDOW = 32  # looks; each window is as long as all before it, so some window outlasts any period
 
 
@@ -34,10 +38,10 @@ class Watch:
         self.context = self.magnitude.start(inputs, len(state))[1]
         count = len(state)
         self.peak_drift, self.peak_size = abs(drift), abs(state).max(axis=1)
-        self.residual = np.full(count, np.inf, state.dtype)
+        self.residual, self.time = np.zeros((2, count), state.dtype)
         self.last, self.window_start = state.copy(), state.copy()
         self.path, self.swing, self.earlier_swing = np.zeros((3, count), state.dtype)
-        self.steady_windows = np.zeros(count, int)
+        self.steady_windows, self.circles = np.zeros(count, int), np.zeros(count, bool)
 
     def keep(self, samples: np.ndarray) -> None:
         self.context = take(self.context, samples)
@@ -45,7 +49,7 @@ class Watch:
             if isinstance(values, np.ndarray):
                 setattr(self, name, values[samples])
 
-    def look(self, state: np.ndarray, drift: np.ndarray) -> np.ndarray:
+    def look(self, state: np.ndarray, drift: np.ndarray, time: np.ndarray) -> np.ndarray:
         """Each sample's status."""
         xp, speed, size = namespace(state), abs(drift), abs(state).max(axis=1)
         self.peak_drift, self.peak_size = xp.maximum(self.peak_drift, speed), xp.maximum(self.peak_size, size)
@@ -53,9 +57,16 @@ class Watch:
         shrunk = xp.clip(size / xp.maximum(self.peak_size, 1e-30), 1e-6, 1)
         scale = self.magnitude(state, self.context) + (1e-3 * shrunk)[:, None] * self.peak_drift
         before, self.residual = self.residual, (speed / xp.maximum(scale, np.finfo(state.dtype).tiny)).max(axis=1)
+        # Terms also cancel in a state that has grown huge, or crawls. So ask how far it would go in as long again.
+        travelled = abs(state - self.last).max(axis=1) / xp.maximum(time - self.time, 1e-30)
+        ahead = xp.minimum(speed.max(axis=1), travelled) * time / (size + 1e-6 * self.peak_size + 1e-30)
+        self.time = time.astype(state.dtype)
+        # Only once it has had time to move does a residual that is not growing rule out an unstable point.
+        is_attracted = (self.residual <= before) & ((time * scale.max(axis=1) >= size) | (self.residual == 0))
+        has_settled = (self.residual <= self.tolerance) & (ahead <= STILL * self.tolerance) & is_attracted
+        runs_away = (self.residual <= np.finfo(state.dtype).eps ** 0.6) & (ahead > 0.01) & (size >= self.peak_size)
         status = xp.where(self._oscillates(state, speed), Status.OSCILLATES, Status.RUNNING)
-        # A small residual that is growing belongs to a path that is leaving an unstable point.
-        status = xp.where((self.residual <= self.tolerance) & (self.residual <= before), Status.DONE, status)
+        status = xp.where(has_settled, Status.DONE, xp.where(runs_away, Status.DIVERGED, status))
         status = xp.where(xp.isfinite(self.residual), status, Status.NOT_FINITE)
         return xp.where(size > DIVERGED, Status.DIVERGED, status).astype(np.int8)
 
@@ -67,10 +78,13 @@ class Watch:
         window_ends = (self.looks >= FIRST_WINDOW) & (self.looks & (self.looks - 1) == 0)
         if not is_concrete(window_ends) or window_ends:
             goes_nowhere = self.path > 4 * abs(state - self.window_start).sum(axis=1)
-            keeps_its_size = (self.swing > 0.97 * self.earlier_swing) & (self.swing < 2 * self.earlier_swing)
+            # A swing that shrinks by less than this could not die out within the step limit.
+            least = xp.exp(-4 * self.looks * STEPS_PER_LOOK / MAX_STEPS)
+            keeps_its_size = (self.swing > least * self.earlier_swing) & (self.swing < 2 * self.earlier_swing)
             steady = xp.where(goes_nowhere & keeps_its_size, self.steady_windows + 1, 0)
             self.steady_windows = xp.where(window_ends, steady, self.steady_windows)
+            self.circles = xp.where(window_ends, goes_nowhere, self.circles)
             self.window_start = xp.where(window_ends, self.last, self.window_start)
             self.earlier_swing = xp.where(window_ends, self.swing, self.earlier_swing)
             self.path, self.swing = xp.where(window_ends, 0, self.path), xp.where(window_ends, 0, self.swing)
-        return self.steady_windows >= 2
+        return (self.steady_windows >= 2) | (self.circles & (self.looks * STEPS_PER_LOOK >= MAX_STEPS))

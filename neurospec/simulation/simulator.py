@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from functools import cached_property, partial
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, Self
@@ -135,14 +135,18 @@ class Simulator:
             scheduler: to run on Dask: "local", "local:4", an address, a scheduler file, a cluster or a client.
             settings: method, step, tolerance, threads and compile.
         """
+        for name in settings.keys() - (known := {field.name for field in fields(Settings)}):
+            raise InputError(
+                f"There is no option {name!r}.{suggestion(name, {*known, 'backend', 'precision', 'time'})}"
+            )
         solver, chosen = find_backend(backend), Settings(**settings)
         precision = precision or solver.precisions[0]
-        for what, choice, known in (
+        for what, choice, offered in (
             ("precision", precision, solver.precisions),
             ("method", chosen.method, solver.methods),
         ):
-            if choice is not None and choice not in known:
-                raise InputError(f"This backend has no {what} {choice!r}. Choose from: {', '.join(known)}.")
+            if choice is not None and choice not in offered:
+                raise InputError(f"This backend has no {what} {choice!r}. Choose from: {', '.join(offered)}.")
         names = list(dict.fromkeys([keep] if isinstance(keep, str) else keep or ()))
         feed = self.feed(stimuli, names or self._ends())
         if not names:
@@ -180,7 +184,8 @@ def versions() -> dict[str, str]:
 def moments_of(time: Any) -> np.ndarray | None:
     if time is None:
         return None
-    times = np.array(time, float)
+    times = np.array(time)
+    times = times.astype(float) if times.dtype.kind in "iuf" else np.empty(0)
     if times.ndim == 0 and 0 < times < np.inf:
         return np.linspace(0, times, DEFAULT_MOMENTS)
     if (

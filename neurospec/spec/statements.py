@@ -72,6 +72,13 @@ def split_statements(block: str) -> list[Statement]:
     return list(statements.values())
 
 
+def _outside_brackets(code: str) -> str:
+    """With each bracketed part overwritten, as if it were a name."""
+    while (plainer := re.sub(r"\([^()]*\)", lambda part: "_" * len(part[0]), code)) != code:
+        code = plainer
+    return code
+
+
 def _statement(text: str) -> Statement:
     left = _LEFT.match(without_comments(text))
     if left is None:
@@ -81,5 +88,9 @@ def _statement(text: str) -> Statement:
         raise TextError("A function's arguments need different names.", text, left.start("arguments"))
     if not unicodedata.is_normalized("NFC", text):
         raise TextError("Write accented letters as single characters.", text)
+    if sign := re.search(r"[\w)](?<![\d.][eE])\s*([-+])", _outside_brackets(left["factor"] or "")):
+        raise TextError("Only a time constant goes before dx/dt. Move other terms to the right.", text, sign.start(1))
+    if extra := re.compile(r"(?<![=<>!])=(?!=)").search(_outside_brackets(without_comments(text)), left.end()):
+        raise TextError("Write one equation a line. In YAML, open the block with |, not >.", text, extra.start())
     name = left["state"] or left["name"]
     return Statement(text, name, bool(left["state"]), arguments, max(left.end("factor"), 0), left.end())

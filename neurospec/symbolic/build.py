@@ -10,7 +10,7 @@ from sympy import Expr, Symbol
 from neurospec.errors import suggestion
 from neurospec.spec import schema
 from neurospec.spec.resolved import Spec
-from neurospec.spec.statements import Statement, split_statements
+from neurospec.spec.statements import Statement, TextError, split_statements
 from neurospec.symbolic import primitives as p
 from neurospec.symbolic.derivative import gradient
 from neurospec.symbolic.names import BUILT_IN, Names
@@ -69,8 +69,8 @@ class NodeBuilder:
         variables, drifts = self._equations()
         initial = {state: self._initial(state) for state in drifts}
         used = set().union(*(expr.free_symbols for expr in (*variables.values(), *drifts.values(), *initial.values())))
-        for ones in set().union(*(expr.atoms(p.Ones) for expr in (*variables.values(), *drifts.values()))):
-            used |= ones.content.free_symbols  # needed for its size alone
+        # An input counts even where sympy has cancelled it, as in 0*r.
+        used |= {p.symbol(name) for statement in self.statements.values() for name in statement.mentions}
         wiring = {name: name for name in self.sources if name in self.outer - self.shared} | self.wiring
         node = Node(
             self.name,
@@ -159,7 +159,9 @@ class NodeBuilder:
             right = parse(statement.text, self.names, statement.right_start)
             if not statement.factor_end:
                 return right
-            return right * sympy.Pow(parse(statement.text, self.names, 0, statement.factor_end), -1)
+            if (factor := parse(statement.text, self.names, 0, statement.factor_end)) == 0:
+                raise TextError("A time constant cannot be 0.", statement.text, 0, statement.factor_end)
+            return right / factor
 
     def _equations(self) -> tuple[dict[Symbol, Expr], dict[Symbol, Expr]]:
         parsed = {p.symbol(name): self._right_side(s) for name, s in self.statements.items() if not s.arguments}

@@ -1,6 +1,6 @@
 """Element-wise slopes, and gradients built from them. An `Apply` is a leaf to both."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 import sympy
@@ -34,7 +34,7 @@ def times(first: Expr, second: Expr) -> Expr:
 
 
 def slope(expr: Expr, leaf: Expr) -> Expr:
-    """∂expr/∂leaf at each unit. It is from the right at a kink, and takes no account of a jump."""
+    """∂expr/∂leaf at each unit. It is one-sided at a kink, and takes no account of a jump."""
     if expr == leaf:
         return ONE
     if isinstance(expr, p.Apply) or not expr.has(leaf):
@@ -46,7 +46,13 @@ def slope(expr: Expr, leaf: Expr) -> Expr:
     if isinstance(expr, p.Where):
         return p.Where(expr.args[0], slope(expr.args[1], leaf), slope(expr.args[2], leaf))
     inner = ((index, slope(argument, leaf)) for index, argument in enumerate(expr.args))
-    return sympy.Add(*(times(_partial(expr, index).replace(p.Sign, p.Side), by) for index, by in inner if by != ZERO))
+    partials = ((one_sided(_partial(expr, index), lambda u: u.has(leaf)), by) for index, by in inner if by != ZERO)
+    return sympy.Add(*(times(partial, by) for partial, by in partials))
+
+
+def one_sided(value: Expr, moves: Callable[[Expr], bool]) -> Expr:
+    """A slope is taken just past the point, where the sign of whatever moves is no longer 0."""
+    return value.replace(p.Sign, lambda argument: p.Side(argument) if moves(argument) else p.Sign(argument))
 
 
 def _partial(expr: Expr, index: int) -> Expr:

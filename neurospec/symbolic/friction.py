@@ -26,6 +26,10 @@ class Friction:
     kink: Expr
     grip: Expr  # the strength at the kink
 
+    def is_free(self, x: Symbol) -> Expr:
+        """0 for a unit that is held at the kink, and otherwise 1."""
+        return p.Where(p.Greater(self.grip, 0), p.Greater(p.Abs(x - self.kink), 0), 1)
+
 
 @lru_cache(maxsize=256)
 def friction_of(node: Node, x: Symbol) -> Friction | None:
@@ -33,8 +37,7 @@ def friction_of(node: Node, x: Symbol) -> Friction | None:
         drift = node.inlined(node.drifts[x])
     except TooLargeError:
         return None
-    while calls := drift.atoms(p.Call):
-        drift = drift.xreplace({call: call.expanded() for call in calls})
+    drift = p.calls_expanded(drift)
     switches = _switches(drift, x, node)
     for kink in sorted({kink for kink, _ in switches.values()}, key=lambda kink: (kink != 0, str(kink))):
         sided = _replaced(drift, {switch: value for switch, (place, value) in switches.items() if place == kink})
@@ -48,8 +51,7 @@ def held_drift(node: Node, x: Symbol) -> Expr:
     """The drift to differentiate: a unit that friction holds stays put, whatever small change is made."""
     if (friction := friction_of(node, x)) is None:
         return node.drifts[x]
-    is_free = p.Where(p.Greater(friction.grip, 0), p.Greater(p.Abs(x - friction.kink), 0), 1)
-    return p.Where(is_free, node.drifts[x], friction.kink - x)
+    return p.Where(friction.is_free(x), node.drifts[x], friction.kink - x)
 
 
 def is_affine(expr: Expr, x: Symbol, node: Node) -> bool:

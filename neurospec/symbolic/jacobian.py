@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from sympy import Expr, Symbol
 
 from neurospec.symbolic import primitives as p
-from neurospec.symbolic.derivative import ONE, ZERO, gate_of, leaves, slope, times
+from neurospec.symbolic.derivative import ONE, ZERO, gate_of, leaves, one_sided, slope, times
 from neurospec.symbolic.friction import held_drift
 from neurospec.symbolic.node import OUT, Node, TooLargeError
 
@@ -104,8 +104,9 @@ class Jacobians:
     With `expand`, formulas of operators are written out, as computing needs. Without, they keep their names.
     """
 
-    def __init__(self, node: Node, by: Symbol, expand: bool = True) -> None:
-        self.node, self.by, self.expand = node, by, expand
+    def __init__(self, node: Node, by: Symbol, expand: bool = True, cause: "Jacobians | None" = None) -> None:
+        """`cause` is what moves `by`, if that is a state."""
+        self.node, self.by, self.expand, self.cause = node, by, expand, cause
         formulas = {name: given.formula for name, given in node.parameters.items() if given.formula is not None}
         self.definitions: Mapping[Symbol, Expr] = {**formulas, **node.variables}
         self.known: dict[Symbol, Form | None] = {by: Diagonal(ONE, by, by)}
@@ -127,7 +128,7 @@ class Jacobians:
         pushes = [self.of_drift(state) for state in node.states]
         if not any(pushes):
             return self.partial(variable)
-        reads = [Jacobians(node, state, self.expand).partial(variable) for state in node.states]
+        reads = [Jacobians(node, state, self.expand, self).partial(variable) for state in node.states]
         restoring = restoring_form(node, self.expand)
         if len(node.states) == 1:
             through_states = multiply(reads[0], Inverse(restoring), pushes[0])
@@ -136,6 +137,9 @@ class Jacobians:
             push = Blocks(tuple((form,) for form in pushes), node.states, (self.by,))
             through_states = multiply(read, Inverse(restoring), push)
         return add([self.partial(variable), through_states])
+
+    def _moves(self, expr: Expr) -> bool:
+        return any(self._of_symbol(name) for name in expr.free_symbols)
 
     def _of_symbol(self, name: Symbol) -> Form | None:
         if name not in self.known:
@@ -146,9 +150,9 @@ class Jacobians:
         """By each symbol written in `expr`. Grouping by symbol is what leaves a shared factor outside a sum."""
         terms: dict[Symbol, list[Form | None]] = {}
         for leaf in leaves(expr):
-            if not any(self._of_symbol(name) for name in leaf.free_symbols) or (value := slope(expr, leaf)) == 0:
+            if not self._moves(leaf) or (value := slope(expr, leaf)) == 0:
                 continue
-            outer = Diagonal(value, expr if rows is None else rows, leaf)
+            outer = Diagonal(one_sided(value, (self.cause or self)._moves), expr if rows is None else rows, leaf)
             if isinstance(leaf, p.Apply):
                 for name, inner in self._direct(leaf.operand).items():
                     terms.setdefault(name, []).append(multiply(outer, Linear(leaf), inner))

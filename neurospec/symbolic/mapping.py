@@ -80,7 +80,11 @@ def derive_equivalent(network: Node, source: Node, equivalence: schema.Equivalen
         if not network.is_constant(energy_per_activity):
             raise MappingError(f"what {kernel} acts on must depend on {state} and parameters alone.")
         filled[kernel] = response * pool.xreplace({p.OPERAND: energy_per_activity * p.OPERAND})
-    if unfilled := sorted(map(str, network.open_names - set(filled))):
+    formulas = [parameter.formula for parameter in network.parameters.values()] + list(network.operators.values())
+    exprs = [*network.variables.values(), *network.drifts.values(), *network.initial.values(), *formulas]
+    exprs += [option for given in network.operators.values() for option in getattr(given, "options", {}).values()]
+    used = network.needs(expr for expr in exprs if isinstance(expr, Expr))  # sympy has dropped the W of 0 * W @ f(x)
+    if unfilled := sorted(map(str, network.open_names & used - set(filled))):
         raise MappingError(f"nothing gives {unfilled[0]!r} a value.", unfilled[0])
     derivation = Derivation(
         source.name, equivalence.mapping, state, energy, decay, pool, saturation, response, energy_per_activity, filled
@@ -138,17 +142,11 @@ def _match_energy(drift: Expr, energy: Expr, x: Symbol, r: Symbol, unknown: froz
     if not wilds:
         return {}
     for drive in drives:
-        found = _calls_expanded(energy).match(_calls_expanded(drive).xreplace(wilds))
+        found = p.calls_expanded(energy).match(p.calls_expanded(drive).xreplace(wilds))
         if found and set(found) == set(wilds.values()):
             return {name: found[wild] for name, wild in wilds.items()}
     names = sorted(map(str, wilds))
     raise MappingError(f"the two nodes' energies differ in form, so nothing gives {', '.join(names)} a value.")
-
-
-def _calls_expanded(expr: Expr) -> Expr:
-    while calls := expr.atoms(p.Call):
-        expr = expr.xreplace({call: call.expanded() for call in calls})
-    return expr
 
 
 def _match_decay(drift: Expr, decay: Expr, x: Symbol, unknown: frozenset[Symbol]) -> dict[Symbol, Expr]:

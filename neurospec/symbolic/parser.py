@@ -105,6 +105,10 @@ class _Parser:
                 # Python's keywords, lambda above all, are ordinary names here. Names are read back from the text.
                 self.tree = ast.parse(_KEYWORD.sub(lambda word: "_" * len(word[0]), self.code), mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+            if word := re.search(r"\b(?:and|or|not|if)\b", self.code):
+                self.fail_at(
+                    "Write where(c, a, b) for a choice, a < x < b or a product for 'and', max for 'or'.", *word.span()
+                )
             if implied := _IMPLIED_PRODUCT.search(self.code):
                 left, right = (group for group in implied.groups() if group)
                 self.fail_at(f"An operator is missing. Did you mean {left}*{right}?", *implied.span())
@@ -213,7 +217,9 @@ class _Parser:
                 return Linear(left * right.body)
         elif not is_sum and right.is_number:
             return Linear(combine(left.body, right))
-        return self.fail("An operator is applied with @. Put brackets round it and its operand, as in a / (A @ x).", node)
+        return self.fail(
+            "An operator is applied with @. Put brackets round it and its operand, as in a / (A @ x).", node
+        )
 
     def call(self, node: ast.Call) -> Value:
         name = self.source(node.func)

@@ -181,6 +181,12 @@ class Call(Real):
         return self.definition.body.xreplace(dict(zip(self.definition.variables, self.args[1:], strict=True)))
 
 
+def calls_expanded(expr: Expr) -> Expr:
+    while calls := expr.atoms(Call):
+        expr = expr.xreplace({call: call.expanded() for call in calls})
+    return expr
+
+
 def operands(expr: Expr) -> tuple[Expr, ...]:
     """The arguments that are values."""
     return expr.args[1:] if isinstance(expr, Apply | Call) else expr.args

@@ -54,9 +54,6 @@ class _Plain(StrPrinter):
     def _print_Dummy(self, expr: Expr) -> str:
         return str(expr.name)
 
-    def _print_Ones(self, expr: Expr) -> str:
-        return "1"
-
 
 class _Latex(LatexPrinter):
     def _print(self, expr: Any, **options: Any) -> str:
@@ -95,16 +92,18 @@ class _Latex(LatexPrinter):
     def _print_Float(self, expr: Expr) -> str:
         return str(super()._print_Float(sympy.Float(expr, 12)))
 
-    def _print_Ones(self, expr: Expr) -> str:
-        return r"\mathbf{1}"
+
+def _without_ones(expr: Expr) -> Expr:
+    """They only carry a size, which the reader does not need."""
+    return expr.xreplace(dict.fromkeys(expr.atoms(p.Ones), sympy.S.One))
 
 
 def plain(expr: Expr) -> str:
-    return str(_Plain().doprint(expr))
+    return str(_Plain().doprint(_without_ones(expr)))
 
 
 def latex(expr: Expr) -> str:
-    return str(_Latex().doprint(expr))
+    return str(_Latex().doprint(_without_ones(expr)))
 
 
 def latex_operator(name: sympy.Symbol, transposed: bool = False) -> str:

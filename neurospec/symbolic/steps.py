@@ -52,7 +52,7 @@ def derivation_steps(network: Node, found: Derivation, notation: Notation) -> di
                 [equation(e, decay * x + x * pool(decay * x))],
             ),
             Step(f"Freeze the outer {x} at the mean response.", [equation(e, decay * x + mean * pool(decay * x))]),
-            Step(f"The steady state of {network.name} is (2.5).", [steady]),
+            Step("The steady state of a plain Wilson-Cowan network is (2.5).", [steady]),
             Step(
                 "Put the saturation's slope at the mean response for the saturation.",
                 [equation(e, alpha * x + p.Apply(kernel, tangent * x))],
@@ -67,13 +67,17 @@ def derivation_steps(network: Node, found: Derivation, notation: Notation) -> di
                 [equation(e, decay * x + x * pool(pooled))],
             ),
             Step(f"Freeze the outer {x} at the mean response.", [equation(e, decay * x + mean * pool(pooled))]),
-            Step(f"The steady state of {network.name} is (2.5).", [steady]),
+            Step("The steady state of a plain Wilson-Cowan network is (2.5).", [steady]),
         ]
         back = found.energy_per_activity
     forward.append(Step("Match the terms.", [definition(name, value) for name, value in found.filled.items()]))
+    own = equation(sympy.S.Zero, network.drifts[x])
+    forward.append(
+        Step(f"{network.name} puts these in its own equation. A factor or term beyond (2.5) is not mapped.", [own])
+    )
     recovered = p.Apply(kernel, p.OPERAND / back) / mean
     backward = [
-        Step(f"Start from the steady state of {network.name}.", [steady]),
+        Step("Start from the steady state of a plain Wilson-Cowan network.", [steady]),
         Step(
             "Make the same approximation the other way: the saturation stands for the energy.",
             [equation(e, alpha * x + p.Apply(kernel, e / back))],

@@ -235,3 +235,41 @@ def test_printed_entries_evaluate_to_the_jacobian():
     names["H"] = values["left"][:, None] * values["G.values"] * values["right"]
     exec("\n".join(THREE_PIXEL.symbolic_jacobian("dn", entries=True).nodes["dn"].entries), names)
     np.testing.assert_allclose(names["J"], THREE_PIXEL.jacobian("dn", PIXELS[:1])[0])
+
+
+@pytest.mark.parametrize("shape", [(3,), (20, 20)])
+@pytest.mark.parametrize(("drift", "start"), [("mean(x) - x", "u"), ("u - mean(u) - x + mean(x)", "0*u")])
+def test_a_steady_state_that_is_not_isolated_has_no_jacobian(one_node, shape, drift, start):
+    model, stimulus = one_node(f"dx/dt = {drift}", shape, initial={"x": start}), RNG.random(shape)
+    with pytest.raises(SingularError, match="not isolated"):
+        model.jacobian("n", stimulus)
+    assert not model.stability("n", stimulus).is_stable.any()
+
+
+def test_a_sign_that_does_not_move_stays_zero(one_node):
+    np.testing.assert_array_equal(
+        one_node("out = sign(w)*u", w=[2, 0, -1]).jacobian("n", PIXELS)[0], np.diag([1, 0, -1])
+    )
+
+
+@pytest.mark.parametrize(
+    ("equations", "response"),
+    [
+        ("out = A @ u", [0.4, 0.8, 0.28]),
+        ("out = u*(u > 0.3)", [0, 0.5]),
+        ("out = where(u > 0.5, u, 0.5)", [0.5, 0.7]),
+        ("out = u*exp(-u)", [0.15, 0.15]),
+        ("dx/dt = u - x + 2*tanh(x)", [0.1, 0.1]),
+    ],
+)
+def test_a_response_without_one_cause_is_refused(one_node, equations, response):
+    with pytest.raises(SingularError):
+        one_node(equations, (2,), A=[[1, 0.3], [2, 0.6], [0.7, 0.21]]).inverse("n", np.array([response]))
+
+
+def test_an_inverse_that_magnifies_rounding_asks_for_double_precision(one_node):
+    model = one_node("out = G @ u", (16, 16), operators={"G": {"type": "gaussian", "sigma": 0.025}})
+    image = RNG.random((1, 16, 16))
+    with pytest.raises(SingularError, match="double precision"):
+        model.inverse("n", model.simulate(image))
+    np.testing.assert_allclose(model.inverse("n", model.simulate(image, precision="double")), image, atol=1e-2)

@@ -140,3 +140,9 @@ def test_a_factor_that_the_user_adds_is_not_cancelled_by_the_mapping(cascade, pa
     usual = cascade.simulate(patches, "wc.x")["wc.x"]
     assert errors(doubled.simulate(patches, "wc.x")["wc.x"], usual).max() < 1e-4
     assert errors(stronger.simulate(patches, "wc.x")["wc.x"], usual).min() > 0.05
+
+
+def test_the_interaction_can_be_switched_off(patches):
+    model = neurospec.load("retina_v1_wc", set={"wc.equations": "dx/dt = e - alpha*x - 0 * W @ f(x)"})
+    result = model.simulate(patches[:1], ["wc.x", "wc.e"])
+    np.testing.assert_allclose(result["wc.x"][0, :1600], result["wc.e"][0, :1600] * 5 * 0.0479 / (4 * 0.136), rtol=1e-5)

@@ -150,3 +150,57 @@ def test_a_late_brief_pulse_is_not_stepped_over(one_node, backend):
 def test_a_stiff_method_states_its_limit(cascade, patches):
     with pytest.raises(InputError, match="up to 2048 states"):
         cascade.simulate(patches[:1], "wc", backend="scipy", method="Radau")
+
+
+@pytest.mark.parametrize(("backend", "size"), [("numpy", 3), ("numpy", 100), ("scipy", 3)])
+@pytest.mark.parametrize(
+    "drift", ["-x + relu(u + x)", "u - x + mean(x)", "u - x/(1 + x)", "u*exp(-x)", "5e-5*u + 1 - x + x**2/4"]
+)
+def test_growth_is_not_taken_for_balance(one_node, backend, size, drift):
+    with pytest.raises(ConvergenceError, match="diverges"):
+        one_node(f"dx/dt = {drift}", (size,)).simulate(np.ones(size), backend=backend)
+
+
+def test_a_large_system_neither_stops_short_nor_stays_near_an_unstable_start(one_node):
+    slow = one_node("dx/dt = u - x + 0.99*mean(x)", (100,)).simulate(np.ones(100))
+    np.testing.assert_allclose(slow["n"], 100, rtol=1e-4)
+    poised = one_node("dx/dt = u - x + sigmoid(10*(x - 0.5))", (100,), initial={"x": 0.5})
+    np.testing.assert_allclose(poised.simulate(np.full(100, 1e-5))["n"], 0.9928, atol=1e-4)
+
+
+def test_one_huge_response_does_not_hide_the_weak_ones(one_node):
+    weights, u = np.array([[1, 0, 0], [0, 1, 0.5], [0, 0.5, 1]]), np.array([1e5, 1, 0.5])
+    found = one_node("dx/dt = u - x - 5 * W @ tanh(x)", W=weights).simulate(u)["n"][0]
+    np.testing.assert_allclose(found, integrated(lambda x: u - x - 5 * weights @ np.tanh(x), 0 * u), rtol=1e-2)
+
+
+def test_a_small_jump_far_from_the_steepest_slope_spoils_the_proof(one_node):
+    result = one_node("dx/dt = u - x + 0.5*tanh(x) + 0.2*(x > 10)", ()).simulate([9.4])
+    assert result["n"].item() == pytest.approx(9.9)
+
+
+def test_euler_keeps_its_step_whatever_times_are_kept(one_node):
+    course = one_node("dx/dt = 1 - x", None).simulate(time=2, method="euler", step=0.5)["n"][0]
+    np.testing.assert_allclose(course[[0, 25, 50, 200]], [0, 0.25, 0.5, 0.9375], rtol=1e-6)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_pulse_is_seen_at_the_times_that_are_kept(one_node, backend):
+    course = one_node("dx/dt = -x + 1000*(100 < t < 100.01)", None).simulate(
+        time=[0, 100, 100.005, 100.01, 1000], backend=backend
+    )
+    assert course["n"][0, 3] == pytest.approx(1000 * (1 - np.exp(-0.01)), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("left", "says"), [("x + 2*dx/dt", "Move other terms"), ("(1 + 1) - 2*dx/dt", "Move"), ("0*dx/dt", "be 0")]
+)
+def test_only_a_time_constant_goes_before_the_derivative(one_node, left, says):
+    with pytest.raises(neurospec.SpecError, match=says):
+        one_node(f"{left} = u")
+
+
+def test_a_slow_approach_to_a_limit_cycle_is_an_oscillation(one_node):
+    spiral = "growth = 0.002 - 0.01*(x**2 + y**2)\ndx/dt = growth*x - y\ndy/dt = growth*y + x\nout = x"
+    with pytest.raises(neurospec.OscillationError):
+        one_node(spiral, None, initial={"x": 1}).simulate()

@@ -163,7 +163,7 @@ def test_a_graph_branches_and_joins_and_runs_only_what_is_asked_for():
 
 def test_shapes_that_do_not_fit_are_named():
     model = neurospec.loads('inputs.a.shape = [3]\ninputs.b.shape = [4]\nnodes.n.equations = "out = a + b"')
-    with pytest.raises(SpecError, match=r"spec:3: In node 'n', 3 units and 4 units do not fit.*'a' gives 3"):
+    with pytest.raises(SpecError, match=r"spec:3: In node 'n', 3 units and 4 units do not fit.*a \+ b.*'a' gives 3"):
         model.spaces()
 
 

@@ -22,7 +22,9 @@ class Candidate:
 Named = str | os.PathLike[str] | Model | tuple[Model, str] | Candidate
 
 
-def candidates(named: Named | Sequence[Named], set: Mapping[str, Any] | None = None) -> list[Candidate]:
+def candidates(
+    named: Named | Sequence[Named], set: Mapping[str, Any] | None = None, fewest: int = 2
+) -> list[Candidate]:
     """From "spec", "spec:node", a model or (model, node). A spec stands for its last node or, alone, for its ends.
 
     `set` overrides values in the specs that are given by name.
@@ -42,12 +44,12 @@ def candidates(named: Named | Sequence[Named], set: Mapping[str, Any] | None = N
         given, node = item if _is_pair(item) else (item, "") if isinstance(item, Model) else split_node(item)
         model = models[given] if isinstance(given, str) else given
         ends = [name for name in model.spec.document.nodes if not model.graph.wiring.out_degree(name)]
-        for name in [node] if node else ends if len(items) == 1 else ends[-1:]:
-            is_plain = not node and len(items) > 1
+        for name in [node] if node else ends if len(items) < fewest else ends[-1:]:
+            is_plain = not node and len(items) >= fewest
             found.append(
                 Candidate(model.name if is_plain else f"{model.name}:{name}", model, model.graph.node(name).name)
             )
-    if len(found) < 2:
+    if len(found) < fewest:
         raise InputError("A comparison needs two or more nodes. Name more specs, or nodes as in spec:node.")
     seen: Counter[str] = Counter()
     for index, candidate in enumerate(found):

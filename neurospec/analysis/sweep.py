@@ -150,7 +150,7 @@ def _bases(specs: Named | Sequence[Named], overrides: Mapping[str, Any]) -> list
     if not listed:
         raise InputError("A sweep needs at least one spec.")
     listed = [item.with_parameters(overrides) if isinstance(item, Model) else item for item in listed]
-    return candidates([*listed, listed[-1]], overrides)[:-1]  # among two or more, a spec stands for its last node
+    return candidates(listed, overrides, fewest=1)
 
 
 def _check_options(measures: Mapping[str, Measure], scores: Any, settings: Mapping[str, Any]) -> None:

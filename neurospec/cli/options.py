@@ -95,6 +95,30 @@ def _table(inputs: list[str], declared: Any) -> Any:
     raise InputError(f"{path} has {table.shape[1]} columns, and the model's input is {space}.")
 
 
+def specs_and_inputs(arguments: list[str]) -> tuple[list[str], list[str]]:
+    """For a command that takes several specs, then stimuli. The first argument is always a spec."""
+    specs = [argument for index, argument in enumerate(arguments) if not index or _names_a_spec(argument)]
+    return specs, [argument for argument in arguments if argument not in specs]
+
+
+def _names_a_spec(argument: str) -> bool:
+    """Anything else is a file, a folder or a pattern of stimuli."""
+    from neurospec.analysis.comparison_candidates import split_node
+    from neurospec.errors import SpecError, suggestion
+    from neurospec.spec.library import find, shipped_specs
+    from neurospec.spec.source import SUFFIXES
+    from neurospec.stimuli import PATTERNS
+
+    name = split_node(argument)[0]
+    try:
+        return find(name, shipped_specs()).suffix.lower() in SUFFIXES
+    except SpecError:
+        if name.isidentifier() and name not in PATTERNS and not Path(name).exists():
+            hint = suggestion(name, [*shipped_specs(), *PATTERNS])
+            raise InputError(f"{name!r} is not a spec, a file, a folder or a pattern.{hint}") from None
+        return Path(name).suffix.lower() in SUFFIXES
+
+
 def names(given: Iterable[str] | None) -> list[str]:
     """An option may be repeated, or list its values with commas."""
     return [name.strip() for group in given or () for name in group.split(",") if name.strip()]

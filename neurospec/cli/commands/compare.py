@@ -8,7 +8,6 @@ import typer
 from neurospec.cli import options as o
 from neurospec.cli.app import command
 from neurospec.cli.output import progress, report, table
-from neurospec.errors import InputError
 
 if TYPE_CHECKING:
     from neurospec.analysis.comparison import Row
@@ -51,8 +50,7 @@ def compare(
         from neurospec.plots.comparison import plot_comparison
 
         style.check_path(plot)
-    specs = [argument for index, argument in enumerate(arguments) if not index or _names_a_spec(argument)]
-    inputs = [argument for argument in arguments if argument not in specs]
+    specs, inputs = o.specs_and_inputs(arguments)
     entries = comparison.candidates(specs, dict(map(parse_assignment, assignments or ())))
     stimuli = o.open_inputs(entries[0].model, inputs, patches, seed, assume)
     if patches is None and getattr(stimuli, "provenance", {}).get("sampling") == "random":
@@ -91,26 +89,6 @@ def compare(
         ),
         f"Wrote {plot}" if plot else "",
     )
-
-
-def _names_a_spec(argument: str) -> bool:
-    """Anything else is a file, a folder or a pattern of stimuli."""
-    from pathlib import Path
-
-    from neurospec.analysis.comparison_candidates import split_node
-    from neurospec.errors import SpecError, suggestion
-    from neurospec.spec.library import find, shipped_specs
-    from neurospec.spec.source import SUFFIXES
-    from neurospec.stimuli import PATTERNS
-
-    name = split_node(argument)[0]
-    try:
-        return find(name, shipped_specs()).suffix.lower() in SUFFIXES
-    except SpecError:
-        if name.isidentifier() and name not in PATTERNS and not Path(name).exists():
-            hint = suggestion(name, [*shipped_specs(), *PATTERNS])
-            raise InputError(f"{name!r} is not a spec, a file, a folder or a pattern.{hint}") from None
-        return Path(name).suffix.lower() in SUFFIXES
 
 
 def _figures(row: "Row") -> dict[str, Any]:

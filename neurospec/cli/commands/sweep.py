@@ -8,7 +8,6 @@ import typer
 
 from neurospec.cli import options as o
 from neurospec.cli.app import command
-from neurospec.cli.commands.compare import _names_a_spec
 from neurospec.cli.output import progress, report, table
 from neurospec.errors import InputError
 
@@ -71,8 +70,7 @@ def sweep(
         from neurospec.plots.sweep import plot_sweep
 
         style.check_path(plot)
-    specs = [argument for index, argument in enumerate(arguments) if not index or _names_a_spec(argument)]
-    inputs = [argument for argument in arguments if argument not in specs]
+    specs, inputs = o.specs_and_inputs(arguments)
     axes = list(map(parse_axis, vary or ()))
     if len(grid := dict(axes)) < len(axes):
         raise InputError(f"{Counter(key for key, _ in axes).most_common()[0][0]} is varied twice. Give it one list.")

@@ -10,8 +10,11 @@ from neurospec.analysis.calibration import calibrate
 from neurospec.errors import InputError
 from neurospec.learning.coder import Coder, find_coder
 from neurospec.operators.spaces import Image
+from neurospec.simulation.feed import Feed
 from neurospec.spec import schema
 from neurospec.stimuli import ReadOptions, Stimuli
+from neurospec.stimuli.sets import whole_number
+from neurospec.symbolic.node import Primitive
 
 MAX_PIXELS = MAX_BASES = 4096
 MAX_POOL_VALUES = 2**29
@@ -22,17 +25,22 @@ def _before(coder: Coder) -> list[str]:
     return coder.model.graph.upstream([coder.source])
 
 
+def _operators(coder: Coder) -> list[Primitive]:
+    """Those that are applied on the way to the node. A variant may leave others behind."""
+    nodes = (coder.model.graph.nodes[name] for name in _before(coder) if name in coder.model.graph.nodes)
+    used = (n.operators.get(name) for n in nodes for name in n.needs(map(n.expanded, n.variables.values())))
+    return [operator for operator in used if isinstance(operator, Primitive)]
+
+
 def resized(coder: Coder, side: int) -> Coder:
     """For square patches of another size. Each image input and each crop before the node keeps its margin."""
     if not isinstance(old := coder.space.layout, Image):
         raise InputError(f"{coder.source!r} is {coder.space}, not an image, so it has no patch size.")
-    if not 1 <= side * abs(side) <= MAX_PIXELS:
+    if whole_number("patch size", side, 1) ** 2 > MAX_PIXELS:
         raise InputError(f"A patch may be 1 to {int(MAX_PIXELS**0.5)} pixels a side, not {side}.")
     document, names = coder.model.spec.document, _before(coder)
     shapes = {f"{name}.shape": given.shape for name, given in document.inputs.items() if name in names}
-    for name in set(names) & set(document.nodes):
-        operators = document.nodes[name].operators.items()
-        shapes |= {f"{name}.{key}.shape": given.shape for key, given in operators if isinstance(given, schema.Crop)}
+    shapes |= {f"{used.key}.shape": used.spec.shape for used in _operators(coder) if isinstance(used.spec, schema.Crop)}
     images = {key: shape for key, shape in shapes.items() if len(shape) == 2}
     return coder.changed({key: [h + side - old.rows, w + side - old.columns] for key, (h, w) in images.items()})
 
@@ -40,10 +48,10 @@ def resized(coder: Coder, side: int) -> Coder:
 def with_random_dictionary(coder: Coder, bases: int | None, rng: np.random.Generator) -> Coder:
     """Bases of unit length. By default there are as many as pixels."""
     space = coder.space
-    bases = space.size if bases is None else bases
+    bases = space.size if bases is None else whole_number("number of bases", bases, 1)
     if space.channels or space.size > MAX_PIXELS:
         raise InputError(f"A dictionary is learned on one channel of up to {MAX_PIXELS} units, not on {space}.")
-    if not 1 <= bases <= MAX_BASES:
+    if bases > MAX_BASES:
         raise InputError(f"A dictionary may have 1 to {MAX_BASES} bases, not {bases}.")
     values = rng.standard_normal((space.size, bases), np.float32)
     return coder.with_dictionary(values / np.linalg.norm(values, axis=0))
@@ -58,9 +66,10 @@ def prepared(
         sample = model.stimuli(images, min(count, CALIBRATION_PATCHES), seed, options=options)
         images = model.stimuli(images, count, seed, options=options)
         _refuse_whitening_twice(coder, images, options)
+    if isinstance(images, Stimuli) and len(images) > (most := MAX_POOL_VALUES // coder.space.size):
+        raise InputError(f"Up to {most:,} patches of this size can be held, not {len(images):,}.")
     feed = model.feed(images, [coder.source])
-    if feed.count * coder.space.size > MAX_POOL_VALUES:
-        raise InputError(f"Up to {MAX_POOL_VALUES // coder.space.size:,} patches of this size can be held. Use fewer.")
+    _refuse_blanks(feed)
     run = set(model.graph.upstream([coder.source], feed.spaces)) - set(feed.spaces)
     tables = (
         (name, key, value) for name in sorted(run) for key, value in model.spec.document.nodes[name].parameters.items()
@@ -70,8 +79,6 @@ def prepared(
     patches = coder.patches(images)
     if patches.shape[1:] != coder.space.user_shape:
         raise InputError(f"The patches that reach {coder.node.name!r} are {patches.shape[1:]}, not {coder.space}.")
-    if not patches.any():
-        raise InputError(f"Every patch that reaches {coder.node.name!r} is blank, so there is nothing to learn.")
     origin = dict(feed.provenance()) or {"count": len(patches)}
     if is_default:  # where the photographs are installed says nothing of them
         files = {f"scikit-image: {Path(file).name}": assumed for file, assumed in origin["assumptions"].items()}
@@ -79,10 +86,15 @@ def prepared(
     return coder, patches.reshape(len(patches), -1), origin
 
 
+def _refuse_blanks(feed: Feed) -> None:
+    """Whitening a flat image leaves rounding errors, which calibration would magnify."""
+    blocks = (values for block in feed.blocks(1024) for values in block.values())
+    if all((values == values[..., :1]).all() for values in blocks):
+        raise InputError("Every patch is blank, so there is nothing to learn.")
+
+
 def _refuse_whitening_twice(coder: Coder, images: Stimuli, options: ReadOptions | None) -> None:
-    nodes = (coder.model.graph.nodes[name] for name in _before(coder) if name in coder.model.graph.nodes)
-    used = (node.operators.get(name) for node in nodes for name in node.needs(node.variables.values()))
-    is_filtered = any(isinstance(getattr(operator, "spec", None), schema.Filter) for operator in used)
+    is_filtered = any(isinstance(used.spec, schema.Filter) for used in _operators(coder))
     if is_filtered and "cones" not in images.quantities and (options is None or options.transfer is None):
         raise InputError(
             "These images hold signed values, so they are probably whitened already, and this spec would filter "

@@ -63,13 +63,19 @@ def histogram(coefficients: np.ndarray) -> Histogram:
 
 
 def coefficient_histograms(coder: Coder, patches: np.ndarray, **options: Any) -> dict[str, Histogram]:
-    """Those of the sparse code, of the same patches' principal components, and of a Gaussian."""
+    """Those of the sparse code, of the same patches' principal components, and of a Gaussian.
+
+    The prior lowers the entropy of any code by dropping detail, so the components also go through the same network.
+    """
     from scipy.special import ndtr
 
     flat, centres = patches.reshape(len(patches), -1), np.arange(-8, 8 + BIN_WIDTH, BIN_WIDTH)
+    components = principal_components(flat)
+    rival = coder.with_dictionary(components[:, : coder.dictionary.shape[1]])
     return {
         "sparse code": histogram(coder.encode(patches, **options)),
-        "PCA": histogram((flat - flat.mean(axis=0)) @ principal_components(flat)),
+        "PCA": histogram((flat - flat.mean(axis=0)) @ components),
+        "PCA, same prior": histogram(rival.encode(patches, **options)),
         "Gaussian": Histogram(
             centres, ndtr(BIN_WIDTH / 2 - np.abs(centres)) - ndtr(-BIN_WIDTH / 2 - np.abs(centres)), 0.0
         ),
@@ -84,6 +90,7 @@ class TradeOff:
     values: np.ndarray
     active: np.ndarray  # the mean number of coefficients a patch that add more than `ACTIVE`
     error: np.ndarray
+    refitted_error: np.ndarray  # by least squares on the active bases, which undoes the prior's shrinkage
     pca_error: np.ndarray  # with as many coefficients in all: the largest, over all patches and components
 
 
@@ -98,9 +105,19 @@ def trade_off(
     left_out = np.r_[0, np.sort(np.square(flat @ principal_components(flat)), axis=None).cumsum()][::-1]
     for factor in factors:
         code = coder.changed({key: usual * factor}).encode(patches, **options)
-        active = np.count_nonzero(np.abs(code) * lengths > ACTIVE * np.sqrt(energy / flat.size))
-        error = np.square(flat - code @ coder.dictionary.T).sum()
-        rows.append(
-            (usual.mean() * factor, active / len(flat), error / energy, left_out[min(active, flat.size)] / energy)
+        is_active = np.abs(code) * lengths > ACTIVE * np.sqrt(energy / flat.size)
+        active, error = int(is_active.sum()), np.square(flat - code @ coder.dictionary.T).sum()
+        errors = np.array(
+            [error, _least_squares_error(coder.dictionary, flat, is_active), left_out[min(active, flat.size)]]
         )
+        rows.append((usual.mean() * factor, active / len(flat), *errors / energy))
     return TradeOff(key, *np.transpose(rows))
+
+
+def _least_squares_error(dictionary: np.ndarray, patches: np.ndarray, is_active: np.ndarray) -> float:
+    overlaps, drives = dictionary.T @ dictionary, patches @ dictionary
+    overlaps += 1e-10 * np.diag(overlaps.diagonal())  # the active bases may be dependent
+    explained = (
+        d[on] @ np.linalg.solve(overlaps[np.ix_(on, on)], d[on]) for d, on in zip(drives, is_active, strict=True)
+    )
+    return max(np.square(patches).sum() - sum(explained), 0.0)

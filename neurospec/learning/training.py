@@ -78,7 +78,7 @@ def learn(
         on_step: told how many more updates are done.
     """
     seed, coder = whole_number("seed", seed, 0), find_coder(model, node)
-    coder = coder if patch_size is None else resized(coder, whole_number("patch size", patch_size, 1))
+    coder = coder if patch_size is None else resized(coder, patch_size)
     coder = with_random_dictionary(coder, bases, np.random.default_rng((seed, START)))
     start = Progress(0, coder.dictionary.astype(np.float32), np.zeros(coder.dictionary.shape[1], np.float32))
     schedule = Schedule(updates, CHUNK * -(-len(start.variance) // 128) if batch is None else batch, rate, gain)

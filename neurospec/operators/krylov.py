@@ -80,6 +80,8 @@ def local_part(operator: Operator | None) -> Array:
     """The part of a square operator that joins each unit to itself alone, as (sample, channel, unit), or else 0."""
     if operator is None or operator.source.shape != operator.target.shape:
         return np.zeros((1, 1, 1))
+    if isinstance(operator, Product) and any(part.source.shape != part.target.shape for part in operator.parts):
+        return local_part(None)  # it passes through a field of another size
     if isinstance(operator, Sum | Product):
         return reduce(add if isinstance(operator, Sum) else mul, map(local_part, operator.parts))
     if isinstance(operator, Blocks) and operator.rows.spaces == operator.columns.spaces:

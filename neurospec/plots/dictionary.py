@@ -85,12 +85,13 @@ def plot_coefficients(histograms: Mapping[str, Histogram], trade_off: TradeOff |
         first.plot(found.centres, density, label=f"{name}: {found.bits:.2f} bits")
     log_axis(first, "y")
     first.set(title="Coefficients at equal variance", xlabel="standard deviations", ylabel="density")
-    first.set(xlim=(-10, 10), ylim=(1e-5, 10))
-    first.legend(loc="upper left")
+    first.set(xlim=(-10, 10), ylim=(1e-5, 100))
+    first.legend(loc="upper left", fontsize=8)
     if trade_off is not None:
         (second,) = others
         second.plot(trade_off.active, trade_off.error, "o-", label=f"sparse code, at each {trade_off.parameter}")
         second.plot(trade_off.active, trade_off.pca_error, "o-", label="the largest PCA coefficients")
+        second.plot(trade_off.active, trade_off.refitted_error, "o--", color=COLOURS[0], label="sparse code, refitted")
         for value, *place in zip(trade_off.values, trade_off.active, trade_off.error, strict=True):
             second.annotate(f"{value:.2g}", tuple(place), (4, 4), textcoords="offset points")
         log_axis(second, "y")

@@ -138,7 +138,9 @@ def examine(
         f"{coder.model.name}: {len(bases)} bases, on {len(samples)} patches\n{tuning_line}".strip(),
         "Median spread: bases {bases:.2f}, receptive fields {fields:.2f}".format(**spreads) if spreads else "",
         table(["at unit variance", "bits", "kurtosis"], ([name, *row.values()] for name, row in entropies.items())),
-        table([curve.parameter, "active", "error", "PCA's error"], zip(*list(vars(curve).values())[1:], strict=True)),
+        table(
+            [curve.parameter, "active", "error", "refitted", "PCA"], zip(*list(vars(curve).values())[1:], strict=True)
+        ),
         f"Wrote the figures to {out}" if out else "",
     )
 

@@ -110,7 +110,7 @@ def speed(images, patches):
         ours = timed(model.delta_t, node, model.stimuli(images, patches))[1] / patches
         each = timed(model.log_det, node, few)[1] / len(few)
         dense = timed(model.log_det, node, few.array()[:1], method="exact")[1]
-        yield f"`{node}`", f"{1e3 * ours:.1f}", *(f"{1e3 * other:.0f} ({other / ours:.0f}×)" for other in (each, dense))
+        yield f"`{node}`", f"{1e3 * ours:.1f}", f"{1e3 * each:.0f} ({each / ours:.0f}×)", f"{1e3 * dense:,.0f}"
 
 
 def sparse_codes(seeds):

@@ -49,7 +49,7 @@ def pooled_marginals(
     """
     responses = Responses(source, stimuli, nodes, **options)
     responses.require_steady()
-    pools = [(name, *pool) for name, space in responses.spaces.items() for pool in _pools(space.layout)]
+    pools = [(name, *pool) for name, space in responses.spaces.items() for pool in pools_of(space.layout)]
     tables = responses.gather([Cut(name, units[:, None]) for name, _, units in pools], samples, advance)
     return [
         marginal(table.values[:, 0], responses.label(name), part, responses.seed, table.groups, str(responses.groups))
@@ -77,7 +77,7 @@ def scale_name(layout: Pyramid, scale: int) -> str:
     return "high-pass" if scale == 0 else "low-pass" if scale > layout.scales else f"scale {scale}"
 
 
-def _pools(layout: Layout) -> Iterator[tuple[str, np.ndarray]]:
+def pools_of(layout: Layout) -> Iterator[tuple[str, np.ndarray]]:
     if isinstance(layout, Pyramid):
         scales = coordinate(layout, "scale")
         yield from ((scale_name(layout, scale), np.flatnonzero(scales == scale)) for scale in range(layout.scales + 2))

@@ -60,11 +60,13 @@ def delta_t_plane(
     limit: float = 1.1,
     most: int = 25_000,
     least: int = 201,
+    coupled_samples: int = COUPLED_SAMPLES,
     seed: int = 0,
     advance: Advance = None,
 ) -> Plane:
     """ΔT within each cell that has at least `least` samples, from up to `most` of them.
 
+    `coupled_samples` is that of `Model.delta_t`, for the average cell.
     `advance` is called with each share of the work as it is done, in thousandths.
     """
     if not isinstance(stimuli, Stimuli) or len(model.graph.inputs) != 1:
@@ -79,7 +81,7 @@ def delta_t_plane(
     usual = model.spaces(model.graph.inputs)[model.graph.inputs[0]].user_shape
     patches = np.concatenate([found.samples[cell][rows] for cell, rows in kept.items()])
     chain = Chain(model, node, patches.reshape(len(patches), *usual) if len(usual) == 1 else patches, wrt)
-    terms = collect(chain, COUPLED_SAMPLES * len(kept), seed)
+    terms = collect(chain, coupled_samples * len(kept), seed)
     origin, changes, first = origin_of(stimuli), {}, 0
     for cell, rows in kept.items():
         members = found.members[cell][rows]

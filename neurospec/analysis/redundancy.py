@@ -25,6 +25,7 @@ from neurospec.operators.spaces import Image, Pyramid, Space, Units
 
 SAMPLES = 25_000
 MOMENTS = 8
+NEARLY_SINGULAR = "A dense window of a pyramid is nearly singular: this is a lower bound, and its fall is not ΔT."
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def along_layers(
     names = [name for name, space in responses.spaces.items() if nodes or space.layout.size > 1]
     if not names:
         raise InputError("Total correlation needs a node with at least 2 units.")
-    chosen = [windows] if isinstance(windows, Window) else list(windows or [_usual_window(responses.spaces)])
+    chosen = [windows] if isinstance(windows, Window) else list(windows or [usual_window(responses.spaces)])
     cases = list(dict.fromkeys((name, _window_in(responses, name, window)) for window in chosen for name in names))
     step = _Steps(advance, passes=1 + white_noise)
     rows = _measure(responses, cases, samples, method, step)
@@ -89,7 +90,7 @@ def along_layers(
     except (InputError, NumericalError) as error:
         return [replace(row, note=f"{row.note} No value for white noise: {error}".strip()) for row in rows]
     return [
-        replace(row, white_noise=other.per_coefficient, note=row.note or _noise_note(other))
+        replace(row, white_noise=other.per_coefficient, note=f"{row.note} {_noise_note(other)}".strip())
         for row, other in zip(rows, noise, strict=True)
     ]
 
@@ -115,7 +116,7 @@ def in_time(
     timed = [name for name in responses.spaces if name in responses.timed]
     if not timed:
         raise InputError("There is no time course: give a time, or a result that was simulated with one.")
-    window = window or _usual_window(responses.spaces)
+    window = window or usual_window(responses.spaces)
     cases = [(name, _window_in(responses, name, window)) for name in timed]
     return _measure(responses, cases, samples, method, _Steps(advance, passes=1))
 
@@ -139,10 +140,12 @@ class _Steps:
             self.advance(round(self.done) - before)
 
 
-def _usual_window(spaces: Mapping[str, Space]) -> Window:
-    """Bits a coefficient grow with the window, so beside a list of units it holds about as many pixels."""
+def usual_window(spaces: Mapping[str, Space]) -> Window:
+    """Sparse if there is a pyramid. Bits a coefficient grow with the window, so it matches a list of units in size."""
     layouts = [space.layout for space in spaces.values()]
-    images = [x.image if isinstance(x, Pyramid) else x for x in layouts if isinstance(x, Image | Pyramid)]
+    if scales := [x.scales for x in layouts if isinstance(x, Pyramid)]:
+        return Window("sparse", 3 * 2 ** (max(scales) - 1))
+    images = [x for x in layouts if isinstance(x, Image)]
     side = max((math.isqrt(x.size) for x in layouts if isinstance(x, Units)), default=Window().size)
     return Window("dense", max(2, min(side, 20, *(min(image.rows, image.columns) for image in images))))
 
@@ -165,7 +168,9 @@ def _measure(
             values, resting = without_point_masses(values, seed)
             total, note = attempt(information.total_correlation, values, method=method, seed=seed, groups=table.groups)
             if total and resting:
-                note = f"{resting:.0%} of the responses are tied, and were ranked in random order."
+                note = f"{resting:.0%} of the responses are tied and were ranked at random, so this is a lower bound."
+            elif total and window and window.kind == "dense" and isinstance(responses.spaces[name].layout, Pyramid):
+                note = NEARLY_SINGULAR
             each = total and total / width
             rows.append(Redundancy(responses.label(name), window, width, each, str(responses.groups), None, time, note))
             step(1 / len(cases) / len(moments))

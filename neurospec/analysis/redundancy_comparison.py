@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from neurospec.analysis.redundancy import along_layers
+from neurospec.analysis.redundancy import along_layers, usual_window
 from neurospec.errors import InputError, suggestion
 from neurospec.information import Estimate
 from neurospec.model import Model
@@ -54,6 +54,9 @@ def compare(
     """Measure two (model, node) pairs on the same samples. The options are `along_layers`'s or `Model.delta_t`'s."""
     if measure not in MEASURES:
         raise InputError(f"There is no measure {measure!r}.{suggestion(measure, MEASURES)}")
+    if measure != "delta_t" and not options.get("windows"):
+        spaces = (model.spaces([node])[node] for model, node in (first, second))
+        options["windows"] = usual_window(dict(zip(("first", "second"), spaces, strict=True)))
 
     def estimate(model: Model, node: str) -> Estimate:
         if measure == "delta_t":

@@ -197,7 +197,7 @@ def without_point_masses(values: np.ndarray, seed: int) -> tuple[np.ndarray, flo
     some = np.sort(values[:: 1 + count // 2000], axis=0)
     lag = max(2, round(POINT_MASS * len(some)))
     units = np.flatnonzero((some[lag:] == some[:-lag]).any(axis=0))
-    if not len(units):
+    if not len(units) or (values == values[0]).all():  # a constant is left for the estimator to refuse
         return values, 0.0
     values, rng, resting = values.astype(float), generator(seed + 1), 0
     for unit in units:

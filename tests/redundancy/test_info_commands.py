@@ -84,6 +84,8 @@ def test_summary_and_figure(line, shown, tmp_path):
     ("line", "cause"),
     [
         ("tc missing.csv", "missing.csv"),
+        ("tc scene.png", "Name a spec"),
+        ("tc three_pixel grating --patches 100", "is constant"),
         ("tc missing.nc", "missing.nc"),
         ("tc before.csv --window dense:3", "--window does not go with a table"),
         ("tc before.csv --group-column 1", "does not sort"),

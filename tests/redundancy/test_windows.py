@@ -67,6 +67,14 @@ def test_white_noise_is_redundant_in_a_pyramid(node, rng):
     assert row.white_noise.bits == pytest.approx(gaussian_bits(filters @ filters.T) / len(units), rel=0.1)
 
 
+def test_a_pyramid_is_measured_sparsely_unless_asked(node, rng):
+    model, noise = node("out = P @ r", [16, 16], PYRAMID), rng.normal(size=(400, 16, 16))
+    usual, dense = (along_layers(model, noise, "n", w, white_noise=False)[0] for w in (None, Window("dense", 4)))
+    assert (usual.window, usual.note) == (Window("sparse", 6), "") and "lower bound" in dense.note
+    pixels = along_layers(model, noise, "r", usual.window, white_noise=False)[0]
+    assert compare((model, "r"), (model, "n"), noise).first == pixels.per_coefficient
+
+
 def test_a_sparse_code_keeps_its_dependence(node, rng):
     """Three units that are silent together share twice the entropy of that event."""
     code = (rng.random((10_000, 1)) < 0.3) * rng.laplace(size=(10_000, 3))

@@ -24,6 +24,7 @@ app.add_typer(info, name="info")
 
 NETCDF = (".nc", ".nc4", ".netcdf", ".h5")
 SPECS = ("", ".toml", ".yaml", ".yml")
+PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".exr", ".hdr", ".iml", ".imc")
 THOUSANDTHS = 1000
 
 Source = Annotated[
@@ -66,6 +67,8 @@ def open_source(
     if suffix in SPECS:
         refuse("a spec", variable=variable, group_column=group_column)
         return o.load_model(source, assignments)
+    if suffix in PICTURES:
+        raise InputError(f"{source} is an image. Name a spec before it, as in: retina_v1_dn {source}")
     refuse("a result or a table", set=assignments)
     if suffix in NETCDF and variable is None and _is_result(source):
         from neurospec.simulation.storage import open_result

@@ -91,8 +91,8 @@ def total_correlation(
         columns["95% interval"] = ["{:.3g} to {:.3g}".format(*pair.interval) if pair else "-" for pair in compared]
         data = [entry | {"comparison": pair and as_dict(pair)} for entry, pair in zip(data, compared, strict=True)]
     notes = [f"{row.node}: {row.note}" for row in rows if row.note]
-    if any(x and x.caveat for row in rows for x in (row.per_coefficient, row.white_noise)):
-        notes.append("* Too low: the coefficients are nearly linearly dependent, which only --method linear resolves.")
+    estimates = [(row.node, x) for row in rows for x in (row.per_coefficient, row.white_noise)]
+    notes += [f"* {name}, for the whole window: {x.caveat}" for name, x in estimates if x and x.caveat]
 
     def draw() -> Any:
         return i.figures().plot_time_course(rows) if is_timed else i.figures().plot_layers({Path(source).stem: rows})

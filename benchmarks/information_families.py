@@ -95,8 +95,7 @@ def rotated_parabolas(n, d, rng):
     rotation = stats.ortho_group.rvs(d, random_state=rng)
     x = parabolas(DRAWS_FOR_TRUTH + n, d, rng)[0] @ rotation
     joint = d * stats.norm.entropy() + d // 2 * np.log(0.3)
-    histograms = (np.histogram(column, 500) for column in x[n:].T)
-    return x[:n], sum(stats.entropy(counts) + np.log(edges[1] - edges[0]) for counts, edges in histograms) - joint
+    return x[:n], _summed_entropies(x[n:]) - joint
 
 
 def clayton_copula(n, d, rng):
@@ -139,6 +138,46 @@ def oversampled(n, d, rng):
     shape = axes @ axes.T
     gaussian_part = (np.log(np.diag(shape)).sum() - np.linalg.slogdet(shape)[1]) / 2
     return stats.multivariate_t(shape=shape, df=3).rvs(n, rng), _student_redundancy(d, 3) + gaussian_part
+
+
+def _summed_entropies(x):
+    histograms = (np.histogram(column, 500) for column in x.T)
+    return sum(stats.entropy(counts) + np.log(edges[1] - edges[0]) for counts, edges in histograms)
+
+
+def mixed_laplace(n, d, rng):
+    """Sources through a random matrix, which is far from a rotation."""
+    mixing = rng.standard_normal((d, d))
+    x = rng.laplace(size=(DRAWS_FOR_TRUTH + n, d)) @ mixing.T
+    return x[:n], _summed_entropies(x[n:]) - d * stats.laplace.entropy() - np.linalg.slogdet(mixing)[1]
+
+
+def branching_chain(n, d, rng):
+    """Each column lies on one of two waves of the column before it."""
+    x = rng.standard_normal((DRAWS_FOR_TRUTH + n, d))
+    for k in range(1, d):
+        x[:, k] = np.cos(2.5 * x[:, k - 1]) + rng.choice([-1, 1], len(x)) + 0.25 * x[:, k]
+    return x[:n], _summed_entropies(x[n:]) - d * stats.norm.entropy() - (d - 1) * np.log(2 * 0.25)
+
+
+def exclusive_or(n, d, rng):
+    """Triples whose signs multiply to 1. Every pair is independent."""
+    x = rng.standard_normal((n, d))
+    x[:, 2::3] = abs(x[:, 2::3]) * np.sign(x[:, : d - 2 : 3] * x[:, 1 : d - 1 : 3])
+    return x, d // 3 * np.log(2)
+
+
+def ball(n, d, rng):
+    x = rng.standard_normal((n, d + 2))
+    log_volume = d / 2 * np.log(np.pi) - special.gammaln(d / 2 + 1)
+    marginal = stats.beta.entropy((d + 1) / 2, (d + 1) / 2, scale=2)
+    return x[:, :d] / np.linalg.norm(x, axis=1, keepdims=True), d * marginal - log_volume
+
+
+def dirichlet(n, d, rng):
+    """All but one of d + 1 shares. Their only dependence is that the sum stays below 1."""
+    weights = np.ones(d + 1)
+    return rng.dirichlet(weights, n)[:, :d], d * stats.beta.entropy(1, d) - stats.dirichlet.entropy(weights)
 
 
 def flattened(n, d, rng, thinnest):
@@ -189,5 +228,10 @@ FURTHER = {
         local_scales,
         nearly_singular,
         oversampled,
+        mixed_laplace,
+        branching_chain,
+        exclusive_or,
+        ball,
+        dirichlet,
     )
 }

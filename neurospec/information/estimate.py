@@ -67,7 +67,7 @@ class Estimate:
             return NotImplemented
         nats, samples = self.nats + other.nats, min(self.samples, other.samples)
         method = self.method if self.method == other.method else f"{self.method}; {other.method}"
-        caveat = "it rests on an estimate that is too low" if self.caveat or other.caveat else ""
+        caveat = "it rests on an estimate that may be too low" if self.caveat or other.caveat else ""
         variance = self.standard_error**2 + other.standard_error**2
         if self.replicates is None or other.replicates is None or not self.paired_with(other):
             return Estimate(nats, math.sqrt(variance), self.seed, method, samples, caveat)

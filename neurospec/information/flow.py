@@ -21,7 +21,8 @@ from neurospec.information.gaussianise import (
     whitening,
 )
 from neurospec.information.ica import find_sources, mean_kurtosis
-from neurospec.information.neighbours import dependent_blocks, remaining_dependence
+from neurospec.information.neighbours import WAVES, dependent_blocks, pair_strengths, remaining_dependence
+from neurospec.information.pairs import pair_information
 from neurospec.information.unwarp import MixtureFit
 
 FEW = 8
@@ -41,13 +42,33 @@ def from_ranks(ranks: NDArray, rng: np.random.Generator, may_split: bool = True)
     z = scores_of(ranks, rng)
     first = _first_layer(z, rng, ranks)
     routes = [_further_layers(first, rng)]
-    blocks = dependent_blocks(z) if d > 2 else []
+    strengths = pair_strengths(z)
+    blocks = dependent_blocks(z, strengths) if d > 2 else []
     incomplete = routes[0].mean() - first.gain > max(0.03 * first.gain, 0.02)
     if blocks and len(blocks[0]) < d:
         routes.append(sum((from_ranks(ranks[block], rng, may_split) for block in blocks), np.zeros(n)))
     elif may_split and incomplete and (log_shares := find_clusters(z, first.gain, fewest_samples(d))) is not None:
         routes.append(redundancy_within(ranks, log_shares, lambda own: from_ranks(own, rng, may_split=False), rng))
-    return max(routes, key=np.mean)
+    best = max(routes, key=np.mean)
+    return _or_along_tree(best, ranks, strengths, rng) if may_split and len(blocks) < 2 else best
+
+
+def better(nats: NDArray, rival: NDArray) -> NDArray:
+    """The rival, if it is larger by more than chance."""
+    lead = rival - nats
+    return rival if lead.mean() > 2 * lead.std() / np.sqrt(len(lead)) else nats
+
+
+def _or_along_tree(nats: NDArray, ranks: NDArray, strengths: NDArray, rng: np.random.Generator) -> NDArray:
+    """The information of the pairs along any tree is part of the total, and all of it for a Markov chain."""
+    from scipy.sparse.csgraph import minimum_spanning_tree
+
+    d, n = ranks.shape
+    pairs = minimum_spanning_tree(-np.triu(strengths, 1)).nonzero()
+    if (strengths[pairs] - WAVES**2).sum() / (2 * n) < max(0.25 * nats.mean(), 0.01 * d):
+        return nats
+    links = (pair_information(ranks[i], ranks[j], rng) for i, j in zip(*pairs, strict=True))
+    return better(nats, sum(links, np.zeros(n)))
 
 
 def from_white(ranks: NDArray, rng: np.random.Generator) -> NDArray:

@@ -17,8 +17,7 @@ class Ellipsoid:
     """The weighted centre and whitening of some values. It uses QR, as a covariance loses half of the digits."""
 
     def __init__(self, values: NDArray, weights: NDArray) -> None:
-        from scipy.linalg import qr
-        from scipy.linalg.lapack import dtrtri
+        from scipy.linalg import qr, solve_triangular
 
         self.weights = weights / weights.sum()
         self.centre = (values @ self.weights)[:, None]
@@ -27,7 +26,8 @@ class Ellipsoid:
         self.deviations = np.linalg.norm(triangle, axis=0)
         pivots = np.maximum(np.abs(np.diag(triangle)), 1e-17 * self.deviations)
         np.fill_diagonal(triangle, np.copysign(pivots, np.diag(triangle)))
-        self.matrix, self.log_det = dtrtri(triangle)[0].T, -np.log(pivots).sum()
+        self.matrix = solve_triangular(triangle, np.eye(len(values)), check_finite=False).T
+        self.log_det = -np.log(pivots).sum()
         self.white = self.matrix @ centred
         self.next_weights = 1 / (1 + energy(self.white))
         self.cost = -self.log_det - (len(values) + 1) / 2 * np.log(self.next_weights).mean()

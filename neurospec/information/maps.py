@@ -40,13 +40,14 @@ class Powers:
 
 
 class Splines:
-    """Maps whose slope is a positive sum of cubic B-splines, and constant beyond three deviations' quantiles."""
+    """Maps whose slope is a positive sum of cubic B-splines, and constant in the outermost 0.1% of each tail."""
 
     def __init__(self, x: NDArray, count: int) -> None:
         from scipy.special import ndtr
 
         scores = np.pad(np.linspace(-3, 3, count - 2), 3, mode="edge")
         self.knots = np.quantile(x, ndtr(scores), axis=1).T
+        self.knots += 1e-9 * scores * np.ptp(self.knots[:, 4:-4], axis=1, keepdims=True)  # Parts tied knots.
         # The values as they are, and roughly their normal scores.
         self.starts = [np.ones((len(x), count)), (scores[4:] - scores[:-4]) / (self.knots[:, 4:] - self.knots[:, :-4])]
 

@@ -49,8 +49,8 @@ def mutual_information(
     require_samples(left, fewest_samples(width), "x")
     jackknife = Jackknife(len(left), seed, groups)
     within = redundancy_by_row(left, "x", seed)[0] + redundancy_by_row(right, "y", seed)[0]
-    together, at_rounding = redundancy_by_row(np.hstack([left, right]), "x and y side by side", seed)
-    caveat = "unreliable: the columns are linearly dependent down to rounding" if at_rounding else ""
+    together, is_too_low = redundancy_by_row(np.hstack([left, right]), "x and y side by side", seed)
+    caveat = "unreliable: the columns are too nearly dependent to resolve" if is_too_low else ""
     return replace(jackknife.mean(together - within, "rbig"), caveat=caveat)
 
 

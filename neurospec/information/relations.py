@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neurospec.errors import InputError
-from neurospec.information.flow import from_ranks, from_white
+from neurospec.information.flow import better, from_ranks, from_white
 from neurospec.information.gaussianise import energy, normal_scores
 from neurospec.information.linearise import Ellipsoid, Linearisation
 from neurospec.information.maps import Powers, Splines
@@ -20,9 +20,10 @@ CHEAP = 32
 """Up to this many columns, a fit costs so little that it is tried on axes three times as wide."""
 MOST_SPLINE_PARAMETERS = 700
 AT_ROUNDING = (
-    "too low: the columns are linearly dependent down to the rounding of their values, "
+    "too low, and perhaps infinite: the columns are linearly dependent down to the rounding of their values, "
     "so the result grows with their precision"
 )
+APPROXIMATED = "may be too low: the columns follow a very tight curved relation, which was only partly straightened"
 
 
 def by_best_route(
@@ -30,24 +31,36 @@ def by_best_route(
 ) -> tuple[NDArray, str]:
     """log p(row) − Σ log p(value) for each row, and a caveat. The ranks' result stands unless another beats it."""
     d, n = ranks.shape
+
+    def ranked() -> NDArray:
+        return from_ranks(ranks, rng) if by_ranks is None else by_ranks
+
     rank_width = _thinnest(normal_scores(n)[ranks])
-    routes, caveat, beyond_ranks = [], "", False
-    if insist or rank_width < THIN * (3 if d <= CHEAP else 1) or _thinnest(_tamed(table)) < THIN:
-        own = rng.spawn(1)[0]  # So that whether this is tried leaves the ranks' result alone.
-        x, marginals = _continuous(table, ranks)
-        white, log_jacobian, widths = _whitened(x, own, with_splines=rank_width < THIN)
-        routes.append(marginals + _gaussian_log_density(x))
-        if insist or widths[0] < max(0.7 * rank_width, 5 / np.sqrt(n)):
-            # Mixing in one row's worth of independence limits what an outlier can cost.
-            routes.append(np.logaddexp(marginals + log_jacobian + _log_density(white, own), -np.log(n)))
-            beyond_ranks = np.log(np.maximum(0.2 / np.sqrt(n) / widths, 1)).sum() > 0.1 * routes[-1].mean() > 0
-        is_single = np.array_equal(table[:100].clip(-1e38, 1e38).astype(np.float32), table[:100])
-        caveat = AT_ROUNDING if widths[0] < 8 * np.finfo(np.float32 if is_single else float).eps else ""
-    best = routes.pop() if beyond_ranks else from_ranks(ranks, rng) if by_ranks is None else by_ranks
-    for route in routes[::-1]:
-        if (route - best).mean() > 2 * (route - best).std() / np.sqrt(n):
-            best = route
-    return best, caveat
+    if not (insist or rank_width < THIN * (3 if d <= CHEAP else 1) or _thinnest(_tamed(table)) < THIN):
+        return ranked(), ""
+    own = rng.spawn(1)[0]  # So that what is tried here leaves the ranks' result alone.
+    x, marginals = _continuous(table, ranks)
+    bound = marginals + _gaussian_log_density(x)
+    fit, values, log_jacobian = _linearised(x, own, with_splines=rank_width < THIN)
+    left, gains, right = fit.ellipsoid.axes()
+    if not (insist or 1 / gains[0] < max(0.7 * rank_width, 5 / np.sqrt(n))):
+        return better(ranked(), bound), ""
+
+    # Of all whitenings, this one turns the variables least, which keeps their other structure in view.
+    white = (right.T @ left.T) @ (fit.ellipsoid.matrix @ (values - fit.ellipsoid.centre))
+    nats = marginals + log_jacobian + fit.ellipsoid.log_det - fit.parameters.size / (2 * n) + _log_density(white, own)
+    nats = np.logaddexp(nats, -np.log(n))  # One row's worth of independence limits what an outlier can cost.
+    lost_to_ranks = np.log(np.maximum(gains * 0.2 / np.sqrt(n), 1)).sum()
+    if not lost_to_ranks > 0.1 * nats.mean() > 0:
+        nats = better(ranked(), nats)
+    return better(nats, bound), _caveat(table, fit, thinnest=1 / gains[0])
+
+
+def _caveat(table: NDArray, fit: Linearisation, thinnest: float) -> str:
+    is_single = np.array_equal(table[:100].clip(-1e38, 1e38).astype(np.float32), table[:100])
+    if thinnest < 8 * np.finfo(np.float32 if is_single else float).eps:
+        return AT_ROUNDING
+    return APPROXIMATED if isinstance(fit.family, Splines) and thinnest < 0.5 / np.sqrt(len(table)) else ""
 
 
 def _thinnest(x: NDArray) -> float:
@@ -82,8 +95,8 @@ def _continuous(table: NDArray, ranks: NDArray) -> tuple[NDArray, NDArray]:
     return x.clip(-1e40, 1e40, out=x), marginals
 
 
-def _whitened(x: NDArray, rng: np.random.Generator, with_splines: bool) -> tuple[NDArray, NDArray, NDArray]:
-    """The linearised variables whitened, the log Jacobian at each sample, and the axes' widths, thinnest first."""
+def _linearised(x: NDArray, rng: np.random.Generator, with_splines: bool) -> tuple[Linearisation, NDArray, NDArray]:
+    """The best fit, the values that it maps the variables to, and the log Jacobian at each sample."""
     d, n = x.shape
     order = rng.permutation(n)
     rows = order[: max(2000, 10 * d)]
@@ -99,16 +112,13 @@ def _whitened(x: NDArray, rng: np.random.Generator, with_splines: bool) -> tuple
                 break
             fit, to_beat, (values, log_slopes) = splines, cost, splines.apply(source)
             log_jacobian = so_far + log_slopes
-    ellipsoid = fit.ellipsoid
-    left, gains, right = ellipsoid.axes()
-    # Of all whitenings, this one turns the variables least, which keeps their other structure in view.
-    white = (right.T @ left.T) @ (ellipsoid.matrix @ (values - ellipsoid.centre))
-    return white, log_jacobian + ellipsoid.log_det - fit.parameters.size / (2 * n), 1 / gains
+    return fit, values, log_jacobian
 
 
 def _log_density(white: NDArray, rng: np.random.Generator) -> NDArray:
     nats, ranks = np.zeros(white.shape[1]), np.empty(white.shape, np.intp)
     for values, place in zip(white, ranks, strict=True):
+        values += 1e-9 * rng.random(len(values))  # Rounding can tie the values on a thin axis.
         order = values.argsort()
         place[order] = np.arange(len(order))
         nats[order] -= surprisal(values[order])

@@ -139,9 +139,9 @@ def require_full_rank(table: NDArray, scores: NDArray, name: str) -> None:
     sizes /= np.sqrt(np.square(rows).mean() * len(rows))
     weights = np.abs(directions[-1, :-1])
     rounding = np.finfo(table.dtype).eps * (weights @ (np.abs(middle) / spread))
-    exact = sizes < max(3e-7, rounding)
     # An exact relation stands apart. A spectrum that falls smoothly to rounding is that of an oversampled signal.
-    if exact.any() and sizes[~exact].min(initial=1) > 1e-4:
+    floors = max(3e-7, rounding), max(1e-13, rounding)
+    if any(sizes[-1] < floor and sizes[sizes >= floor].min(initial=1) > min(300 * floor, 1e-4) for floor in floors):
         involved = np.flatnonzero(weights > 0.01 * weights.max())
         listed = ", ".join(map(str, involved[:8])) + (f" and {len(involved) - 8} more" if len(involved) > 8 else "")
         raise InputError(f"Columns {listed} of {name} are linearly dependent, to rounding, {advice}")

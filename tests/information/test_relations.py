@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from neurospec.errors import InputError
 from neurospec.information import marginal_entropies, mutual_information, total_correlation
 
 
@@ -69,6 +70,18 @@ def test_a_relation_that_only_rounding_limits_is_flagged(families, rng):
         assert gaussian_bound(single.astype(float)) < estimate.nats < truth
         assert "rounding" in str(estimate)
         assert (estimate - estimate / 2).caveat
+
+
+def test_exact_relations_below_a_smooth_spectrum_are_refused(families, rng):
+    samples = families.flattened(2000, 30, rng, 1e-8)[0] @ rng.standard_normal((30, 34))
+    with pytest.raises(InputError, match="linearly dependent"):
+        total_correlation(samples)
+
+
+@pytest.mark.parametrize(("function", "caveat"), [(np.cbrt, "perhaps infinite"), (np.tanh, "may be too low")])
+def test_an_exact_relation_behind_a_map_is_flagged(function, caveat, rng):
+    samples = rng.laplace(size=(2000, 4)) @ rng.standard_normal((4, 6)) / 9
+    assert caveat in total_correlation(function(samples)).caveat
 
 
 def test_mutual_information_resolves_tight_relations(rng):

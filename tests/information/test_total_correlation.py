@@ -43,6 +43,9 @@ def test_half_the_published_error(oracle, family, d, share, rng):
         ("local_scales", 0.12),
         ("nearly_singular", 0.02),
         ("oversampled", 0.03),
+        ("mixed_laplace", 0.03),
+        ("branching_chain", 0.07),
+        ("exclusive_or", 0.25),
     ],
 )
 def test_further_families(families, family, share, rng):

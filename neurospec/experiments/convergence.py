@@ -1,0 +1,108 @@
+"""Fig. 4: does the Wilson-Cowan network settle on the response of divisive normalisation?"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from neurospec.analysis.calibration import calibrate
+from neurospec.analysis.comparison import compare
+from neurospec.analysis.intervals import Measured, of_mean
+from neurospec.experiments.claims import Claim
+from neurospec.experiments.experiment import Experiment, Outcome
+from neurospec.experiments.setting import PAPER_SPEC, Setting, groups_of
+from neurospec.model import Model, load, loads
+from neurospec.plots.panels import Curve, Curves, plot_curves
+from neurospec.stimuli import Stimuli
+
+PATCHES, STEP, STEPS = 35, 0.05, 800
+ON_PUBLISHED_GAINS = """
+extends = "retina_v1_published"
+[nodes.wc]
+use = "wilson_cowan"
+inputs = { r = "v1" }
+equivalent_to = { node = "dn", mapping = "first_order" }
+parameters.xhat = { scale = [1], measure = "abs(dn)" }
+"""
+
+SETTLES = Claim(
+    "settles", "Euler integration of the Wilson-Cowan network converges", "shown in a figure",
+    "log10 of the last update's relative energy over the first's", below=-6,
+)  # fmt: skip
+MATCHES = Claim(
+    "matches_dn", "It converges to the response of divisive normalisation", "shown in a figure",
+    "Energy of the difference, in % of that of dn", below=1,
+)  # fmt: skip
+BEATS_NULL = Claim(
+    "beats_null", "It is nearer to divisive normalisation than no interaction is", "implied, not measured",
+    "Its mismatch less the null's, in points", below=0,
+)  # fmt: skip
+
+
+def convergence(setting: Setting, out: Outcome) -> None:
+    patches = setting.patches(setting.sizes.costly_patches)
+    own, null, excess = _mismatches(setting.model, setting.node, patches)
+    out.judge(MATCHES, own)
+    out.judge(BEATS_NULL, excess)
+
+    def variant(model: Model, *fitted: str) -> Callable[[], list[Measured]]:
+        return lambda: _mismatches(calibrate(model, patches, fitted).model, "wc", patches)
+
+    out.tabulate_variants(
+        "fig4_variants",
+        "Mismatch with dn at the steady state, in %. The null is each unit's own energy with the best gain for each "
+        f"band. Every row but the first is a variant of {PAPER_SPEC}, with what it measures taken from these patches.",
+        ["Variant", "Mismatch", "Null", "Difference"],
+        {
+            f"{setting.model.name}, as it is": lambda: [own, null, excess],
+            "Gains from these scenes": variant(load(PAPER_SPEC)),
+            "Weaker normalisation (β = 16)": variant(load(PAPER_SPEC, {"dn.beta": 16})),
+            "Stronger normalisation (β = 1)": variant(load(PAPER_SPEC, {"dn.beta": 1})),
+            "The authors' gains": variant(loads(ON_PUBLISHED_GAINS)),
+            "Operating-point mapping": variant(load(PAPER_SPEC, {"wc.equivalent_to.mapping": "operating_point"})),
+            "Fitted mapping": variant(load("retina_v1_wc_fitted", {"dn.beta": 4})),
+        },
+    )
+    if setting.model.graph.node(setting.node).states:
+        _integrate(setting, out, null)
+    else:
+        out.missing = f"Node {setting.node!r} has no dynamics to integrate."
+
+
+def _mismatches(model: Model, node: str, patches: Stimuli) -> list[Measured]:
+    found = compare([(model, "dn"), (model, node)], patches, stability_samples=0, compile=False)
+    assert found.null
+    own, null = list(found.rows.values())[1].mismatch.by_sample, found.null.by_sample
+    groups = None if found.blank else groups_of(patches)
+    return [of_mean(100 * values, groups) for values in (own, null, own - null)]
+
+
+def _integrate(setting: Setting, out: Outcome, null: Measured) -> None:
+    patches, node = setting.patches(PATCHES), setting.node
+    steps = np.unique(np.geomspace(1, STEPS, 30).round().astype(int))
+    kept = np.union1d(steps - 1, steps)
+    options = {"time": STEP * kept, "method": "euler", "step": STEP, "precision": "double"}
+    result = setting.model.simulate(patches, [node, "dn"], compile=False, **options)
+    course, target = result.arrays[node], result.arrays["dn"][:, None]
+    after, before = (course[:, np.searchsorted(kept, places)] for places in (steps, steps - 1))
+    update, difference = _energy(after - before) / _energy(after), _energy(after - target) / _energy(target)
+    fall = np.maximum(update[:, -1], np.finfo(float).eps ** 2) / update[:, 0]
+    out.judge(SETTLES, of_mean(np.log10(fall), groups_of(patches)))
+
+    def spread(values: np.ndarray) -> Curve:
+        mean, reach = values.mean(axis=0), 3 * values.std(axis=0, ddof=1)
+        return Curve(steps, mean, (mean - reach, mean + reach))
+
+    beside_null = {node: spread(difference), "null": Curve(steps, np.full(len(steps), null.value / 100))}
+    across = f"Euler steps of {STEP}"
+    panels = [
+        Curves("Update", across, "relative energy", {node: spread(update)}, log="xy"),
+        Curves("Difference from dn", across, "relative energy", beside_null, log="xy"),
+    ]
+    out.draw("fig4", plot_curves(panels), f"From the node's initial state: mean ± 3 sd over {PATCHES} patches.")
+
+
+def _energy(values: np.ndarray) -> np.ndarray:
+    return np.square(values).sum(axis=-1)
+
+
+CONVERGENCE = Experiment(("fig4",), "Fig. 4: convergence", convergence, (SETTLES, MATCHES, BEATS_NULL), effort=15)

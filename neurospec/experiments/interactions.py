@@ -1,0 +1,89 @@
+"""What the paper left open: redundancy while the network settles, and under other interactions."""
+
+from itertools import pairwise
+
+from neurospec.analysis.intervals import in_bits
+from neurospec.analysis.redundancy import along_layers, in_time, since_start
+from neurospec.analysis.windows import Window
+from neurospec.errors import NumericalError
+from neurospec.experiments.claims import Claim
+from neurospec.experiments.experiment import Cell, Experiment, Outcome
+from neurospec.experiments.setting import PAPER_SPEC, Setting
+from neurospec.information import Estimate
+from neurospec.model import Model, load
+from neurospec.plots.panels import Curves, curve_of, plot_curves, plot_intervals
+from neurospec.spec.library import shipped_specs
+
+WINDOW, DURATION = Window("sparse", 12), 16.0
+UNIT = "bits a coefficient"
+
+FALLS_IN_TIME = Claim(
+    "falls_in_time", "Total correlation falls as the network settles", "left for future work",
+    f"Change from the start to time {DURATION:g}, in {UNIT}", below=0,
+)  # fmt: skip
+BEATS_NONE = Claim(
+    "removes_more_than_none", "Both interactions remove more redundancy than no interaction", "not measured",
+    f"Total correlation removed from v1, in {UNIT}", above=0,
+)  # fmt: skip
+
+
+def over_time(setting: Setting, out: Outcome) -> None:
+    if not setting.model.graph.node(setting.node).states:
+        out.missing = f"Node {setting.node!r} has no dynamics to follow."
+        return
+    patches, samples = setting.patches(setting.sizes.costly_patches), setting.sizes.windows
+    rows = in_time(setting.model, patches, setting.node, DURATION, WINDOW, samples=samples, seed=setting.seed)
+    times, totals = [row.time or 0.0 for row in rows], [in_bits(row.per_coefficient) for row in rows]
+    changes = list(map(in_bits, since_start(rows)))
+    out.judge(FALLS_IN_TIME, changes[-1])
+    across = "time (the node's own unit)"
+    panels = [
+        Curves("Total correlation", across, UNIT, {"": curve_of(times, totals)}, marker="o"),
+        Curves("Change since the start", across, UNIT, {"": curve_of(times, changes)}, marker="o"),
+    ]
+    out.draw("time", plot_curves(panels), f"{setting.node} in {WINDOW} windows, with 95% intervals.")
+    header = ["Time", "Total correlation", "Change since the start"]
+    out.tabulate("time", f"In {UNIT}.", header, zip(times, totals, changes, strict=True))
+    out.notes += [f"At time {row.time:g}: {row.note}" for row in rows if row.note]
+
+
+def ranking(setting: Setting, out: Outcome) -> None:
+    patches, own = setting.patches(setting.sizes.costly_patches), f"{setting.model.name}:{setting.node}"
+    nodes = {name: (load(name), "interaction") for name in shipped_interactions()}
+    nodes |= {f"{spec}:{node}": (load(spec), node) for spec, node in OTHERS} | {own: (setting.model, setting.node)}
+    nodes[own_dn := f"{setting.model.name}:dn"] = setting.model, "dn"
+
+    def removed(model: Model, node: str) -> Estimate | None:
+        options = {"samples": setting.sizes.windows, "white_noise": False, "seed": setting.seed}
+        before, after = (row.per_coefficient for row in along_layers(model, patches, ["v1", node], WINDOW, **options))  # type: ignore[arg-type]
+        return before and after and before - after
+
+    found = {}
+    for name, (model, node) in nodes.items():
+        try:
+            if estimate := removed(model, node):
+                found[name] = estimate
+            else:
+                out.notes.append(f"{name} has no rank, since its total correlation could not be estimated.")
+        except NumericalError as error:
+            out.notes.append(f"{name} has no rank. {error}")
+    out.judge(BEATS_NONE, {"dn": in_bits(found.get(own_dn)), setting.node: in_bits(found.get(own))})
+    order = sorted(found, key=lambda name: -found[name].bits)
+    leads: list[Cell] = [in_bits(found[a] - found[b]) for a, b in pairwise(order)]
+    values = {name: in_bits(found[name]) for name in order}
+    caption = f"Total correlation removed from v1 in {WINDOW} windows, in {UNIT}. Every interval is paired by scene."
+    out.draw("ranking", plot_intervals(values, f"total correlation removed ({UNIT})"), caption)
+    rows = zip(order, values.values(), [*leads, ""], strict=False)
+    out.tabulate("ranking", caption, ["Interaction", "Removed", "Lead over the next"], rows)
+
+
+def shipped_interactions() -> list[str]:
+    return [name for name, path in shipped_specs().items() if path.parent.name == "interactions"]
+
+
+OTHERS = (
+    (PAPER_SPEC, "dn"), (PAPER_SPEC, "wc"), ("retina_v1_wc_fitted", "dn"), ("retina_v1_wc_fitted", "wc"),
+    ("retina_v1_published", "dn"),
+)  # fmt: skip
+OVER_TIME = Experiment(("time",), "Total correlation over time", over_time, (FALLS_IN_TIME,), effort=12)
+RANKING = Experiment(("ranking",), "The interactions, ranked", ranking, (BEATS_NONE,), effort=30)

@@ -1,0 +1,111 @@
+"""Figs. 10 and 11: marginal densities along the cascade, and the sparseness of wavelets."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from neurospec.analysis.shapes import Shape, shapes
+from neurospec.experiments.claims import Claim
+from neurospec.experiments.experiment import Experiment, Outcome
+from neurospec.experiments.setting import Setting
+from neurospec.model import Model
+from neurospec.plots.panels import Curve, Curves, plot_curves
+
+DIP = "Density at 0 over the highest beside it"
+EQUALISES = Claim(
+    "brightness_equalises", "Brightness has a flatter density than luminance", "shown in a figure",
+    "Gain in the entropy of the histogram, in bits", above=0,
+)  # fmt: skip
+MASKED_BIMODAL = Claim(
+    "masked_bimodal", "Masked contrast has a mode on each side of zero", "shown in a figure", DIP, below=0.9
+)
+HEAVY_TAILS = Claim("heavy_tails", "Linear V1 responses are heavy-tailed", "shown in a figure", "Kurtosis", above=3)
+V1_BIMODAL = Claim(
+    "interactions_bimodal", "Both interactions make V1 responses bimodal", "shown in a figure", DIP, below=0.9
+)
+SPARSER = Claim(
+    "sparser_on_luminance", "Wavelets are sparser on luminance than on contrast", "stated, not shown",
+    "log2 of the ratio of kurtoses", above=0,
+)  # fmt: skip
+
+
+def spatial(setting: Setting, out: Outcome) -> None:
+    found = {"as in the file": _shapes(setting.unadapted(), "luminance")["all"]}
+    found |= {node: _shapes(setting, node)["all"] for node in ("luminance", "brightness", "contrast", "masked")}
+    out.judge(EQUALISES, found["brightness"].flatter_than(found["luminance"]))
+    out.judge(MASKED_BIMODAL, found["masked"].dip)
+    result = setting.model.simulate(setting.patches(64), ["luminance", "brightness"], compile=False)
+    light, brightness = (values.reshape(64, -1) for values in result.arrays.values())
+    transforms = {
+        f"patch of mean {light[k].mean():.2f}": Curve(np.sort(light[k]), brightness[k, np.argsort(light[k])])
+        for k in np.argsort(light.mean(axis=1))[[8, 32, 56]]
+    }
+    panels = [
+        _densities("Original luminance", "luminance (the file's units)", {"": found["as in the file"]}),
+        _densities("After Von Kries", "luminance (of the white)", {"": found["luminance"]}),
+        _densities("Brightness", "response", {"": found["brightness"]}),
+        Curves("Luminance to brightness", "luminance (of the white)", "brightness", transforms),
+        _densities("Local contrast", "response", {"": found["contrast"]}),
+        _densities("Masked contrast", "response", {"": found["masked"]}),
+    ]
+    out.draw("fig10", plot_curves(panels), "Densities pooled over position, less the outer 0.1% on each side.")
+    found |= {"masked.y": _shapes(setting, "masked.y")["all"]}
+    linear = setting.model.with_parameters({"masked.gamma": 1})
+    found |= {"masked, with an exponent of 1": _shapes(setting, "masked", linear)["all"]}
+    _tabulate(out, "fig10_shapes", "masked.y is the filtered contrast before masking.", found)
+
+
+def oriented(setting: Setting, out: Outcome) -> None:
+    interactions = ("dn", setting.node)
+    found = {node: _scales(_shapes(setting, node)) for node in ("v1", *interactions, "dn.e")}
+    out.judge(HEAVY_TAILS, {scale: shape.kurtosis for scale, shape in found["v1"].items()})
+    out.judge(V1_BIMODAL, {f"{n}, {scale}": shape.dip for n in interactions for scale, shape in found[n].items()})
+    panels = [_densities(node, "response", found[node], log="y") for node in ("v1", *interactions)]
+    panels += [
+        _densities(f"{node}, standardised", "response (sd)", found[node], True) for node in ("v1", *interactions)
+    ]
+    out.draw("fig11", plot_curves(panels), "Densities pooled over position and orientation. Scale 1 is the finest.")
+    rows = {f"{node}, {scale}": shape for node, parts in found.items() for scale, shape in parts.items()}
+    _tabulate(out, "fig11_shapes", "dn.e is the energy alone, with no sign and no interaction.", rows)
+
+
+def sparseness(setting: Setting, out: Outcome) -> None:
+    direct = setting.model.with_parameters({"v1.equations": "out = pyramid @ luminance"})
+    found = {"on luminance": _scales(_shapes(setting, "v1", direct)), "on contrast": _scales(_shapes(setting, "v1"))}
+    on_luminance, on_contrast = found.values()
+    out.judge(SPARSER, {scale: shape.sparser_than(on_contrast[scale]) for scale, shape in on_luminance.items()})
+    panels = [
+        _densities(scale, "response (sd)", {name: parts[scale] for name, parts in found.items()}, True, "y")
+        for scale in on_luminance
+    ]
+    out.draw("sparseness", plot_curves(panels), "The same pyramid on luminance and on masked contrast.")
+    rows = {f"{name}, {scale}": shape for name, parts in found.items() for scale, shape in parts.items()}
+    _tabulate(out, "sparseness", "", rows)
+
+
+def _shapes(setting: Setting, node: str, model: Model | None = None) -> dict[str, Shape]:
+    patches = setting.patches(setting.sizes.patches)
+    return shapes(model or setting.model, patches, node, setting.sizes.marginal, seed=setting.seed)
+
+
+def _scales(parts: Mapping[str, Shape]) -> dict[str, Shape]:
+    return {name: shape for name, shape in parts.items() if name.startswith("scale")}
+
+
+def _densities(title: str, xlabel: str, found: Mapping[str, Shape], standardise: bool = False, log: str = "") -> Curves:
+    curves = {}
+    for name, shape in found.items():
+        (middles, density), unit = shape.curve, shape.sd if standardise else 1
+        curves[name] = Curve(middles / unit, density * unit)
+    return Curves(title, xlabel, "probability density", curves, log)
+
+
+def _tabulate(out: Outcome, name: str, remark: str, found: Mapping[str, Shape]) -> None:
+    caption = f"Flatness is the histogram's entropy less a flat one's. A Gaussian's kurtosis is 3. {remark}"
+    rows = ([label, shape.flatness, shape.kurtosis, shape.dip] for label, shape in found.items())
+    out.tabulate(name, caption.strip(), ["Field", "Flatness (bits)", "Kurtosis", DIP], rows)
+
+
+SPATIAL = Experiment(("fig10",), "Fig. 10: marginals in space", spatial, (EQUALISES, MASKED_BIMODAL), effort=6)
+ORIENTED = Experiment(("fig11",), "Fig. 11: marginals in V1", oriented, (HEAVY_TAILS, V1_BIMODAL), effort=7)
+SPARSENESS = Experiment(("sparseness",), "Wavelets on luminance and on contrast", sparseness, (SPARSER,), effort=3)

@@ -1,0 +1,49 @@
+"""Fig. 5: does the interaction bring distances nearer to opinion scores?"""
+
+from dataclasses import replace
+
+from neurospec.analysis.intervals import Measured
+from neurospec.analysis.quality import measure_pairs
+from neurospec.analysis.quality_agreement import KINDS
+from neurospec.experiments.claims import Claim
+from neurospec.experiments.experiment import Experiment, Outcome
+from neurospec.experiments.setting import LAYERS, Setting
+from neurospec.model import load
+from neurospec.plots.quality import plot_ratings
+
+PUBLISHED = "dn, the authors' gains"
+IMPROVES = Claim(
+    "improves_quality", "Wilson-Cowan describes the visibility of distortions better than linear V1",
+    "shown in a figure", "Pearson's r with opinion, less that of v1", above=0,
+)  # fmt: skip
+
+
+def opinion(setting: Setting, out: Outcome) -> None:
+    if setting.scores is None:
+        out.missing = (
+            "This needs opinion scores: give --scores a CSV of reference, distorted and score, or the folder of "
+            "TID2008 or TID2013. The paper used TID (Ponomarenko et al., www.ponomarenko.info)."
+        )
+        return
+    node = setting.node
+    ratings = measure_pairs(setting.model, setting.scores, [*LAYERS, node], compile=False)
+    published = measure_pairs(load("retina_v1_published"), setting.scores, "dn", compile=False)
+    ratings = replace(ratings, measures=ratings.measures | {PUBLISHED: published.measures["dn"]})
+    agreement = ratings.agreement(seed=setting.seed)
+    out.judge(IMPROVES, Measured(*agreement.difference(node, "v1", "pearson")))
+    shown = replace(ratings, measures={name: ratings.measures[name] for name in ("v1", "dn", node)})
+    out.draw("fig5", plot_ratings(shown, agreement), f"Opinion against distance, for {len(setting.scores)} pairs.")
+    out.tabulate(
+        "fig5_correlations",
+        "Correlation with opinion. Intervals are from resampling whole reference pictures.",
+        ["Measure", "Pearson", "Spearman", "Pearson, less v1's", "Spearman, less v1's"],
+        (
+            [name]
+            + [Measured(*agreement.correlation(name, kind)) for kind in KINDS]
+            + [Measured(*agreement.difference(name, "v1", kind)) for kind in KINDS]
+            for name in ratings.measures
+        ),
+    )
+
+
+OPINION = Experiment(("fig5",), "Fig. 5: opinion scores", opinion, (IMPROVES,), effort=8, takes_scores=True)

@@ -1,0 +1,86 @@
+"""Olshausen & Field: the bases that a sparse code learns, and the histogram of its coefficients."""
+
+import numpy as np
+
+from neurospec.analysis.intervals import Measured, of_mean
+from neurospec.experiments.claims import Claim
+from neurospec.experiments.experiment import Experiment, Outcome
+from neurospec.experiments.setting import Setting, groups_of
+from neurospec.learning import Coder, coefficient_histograms, fit_gabors, learn, receptive_fields, spread
+from neurospec.learning.statistics import histogram, principal_components
+from neurospec.model import load
+from neurospec.plots.dictionary import plot_bases, plot_coefficients, plot_gabors, plot_receptive_fields
+
+PRIORS = {"absolute": "abs(x)", "cauchy": "log(1 + x**2)", "gaussian": "-exp(-x**2)"}
+GABOR_LIKE = "Bases whose Gabor fit is good, localised, oriented and band-pass, in %"
+
+GABORS = Claim(
+    "bases_are_gabors", "Most learned bases are localised, oriented and band-pass", "the great majority",
+    GABOR_LIKE, above=75,
+)  # fmt: skip
+PRIORS_AGREE = Claim(
+    "priors_agree", "The other two priors give qualitatively the same bases", "stated, not shown", GABOR_LIKE, above=50
+)
+LOW_ENTROPY = Claim(
+    "low_entropy", "The coefficients are peaked and heavy-tailed, so of low entropy", "shown in a sketch",
+    "Entropy at equal variance less that of PCA, within each scene, in bits", below=0,
+)  # fmt: skip
+RESTRICTED = Claim(
+    "fields_are_restricted", "Receptive fields mapped with spots are more restricted than the bases", "a little",
+    "The field's spread less its basis's, as a share of the patch's", below=0,
+)  # fmt: skip
+
+
+def sparse_code(setting: Setting, out: Outcome) -> None:
+    first, *others = PRIORS
+    coder = _learned(setting, first)
+    gabors = fit_gabors(coder.bases)
+    out.judge(GABORS, _percent(gabors.passes))
+    out.draw("bases", plot_bases(coder.bases), f"Learned with S(x) = {PRIORS[first]}. Each is scaled to its peak.")
+    out.draw("bases_gabors", plot_gabors(gabors), "The Gabor function that best fits each basis.")
+    _coefficients(setting, coder, out)
+
+    fields = receptive_fields(coder)
+    mapped = fields.any(axis=(1, 2))
+    out.judge(RESTRICTED, of_mean(spread(fields[mapped]) - spread(coder.bases[mapped])))
+    out.draw("bases_fields", plot_receptive_fields(coder.bases, fields), "Bases beside their receptive fields.")
+
+    shares = {}
+    for name in others:
+        bases = _learned(setting, name).bases
+        shares[PRIORS[name]] = _percent(fit_gabors(bases).passes)
+        out.draw(f"bases_{name}", plot_bases(bases), f"Learned with S(x) = {PRIORS[name]}.")
+    out.judge(PRIORS_AGREE, shares)
+    out.notes.append("Intervals on the bases are over the bases of one dictionary, not over scenes or seeds.")
+
+
+def _learned(setting: Setting, prior: str) -> Coder:
+    model, updates = load("sparse_coding", {"code.equations": f"S(x) = {PRIORS[prior]}"}), setting.sizes.updates
+    return learn(model, setting.scenes, patches=100 * updates, updates=updates, seed=setting.seed, threads=1).coder
+
+
+def _coefficients(setting: Setting, coder: Coder, out: Outcome) -> None:
+    stimuli = coder.model.stimuli(setting.scenes, setting.sizes.windows, setting.seed + 1)  # not those learned from
+    patches, groups = coder.patches(stimuli), groups_of(stimuli)
+    flat = patches.reshape(len(patches), -1)
+    code, components = coder.encode(patches), (flat - flat.mean(axis=0)) @ principal_components(flat)
+    active = [own for own in (groups == group for group in np.unique(groups)) if code[own].any()]
+    out.judge(LOW_ENTROPY, of_mean([histogram(code[own]).bits - histogram(components[own]).bits for own in active]))
+    found = coefficient_histograms(coder, patches)
+    out.draw("histogram", plot_coefficients(found), "Coefficients of fresh patches, pooled over all the scenes.")
+    rows = ([name, one.bits, one.kurtosis] for name, one in found.items())
+    out.tabulate("histogram", "Pooled over all the scenes.", ["Code", "Entropy (bits)", "Excess kurtosis"], rows)
+
+
+def _percent(passes: np.ndarray) -> Measured:
+    """With Wilson's interval, which keeps a width at 0 and at 100%."""
+    from scipy.stats import binomtest
+
+    low, high = binomtest(int(passes.sum()), len(passes)).proportion_ci(method="wilson")
+    return Measured(100 * float(passes.mean()), 100 * float(low), 100 * float(high))
+
+
+SPARSE_CODE = Experiment(
+    ("bases", "histogram"), "Olshausen & Field: sparse coding", sparse_code,
+    (GABORS, PRIORS_AGREE, LOW_ENTROPY, RESTRICTED), effort=35,
+)  # fmt: skip

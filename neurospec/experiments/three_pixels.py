@@ -1,0 +1,160 @@
+"""Figs. 7 to 9: the three-pixel model, where every Jacobian can be written down."""
+
+import numpy as np
+
+from neurospec import information
+from neurospec.analysis.intervals import Measured, in_bits
+from neurospec.analysis.plane import Plane, delta_t_plane
+from neurospec.analysis.shapes import shape_of
+from neurospec.experiments.cells import CONTRAST, LUMINANCE, Surface, population
+from neurospec.experiments.claims import Claim
+from neurospec.experiments.experiment import Experiment, Outcome
+from neurospec.experiments.setting import Setting, groups_of
+from neurospec.model import Model, load
+from neurospec.plots.panels import Map, plot_clouds, plot_maps
+from neurospec.stimuli import Stimuli, cells
+
+NODES, POINTS_SHOWN = ("dn", "wc"), 2000
+AUTHORS_DURATION = 500 * 1e-5  # their Euler steps
+
+BLOBS = Claim(
+    "four_blobs", "Both interactions split the two AC responses of three pixels into four blobs", "shown in a figure",
+    "Density at 0 over the highest beside it", below=0.9,
+)  # fmt: skip
+JACOBIAN_FALLS = Claim(
+    "jacobian_falls", "The Jacobian term of ΔT falls with luminance and contrast", "shown in a figure",
+    "Slope over the cells, in bits", below=0,
+)  # fmt: skip
+JACOBIAN_RULES = Claim(
+    "jacobian_rules", "The marginal term varies less, so the Jacobian sets the trend", "shown in a figure",
+    "Sd over cells of the marginal term, over that of the Jacobian term", below=0.5,
+)  # fmt: skip
+AGREES = Claim(
+    "theory_matches_rbig", "ΔT by theory and by RBIG agree", "shown in a figure",
+    "Mean absolute difference, in bits", below=0.1,
+)  # fmt: skip
+POSITIVE = Claim(
+    "positive_everywhere", "With three pixels, redundancy is reduced almost everywhere", "shown in a figure",
+    "Cells with ΔT above 0, in %", above=90,
+)  # fmt: skip
+PEAKS = Claim(
+    "peaks_where_populated", "With three pixels, ΔT is greatest where natural images are most frequent",
+    "shown in a figure", "ΔT in the fullest cells less that in the others, in bits", above=0,
+)  # fmt: skip
+SAME_TREND = Claim(
+    "same_trend", "Wilson-Cowan and divisive normalisation have the same trend of ΔT", "shown in a figure",
+    "Correlation over cells", above=0.8,
+)  # fmt: skip
+
+
+def clouds(setting: Setting, out: Outcome) -> None:
+    model = load("three_pixel")
+    triples = setting.patches(setting.sizes.triples // 10, model)
+    found = model.simulate(triples, ["luminance", "frequency", *NODES, "wc.e"], compile=False).arrays
+    dips = {
+        name: [shape_of(found[name][:, unit], groups_of(triples)).dip for unit in (1, 2)]
+        for name in ("frequency", "wc.e", *NODES)
+    }
+    out.judge(BLOBS, {f"{node}, AC {k + 1}": dip for node in NODES for k, dip in enumerate(dips[node])})
+    shown = np.random.default_rng(setting.seed).permutation(len(triples))[:POINTS_SHOWN]
+    axes = dict.fromkeys(("frequency", *NODES), ("DC", "AC 1", "AC 2"))
+    axes = {"luminance": ("pixel 1", "pixel 2", "pixel 3")} | axes
+    figure = plot_clouds({name: (found[name][shown], labels) for name, labels in axes.items()})
+    caption = "Three neighbouring pixels through the model, less the outer 0.5% on each axis. Luminance is of the white"
+    out.draw("fig7", figure, caption + ", and responses have no unit. Below, the view along the first axis.")
+    caption = "Density at 0 over the highest beside it. wc.e is the energy alone, with no interaction."
+    out.tabulate("fig7_dips", caption, ["Field", "AC 1", "AC 2"], ([name, *row] for name, row in dips.items()))
+
+
+def efficiency(setting: Setting, out: Outcome) -> None:
+    model, options = load("three_pixel"), {"most": setting.sizes.cell, "seed": setting.seed}
+    triples = setting.patches(setting.sizes.triples, model)
+    planes = {node: delta_t_plane(model, node, triples, **options) for node in NODES}
+    theory, jacobian, marginal, rbig = (
+        {node: Surface.of(plane, term) for node, plane in planes.items()}
+        for term in ("", "jacobian", "marginal", "rbig")
+    )
+    axes = ("luminance", "contrast")
+    out.judge(JACOBIAN_FALLS, {f"{n}, {name}": jacobian[n].slope(k) for n in NODES for k, name in enumerate(axes)})
+    out.judge(JACOBIAN_RULES, {node: marginal[node].spread_over(jacobian[node]) for node in NODES})
+    out.judge(AGREES, {node: theory[node].distance_from(rbig[node]) for node in NODES})
+    out.judge(POSITIVE, {node: theory[node].percent_positive() for node in NODES})
+    out.judge(PEAKS, {node: theory[node].excess_where_populated() for node in NODES})
+    out.judge(SAME_TREND, theory["wc"].correlation_with(theory["dn"]))
+    _draw(planes, out)
+
+    def from_pixels(node: str) -> list[Measured]:
+        return _trend(Surface.of(delta_t_plane(model, node, triples, "luminance", rbig=False, **options)))
+
+    out.tabulate_variants(
+        "fig9_variants",
+        "Other readings of the protocol. The authors' 500 steps of 1e-5 leave the state near its start, where eq. 3.1 "
+        "is not the Jacobian of the map, so that row is no true ΔT.",
+        ["Variant", "Mean ΔT (bits)", "Cells above 0 (%)", "Fullest cells less the others (bits)"],
+        {f"{node}, across the interaction": lambda node=node: _trend(theory[node]) for node in NODES}  # type: ignore[misc]
+        | {f"{node}, from the pixels (eq. A.18)": lambda node=node: from_pixels(node) for node in NODES}  # type: ignore[misc]
+        | {"wc, unfinished integration": lambda: _trend(_unfinished(model, triples, theory["wc"], options))},
+    )
+    out.tabulate(
+        "fig9_cells",
+        "Each cell, in bits.",
+        ["Node", "Luminance", "Contrast", "Samples", "ΔT", "Jacobian term", "Marginal term", "ΔT by RBIG"],
+        (
+            [node, *plane.centres[list(cell)].tolist(), change.samples]
+            + [in_bits(term) for term in (change, change.jacobian, change.marginal, change.rbig)]
+            for node, plane in planes.items()
+            for cell, change in plane.cells.items()
+        ),
+    )
+
+
+def _trend(surface: Surface) -> list[Measured]:
+    return [surface.mean(), surface.percent_positive(), surface.excess_where_populated()]
+
+
+def _unfinished(model: Model, triples: Stimuli, settled: Surface, options: dict) -> Surface:
+    """Eq. 3.1 at a state is the log-determinant for the input that would hold the network there."""
+    found, groups, changes = cells(triples, **options), groups_of(triples), {}
+    for cell in settled.cells:
+        pixels = found.samples[cell].reshape(-1, 3)
+        early = model.simulate(pixels, ["frequency", "wc", "wc.x"], time=[AUTHORS_DURATION], precision="double").arrays
+        stopped = {name: early[name][:, 0] for name in ("wc", "wc.x")}
+        log_dets = model.log_det("wc", {"frequency": model.inverse("wc", stopped)})
+        changes[cell] = information.delta_t(
+            early["frequency"], stopped["wc"], log_dets, seed=options["seed"], groups=groups[found.members[cell]]
+        )
+    return Surface(settled.plane, changes)
+
+
+def _draw(planes: dict[str, Plane], out: Outcome) -> None:
+    some = planes["wc"]
+    titles = {"theory": "ΔT", "jacobian": "Jacobian term", "marginal": "marginal term"}
+    terms = [
+        Map(f"{node}: {title}", plane.bits(term), "bits", scale=term + node)
+        for node, plane in planes.items()
+        for term, title in titles.items()
+    ]
+    caption = "ΔT across each interaction, and its two terms. Grey cells have 200 samples or fewer."
+    out.draw("fig8", plot_maps(terms, some.centres, LUMINANCE, CONTRAST), caption)
+    beside = {
+        "dn": Map("Natural images", population(some), "% of samples"),
+        "wc": Map("wc: standard error of theory", some.standard_error(), "bits", scale="error"),
+    }
+    maps = [
+        panel
+        for node, plane in planes.items()
+        for panel in (
+            beside[node],
+            Map(f"{node}: ΔT by theory", plane.bits("theory"), "bits"),
+            Map(f"{node}: ΔT by RBIG", plane.bits("rbig"), "bits"),
+        )
+    ]
+    caption = "Where natural images lie, and ΔT across each interaction, by theory and by RBIG on one scale."
+    out.draw("fig9", plot_maps(maps, some.centres, LUMINANCE, CONTRAST), caption)
+
+
+CLOUDS = Experiment(("fig7",), "Fig. 7: three pixels through the model", clouds, (BLOBS,), effort=3)
+EFFICIENCY = Experiment(
+    ("fig8", "fig9"), "Figs. 8 and 9: ΔT of three pixels", efficiency,
+    (JACOBIAN_FALLS, JACOBIAN_RULES, AGREES, POSITIVE, PEAKS, SAME_TREND), effort=25,
+)  # fmt: skip

@@ -1,0 +1,133 @@
+"""Figures of several panels: curves, maps, wavelet mosaics, clouds of points and intervals."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+
+from neurospec.analysis.intervals import Measured
+from neurospec.operators.spaces import Pyramid
+from neurospec.plots.fields import mosaic
+from neurospec.plots.information import panels
+from neurospec.plots.style import COLOURS, DIVERGING, SEQUENTIAL, log_axis, styled
+
+
+class Curve(NamedTuple):
+    x: Any
+    y: Any
+    band: tuple[Any, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Curves:
+    title: str
+    xlabel: str
+    ylabel: str
+    curves: Mapping[str, Curve]
+    log: str = ""  # "x", "y" or "xy"
+    marker: str = ""
+
+
+@dataclass(frozen=True)
+class Map:
+    title: str
+    values: np.ndarray  # (x, y), with NaN where there is none
+    unit: str  # maps with one unit and one `scale` share their colours
+    scale: str = ""
+
+
+def curve_of(x: Any, values: Sequence[Measured]) -> Curve:
+    return Curve(x, [v.value for v in values], ([v.low for v in values], [v.high for v in values]))
+
+
+@styled
+def plot_curves(shown: Sequence[Curves], across: int = 3, **shared: Any) -> Figure:
+    figure, grid = panels(len(shown), (3.6, 2.9), across, **shared)
+    for axes, panel in zip(grid, shown, strict=True):
+        for name, (x, y, band) in panel.curves.items():
+            y = np.where(np.greater(y, 0), y, np.nan) if "y" in panel.log else y
+            (line,) = axes.plot(x, y, label=name, marker=panel.marker, markersize=4, linewidth=1.3)
+            if band:
+                floor = np.nanmin(y) / 3 if "y" in panel.log and np.isfinite(y).any() else -np.inf
+                axes.fill_between(x, np.maximum(band[0], floor), band[1], color=line.get_color(), alpha=0.15, lw=0)
+            if isinstance(x[0], str):
+                axes.set_xticks(range(len(x)), x, rotation=35, ha="right", rotation_mode="anchor")
+        log_axis(axes, panel.log)
+        axes.set(title=panel.title, xlabel=panel.xlabel, ylabel=panel.ylabel)
+        if len(panel.curves) > 1:
+            axes.legend(fontsize=8)
+    return figure
+
+
+@styled
+def plot_maps(maps: Sequence[Map], centres: np.ndarray, xlabel: str, ylabel: str, across: int = 3) -> Figure:
+    """Square grids with these centres on both axes. Values of both signs get a diverging map, centred on 0."""
+    figure, grid = panels(len(maps), (3.5, 2.8), across)
+    half = (centres[1] - centres[0]) / 2
+    low, high = centres[0] - half, centres[-1] + half
+    for axes, one in zip(grid, maps, strict=True):
+        alike = np.ma.masked_invalid([m.values for m in maps if (m.unit, m.scale) == (one.unit, one.scale)])
+        least, most = (float(alike.min()), float(alike.max())) if alike.count() else (0, 1)
+        peak = max(-least, most)
+        is_signed = min(-least, most) > 0.05 * peak
+        colours, norm = (DIVERGING, Normalize(-peak, peak)) if is_signed else (SEQUENTIAL, Normalize(least, most))
+        picture = axes.imshow(one.values.T, colours, norm, origin="lower", extent=(low, high, low, high))
+        axes.set(title=one.title, xlabel=xlabel, ylabel=ylabel, facecolor="0.8")
+        figure.colorbar(picture, ax=axes, label=one.unit, shrink=0.85)
+    return figure
+
+
+@styled
+def plot_mosaics(
+    fields: Mapping[str, np.ndarray], layout: Pyramid, units: Sequence[str] = (), marked: int | None = None
+) -> Figure:
+    """Two abreast. With `units`, each has a colour bar; without, the fields are masks. A cross marks one unit."""
+    figure, grid = panels(len(fields), (5.2, 2.1), across=2)
+    for index, (axes, (title, values)) in enumerate(zip(grid, fields.items(), strict=True)):
+        shown = mosaic(values, layout)
+        picture = axes.imshow(shown, SEQUENTIAL, vmin=min(0, float(np.min(values))))
+        if units:
+            figure.colorbar(picture, ax=axes, label=units[index], shrink=0.75, aspect=12)
+        if marked is not None:
+            row, column = np.argwhere(mosaic(np.arange(layout.size) == marked, layout) == 1)[0]
+            axes.plot(column, row, "x", color=COLOURS[1], markersize=4)
+        axes.set_title(title)
+        axes.set_axis_off()
+    return figure
+
+
+@styled
+def plot_clouds(clouds: Mapping[str, tuple[np.ndarray, Sequence[str]]]) -> Figure:
+    """Points (sample, 3) with their axes' names: in depth above, and along the first axis below."""
+    figure = Figure(figsize=(3.1 * len(clouds), 6))
+    for index, (title, (points, names)) in enumerate(clouds.items()):
+        limits = np.quantile(points, [0.005, 0.995], axis=0)
+        x, y, z = points[((points >= limits[0]) & (points <= limits[1])).all(axis=1)].T
+        deep: Any = figure.add_subplot(2, len(clouds), index + 1, projection="3d")
+        deep.scatter(x, y, z, s=2, lw=0, rasterized=True)
+        deep.set(title=title, xlabel=names[0], ylabel=names[1], zlabel=names[2])
+        deep.set_box_aspect(None, zoom=0.8)
+        deep.locator_params(nbins=3)
+        deep.tick_params(labelsize=7, pad=0)
+        flat = figure.add_subplot(2, len(clouds), len(clouds) + index + 1)
+        flat.scatter(y, z, s=3, lw=0, rasterized=True)
+        flat.set(xlabel=names[1], ylabel=names[2])
+        flat.locator_params(nbins=4)
+    return figure
+
+
+@styled
+def plot_intervals(values: Mapping[str, Measured], xlabel: str) -> Figure:
+    """Named values from the top down, with their intervals. One with a caveat is hollow."""
+    figure = Figure(figsize=(7, 0.9 + 0.28 * len(values)))
+    axes = figure.add_subplot()
+    axes.axvline(0, color=COLOURS[-1], linewidth=0.6)
+    for place, one in enumerate(values.values()):
+        axes.plot([one.low, one.high], [place, place], color=COLOURS[0])
+        axes.plot(one.value, place, "o", color=COLOURS[0], markerfacecolor="white" if one.caveat else COLOURS[0])
+    axes.set_yticks(range(len(values)), list(values))
+    axes.set(xlabel=xlabel, ylim=(len(values) - 0.5, -0.5))
+    return figure

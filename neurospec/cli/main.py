@@ -11,6 +11,7 @@ from neurospec.cli.app import app
 
 for module in iter_modules(commands.__path__):
     import_module(f"{commands.__name__}.{module.name}")
+app.registered_commands.sort(key=lambda command: command.name or "")
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,6 +1,6 @@
 """log|det| of a node's Jacobian, as a smooth function of its parameters."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import jax
 import jax.numpy as jnp
@@ -14,8 +14,8 @@ from neurospec.operators.algebra import Diagonal, Operator, Product
 from neurospec.operators.arrays import Array
 from neurospec.operators.krylov import Inverse, local_part
 from neurospec.symbolic import jacobian as forms
+from neurospec_jax.linear import DENSE_SIZE, Action, inverse_and_log_det
 
-DENSE_SIZE = 200
 ARNOLDI_STEPS, ROUGH_STEPS = 10, 7
 CONVERGED = 2e-3  # nats a unit, between those two
 _KNOTS, _WEIGHTS = np.polynomial.legendre.leggauss(32)
@@ -51,7 +51,7 @@ def _of_operator(operator: Operator, like: Array, key: Array) -> Array:
     size, shape = operator.source.size, (len(like), *operator.source.shape)
     if size <= DENSE_SIZE:
         columns = jnp.eye(size, dtype=like.dtype).reshape(size, 1, *shape[1:])
-        return jnp.linalg.slogdet(operator.apply(columns).reshape(size, -1, size).swapaxes(0, 1))[1]
+        return jax.vmap(inverse_and_log_det)(operator.apply(columns).reshape(size, -1, size).swapaxes(0, 1))[1]
     local = local_part(operator).astype(like.dtype)
     local = jnp.where(local == 0, 1, local)
 
@@ -66,7 +66,7 @@ def _of_operator(operator: Operator, like: Array, key: Array) -> Array:
     return jnp.log(abs(jnp.broadcast_to(local, shape))).sum(axis=(1, 2)) + size * coupling
 
 
-def _hessenberg(act: Callable[[Array], Array], probes: Array) -> Array:
+def _hessenberg(act: Action, probes: Array) -> Array:
     """The action in each probe's Krylov basis (Arnoldi), as (sample, step, step)."""
 
     def extend(basis: Array, step: Array) -> tuple[Array, Array]:
@@ -86,5 +86,7 @@ def _hessenberg(act: Callable[[Array], Array], probes: Array) -> Array:
 def _log_form(matrices: Array) -> Array:
     """The first entry of log(1 + A) = ∫ (1 + tA)⁻¹ A dt over 0..1, which unlike eigenvectors has a gradient."""
     knots, weights = (values.astype(matrices.dtype) for values in ((_KNOTS + 1) / 2, _WEIGHTS / 2))
-    systems = jnp.eye(matrices.shape[-1], dtype=matrices.dtype) + knots[:, None, None, None] * matrices
-    return weights @ jnp.linalg.solve(systems, matrices[None, :, :, :1])[:, :, 0, 0]
+    t, rest = knots[:, None, None, None], matrices[None]
+    for _ in range(matrices.shape[-1] - 1):  # 1 + t·rest is the Schur complement of the last entry
+        rest = rest[..., :-1, :-1] - t * rest[..., :-1, -1:] * rest[..., -1:, :-1] / (1 + t * rest[..., -1:, -1:])
+    return weights @ (rest / (1 + t * rest))[..., 0, 0]

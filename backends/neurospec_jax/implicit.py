@@ -1,13 +1,10 @@
 """A steady state that JAX can differentiate: by the implicit function theorem, not through the solver's steps."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jax.scipy.sparse.linalg import gmres
 from sympy import S
 
 from neurospec.engine.dynamics import Dynamics, Fields, Staged, Status
@@ -15,13 +12,9 @@ from neurospec.operators.arrays import Array
 from neurospec.symbolic.derivative import slope
 from neurospec.symbolic.node import TooLargeError
 from neurospec_jax.integration import settle
+from neurospec_jax.linear import solve_linear
 from neurospec_jax.relaxation import relax
 from neurospec_jax.report import Report, each_sample
-
-DENSE_SIZE = 200  # up to this many states, the linear system is solved as a matrix
-RESTART, CYCLES = 30, 20
-ACCURACY = {np.float32: 2e-6, np.float64: 1e-12}
-Action = Callable[[Array], Array]
 
 
 def steady_state(
@@ -53,7 +46,7 @@ def steady_state(
             return state, [fact.astype(state.dtype) for fact in facts]  # integers can have no tangents
 
         guess = jnp.zeros(dynamics.size, dynamics.arrays.dtype)
-        state, facts = jax.lax.custom_root(balance, guess, root, _linear_solve, has_aux=True)
+        state, facts = jax.lax.custom_root(balance, guess, root, solve_linear, has_aux=True)
         return Report.of(state, *jax.lax.stop_gradient(facts))
 
     return each_sample(solve, inputs, count)
@@ -66,24 +59,3 @@ def _own_rates(dynamics: Dynamics) -> Staged:
         with suppress(TooLargeError):
             rates[-1] = slope(node.inlined(drift), state)
     return dynamics.staged(rates)
-
-
-def _linear_solve(act: Action, right: Array) -> Array:
-    """NaN if the Jacobian is singular, as it is where the steady state remembers its start."""
-    solve = _by_matrix if len(right) <= DENSE_SIZE else _by_krylov
-    return jax.lax.custom_linear_solve(act, right, solve, solve)
-
-
-def _by_matrix(act: Action, right: Array) -> Array:
-    matrix = jax.vmap(act, out_axes=1)(jnp.eye(len(right), dtype=right.dtype))
-    inverse = jnp.linalg.inv(matrix)
-    condition = (abs(inverse) * abs(matrix).T).sum(axis=1).max()  # this one does not depend on the states' units
-    return jnp.where(condition * jnp.finfo(right.dtype).eps < 1e-2, inverse @ right, jnp.nan)
-
-
-def _by_krylov(act: Action, right: Array) -> Array:
-    accuracy, size = ACCURACY[right.dtype.type], abs(right).max()
-    unit = right / jnp.where(size > 0, size, 1)  # GMRES has absolute thresholds
-    found, _ = gmres(act, unit, tol=accuracy, restart=RESTART, maxiter=CYCLES, solve_method="incremental")
-    is_solved = jnp.linalg.norm(act(found) - unit) <= 500 * accuracy * jnp.linalg.norm(unit)
-    return jnp.where(is_solved, size * found, jnp.nan)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from neurospec.analysis.evaluation import evaluate
 from neurospec.analysis.windows import PAPER_WINDOWS
 from neurospec.errors import SpecError
 from neurospec.experiments.experiment import Experiment, Outcome
@@ -27,8 +28,7 @@ def layers(setting: Setting, out: Outcome) -> None:
 def saturation(setting: Setting, out: Outcome) -> None:
     unit, states = _central_unit(setting.pyramid), np.linspace(0, 3, 121)
     try:
-        scale = _value_of(setting, "xhat", np.zeros(1))[0, unit]
-        values = _value_of(setting, "f(r)", scale * states)[:, unit] / scale
+        values = _value_of(setting, "f(r * xhat) / xhat", states)[:, unit]
     except SpecError:
         out.missing = f"Node {setting.node!r} has no saturation f with a mean response xhat, so there is none to draw."
         return
@@ -45,7 +45,7 @@ def saturation(setting: Setting, out: Outcome) -> None:
 def parameters(setting: Setting, out: Outcome) -> None:
     layout, unit = setting.pyramid, _central_unit(setting.pyramid)
     try:
-        attenuation = _value_of(setting, "alpha", np.zeros(1))[0]
+        attenuation = _value_of(setting, "alpha * r", np.ones(1))[0]
         weights = _value_of(setting, "W.T @ r", np.arange(layout.size)[None] == unit)[0]
     except SpecError:
         out.missing = f"Node {setting.node!r} has no attenuation alpha and kernel W, so there are none to draw."
@@ -70,9 +70,8 @@ def windows(setting: Setting, out: Outcome) -> None:
 
 def _value_of(setting: Setting, formula: str, inputs: np.ndarray) -> np.ndarray:
     """A formula in the interaction's own names, with its input r set to each of `inputs`."""
-    model = setting.model.with_parameters({f"{setting.node}.equations": f"out = {formula}"})
     coefficients = inputs.reshape(len(inputs), -1) * np.ones(setting.pyramid.size)
-    return model.simulate({"v1": coefficients}, setting.node, compile=False).arrays[setting.node]
+    return evaluate(setting.model, setting.node, formula, {"v1": coefficients})
 
 
 def _central_unit(layout: Pyramid) -> int:

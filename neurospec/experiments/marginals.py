@@ -102,7 +102,7 @@ def _densities(title: str, xlabel: str, found: Mapping[str, Shape], standardise:
 
 def _tabulate(out: Outcome, name: str, remark: str, found: Mapping[str, Shape]) -> None:
     caption = f"Flatness is the histogram's entropy less a flat one's. A Gaussian's kurtosis is 3. {remark}"
-    rows = ([label, shape.flatness, shape.kurtosis, shape.dip] for label, shape in found.items())
+    rows = ((label, shape.flatness, shape.kurtosis, shape.dip) for label, shape in found.items())
     out.tabulate(name, caption.strip(), ["Field", "Flatness (bits)", "Kurtosis", DIP], rows)
 
 

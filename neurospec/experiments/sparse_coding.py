@@ -68,7 +68,7 @@ def _coefficients(setting: Setting, coder: Coder, out: Outcome) -> None:
     out.judge(LOW_ENTROPY, of_mean([histogram(code[own]).bits - histogram(components[own]).bits for own in active]))
     found = coefficient_histograms(coder, patches)
     out.draw("histogram", plot_coefficients(found), "Coefficients of fresh patches, pooled over all the scenes.")
-    rows = ([name, one.bits, one.kurtosis] for name, one in found.items())
+    rows = ((name, one.bits, one.kurtosis) for name, one in found.items())
     out.tabulate("histogram", "Pooled over all the scenes.", ["Code", "Entropy (bits)", "Excess kurtosis"], rows)
 
 

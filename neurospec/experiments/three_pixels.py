@@ -1,5 +1,7 @@
 """Figs. 7 to 9: the three-pixel model, where every Jacobian can be written down."""
 
+from typing import Any
+
 import numpy as np
 
 from neurospec import information
@@ -67,7 +69,8 @@ def clouds(setting: Setting, out: Outcome) -> None:
 
 
 def efficiency(setting: Setting, out: Outcome) -> None:
-    model, options = load("three_pixel"), {"most": setting.sizes.cell, "seed": setting.seed}
+    model = load("three_pixel")
+    options: dict[str, Any] = {"most": setting.sizes.cell, "seed": setting.seed}
     triples = setting.patches(setting.sizes.triples, model)
     planes = {node: delta_t_plane(model, node, triples, **options) for node in NODES}
     theory, jacobian, marginal, rbig = (
@@ -91,8 +94,8 @@ def efficiency(setting: Setting, out: Outcome) -> None:
         "Other readings of the protocol. The authors' 500 steps of 1e-5 leave the state near its start, where eq. 3.1 "
         "is not the Jacobian of the map, so that row is no true ΔT.",
         ["Variant", "Mean ΔT (bits)", "Cells above 0 (%)", "Fullest cells less the others (bits)"],
-        {f"{node}, across the interaction": lambda node=node: _trend(theory[node]) for node in NODES}  # type: ignore[misc]
-        | {f"{node}, from the pixels (eq. A.18)": lambda node=node: from_pixels(node) for node in NODES}  # type: ignore[misc]
+        {f"{node}, across the interaction": lambda node=node: _trend(theory[node]) for node in NODES}
+        | {f"{node}, from the pixels (eq. A.18)": lambda node=node: from_pixels(node) for node in NODES}
         | {"wc, unfinished integration": lambda: _trend(_unfinished(model, triples, theory["wc"], options))},
     )
     out.tabulate(

@@ -21,6 +21,7 @@ def simulate(
     keep: Annotated[list[str] | None, typer.Option(help="Nodes or node.variable. By default, every node.")] = None,
     patches: o.Patches = None,
     sampling: Annotated[str, typer.Option(help="random patches, tiles, or whole images.")] = "random",
+    dequantise: Annotated[bool, typer.Option("--dequantise", help="Spread pixels between their levels.")] = False,
     seed: o.Seed = 0,
     backend: o.Backend = "numpy",
     precision: o.Precision = None,
@@ -42,7 +43,7 @@ def simulate(
     from neurospec.simulation.summary import Summary
 
     model = o.load_model(spec, assignments)
-    stimuli = o.open_inputs(model, inputs, patches, seed, assume, sampling=sampling)
+    stimuli = o.open_inputs(model, inputs, patches, seed, assume, sampling=sampling, dequantise=dequantise)
     times = np.linspace(0, time, moments) if time is not None and 0 < time < np.inf else time
     settings = {"method": method, "step": step, "tolerance": tolerance, "threads": threads, "scheduler": scheduler}
     run = model.stream(stimuli, o.names(keep), backend=backend, precision=precision, time=times, **settings)

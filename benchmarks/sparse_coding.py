@@ -112,7 +112,8 @@ def priors(held_out: np.ndarray) -> None:
 
 def redundancy(model: neurospec.Model) -> None:
     """Each representation as it is, and through the spec's own normalisation, calibrated for it."""
-    found = model.simulate(model.stimuli(van_hateren(), 20_000, seed=2, dequantise=True), ["whitened", "code"]).arrays
+    stimuli = model.stimuli(van_hateren(), 20_000, seed=2, dequantise=True)
+    found = model.simulate(stimuli, ["whitened", "code"], method="descent").arrays
     pixels = found["whitened"].reshape(-1, 144)
     rows = []
     for name, values in {

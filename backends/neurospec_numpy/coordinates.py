@@ -35,7 +35,9 @@ def sweep(
     compliance = (1 / np.diag(matrix)).astype(real)
     state, force, friction, net = np.empty(size, real), np.empty(size, real), np.empty(size, real), np.empty(size, real)
     moving, factor = np.empty(size + 1, np.uint32), np.empty((size, size + 8), real)
-    for sample in np.flatnonzero(scales > 0):
+    for sample in range(len(states)):
+        if not scales[sample] > 0:
+            continue
         for unit in range(size):
             state[unit], force[unit] = states[sample, unit], forces[sample, unit]
             friction[unit] = frictions[min(sample, len(frictions) - 1), unit]

@@ -32,6 +32,9 @@ def _slid(offset: np.ndarray, force: np.ndarray, friction: np.ndarray, duration:
 class Slider(Stepper):
     """Heun's method on the smooth force, with friction handled exactly."""
 
+    force: np.ndarray
+    friction: np.ndarray
+
     def __init__(self, dynamics: Dynamics, inputs: Fields, count: int, settings: Settings) -> None:
         super().__init__(dynamics, inputs, count, EULER, min(max(settings.tolerance or 1, 1e-7), ACCURACY))
         self.forces, self.is_adaptive = dynamics.forces, settings.step is None

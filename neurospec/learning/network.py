@@ -52,7 +52,8 @@ class PlasticNetwork:
             sums[chunk.start] = self._sums(patches[chunk, None])
 
         self.backend.for_each(work, chunks, self.settings)
-        return Averages(*(sum(parts) / len(patches) for parts in zip(*map(sums.get, sorted(sums)), strict=True)))
+        in_order = [sums[chunk.start] for chunk in chunks]
+        return Averages._make(sum(parts) / len(patches) for parts in zip(*in_order, strict=True))
 
     def _sums(self, fields: np.ndarray) -> Averages:
         with np.errstate(all="ignore"):

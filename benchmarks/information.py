@@ -2,7 +2,7 @@
 
     python benchmarks/information.py [--seeds N] [SECTION ...]
 
-The sections `reference`, `speed` and `largest` need ../shared/reference.
+The sections `reference`, `speed` and `largest` need ../shared/reference, and `wavelets` needs ../shared/data.
 """
 
 import argparse
@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from information_families import FURTHER, MONOTONE_MAPS, flattened, normalised
+from information_families import FURTHER, MONOTONE_MAPS, flattened, normalised, signed_power
 from scipy import stats
 
 from neurospec.information import (
@@ -22,7 +22,8 @@ from neurospec.information import (
     total_correlation,
 )
 
-sys.path.append(str(Path(__file__).resolve().parents[2] / "shared" / "reference"))
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+sys.path.append(str(SHARED / "reference"))
 
 SAMPLES = 10_000
 WIDTHS = 3, 10, 50, 100
@@ -84,6 +85,27 @@ def relations(seeds):
         responses, log_dets = normalised(x)
         errors.append(total_correlation(responses).nats / (truth - delta_t(x, responses, log_dets).nats) - 1)
     yield "Divisive normalisation (truth from its ΔT)", *(f"{error:+.1%}" for error in errors)
+
+
+def wavelets(seeds):
+    """The least that is proved is the Gaussian bound, less the ΔT of the map. Four windows come from each patch."""
+    from neurospec import load, stimuli
+    from neurospec.analysis.windows import Window
+
+    scenes = stimuli.find_scenes(SHARED / "data" / "vanhateren")
+    patches = stimuli.random_patches(scenes, count=1500, shape=(40, 40), seed=0)
+    result = load("retina_v1_dn").simulate(patches, keep=["v1"], precision="double", compile=False)
+    units = Window("dense", 10).units(result.spaces["v1"].layout)
+    r = result.arrays["v1"].reshape(result.count, -1)[:, units[:: len(units) // 4][:4]].reshape(-1, units.shape[1])
+    bound = marginal_entropies(r).sum() - stats.norm.entropy(scale=np.linalg.eigvalsh(np.cov(r.T)) ** 0.5).sum()
+    responses, log_dets = normalised(r)
+    yield f"{r.shape[0]} windows of {r.shape[1]} coefficients", "Proved to be at least (bits)", "Estimate"
+    for name, table, removed in [
+        ("Linear", r, 0),
+        ("Power of 0.6", signed_power(r, 0.6), 0),
+        ("Divisive normalisation within the window", responses, delta_t(r, responses, log_dets).nats),
+    ]:
+        yield name, f"{(bound - removed) / np.log(2):.0f}", f"{total_correlation(table).bits:.0f}"
 
 
 def coverage(seeds):
@@ -162,7 +184,8 @@ def full_scale(seeds):
 
 
 SECTIONS = {
-    f.__name__: f for f in (reference, further, relations, coverage, speed, largest, small, pairs, maps, full_scale)
+    f.__name__: f
+    for f in (reference, further, relations, wavelets, coverage, speed, largest, small, pairs, maps, full_scale)
 }
 
 if __name__ == "__main__":

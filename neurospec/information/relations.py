@@ -23,7 +23,7 @@ AT_ROUNDING = (
     "too low, and perhaps infinite: the columns are linearly dependent down to the rounding of their values, "
     "so the result grows with their precision"
 )
-APPROXIMATED = "may be too low: the columns follow a very tight curved relation, which was only partly straightened"
+CURVED = "may be too low: the columns seem to follow a tight curved relation, which can be only partly resolved"
 
 
 def by_best_route(
@@ -53,14 +53,20 @@ def by_best_route(
     lost_to_ranks = np.log(np.maximum(gains * 0.2 / np.sqrt(n), 1)).sum()
     if not lost_to_ranks > 0.1 * nats.mean() > 0:
         nats = better(ranked(), nats)
-    return better(nats, bound), _caveat(table, fit, thinnest=1 / gains[0])
+    return better(nats, bound), _caveat(table, fit, left.T @ fit.ellipsoid.white, thinnest=1 / gains[0])
 
 
-def _caveat(table: NDArray, fit: Linearisation, thinnest: float) -> str:
+def _caveat(table: NDArray, fit: Linearisation, along_axes: NDArray, thinnest: float) -> str:
     is_single = np.array_equal(table[:100].clip(-1e38, 1e38).astype(np.float32), table[:100])
     if thinnest < 8 * np.finfo(np.float32 if is_single else float).eps:
         return AT_ROUNDING
-    return APPROXIMATED if isinstance(fit.family, Splines) and thinnest < 0.5 / np.sqrt(len(table)) else ""
+    if isinstance(fit.family, Splines) and thinnest < 0.5 / np.sqrt(len(table)):
+        return CURVED
+    if len(along_axes) < 9 or thinnest > 0.015:
+        return ""
+    # Samples on a curved surface leave its tangent plane faster than they move along it.
+    thin, middle, wide = (np.log(energy(part)) for part in np.array_split(along_axes, 3))
+    return CURVED if np.corrcoef(thin - wide, middle)[0, 1] > 0.2 else ""
 
 
 def _thinnest(x: NDArray) -> float:

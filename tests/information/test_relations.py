@@ -84,6 +84,11 @@ def test_an_exact_relation_behind_a_map_is_flagged(function, caveat, rng):
     assert caveat in total_correlation(function(samples)).caveat
 
 
+def test_a_relation_that_normalisation_has_curved_is_flagged(families, rng):
+    responses, _ = families.normalised(families.flattened(2000, 20, rng, 1e-6)[0])
+    assert "may be too low" in total_correlation(responses).caveat
+
+
 def test_mutual_information_resolves_tight_relations(rng):
     x, other, noise = rng.standard_normal((3, 4000))
     assert mutual_information(np.exp(x), (x + 1e-5 * noise) ** 3).nats == pytest.approx(np.log(1e5), abs=0.08)

@@ -82,7 +82,7 @@ class Forces:
         if others or node.uses_time or self.dynamics.size > MAX_QUADRATIC_SIZE or part.strength.has(x):
             return None
         form = Jacobians(node, x).partial(-part.smooth, rows=x) if is_affine(part.smooth, x, node) else None
-        return form and Linearisation(self.dynamics.scope, form, ())
+        return None if form is None else Linearisation(self.dynamics.scope, form, ())
 
     @cached_property
     def quadratic(self) -> Quadratic | None:

@@ -1,0 +1,148 @@
+import csv
+import json
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+from skimage import data
+from typer.testing import CliRunner
+
+from neurospec import experiments
+from neurospec.analysis.intervals import Measured
+from neurospec.cli.main import app
+from neurospec.errors import InputError
+from neurospec.experiments import Setting, reproduce, running, write_report
+from neurospec.experiments.claims import FAILS, HOLDS, UNTESTED
+from neurospec.experiments.colour import STABILISES
+from neurospec.experiments.experiment import Outcome
+from neurospec.stimuli import ReadOptions, scenes_from_array
+
+
+def findings(replication):
+    return {finding.claim.name: finding for _, finding in replication.findings}
+
+
+def only(replication):
+    (outcome,) = replication.outcomes.values()
+    return outcome
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Figures are made, but not rendered, which is most of a tiny run's time."""
+    monkeypatch.setattr(Outcome, "draw", lambda self, name, figure, caption: self.notes.append(name))
+
+
+@pytest.mark.parametrize("name", ["fig8", "fig10", "fig11", "fig12", "fig13", "sparseness", "opponent", "depth"])
+def test_an_experiment_judges_all_its_claims(name, setting, undrawn):
+    found = reproduce(name, setting)
+    assert not only(found).failure
+    assert set(only(found).findings) == set(findings(found))
+    assert all(finding.values for finding in findings(found).values())
+
+
+def test_the_verdicts_follow_the_users_interaction(tiny, undrawn):
+    exact = findings(reproduce("fig4", Setting.open(spec="shunting", sizes=tiny)))
+    assert {name: one.verdict for name, one in exact.items()} == dict.fromkeys(exact, HOLDS)
+    static = reproduce(["fig2", "fig3", "time"], Setting.open(spec="none", sizes=tiny))
+    assert all("'interaction' has no" in outcome.missing for outcome in static.outcomes.values())
+    assert findings(static)["falls_in_time"].verdict == UNTESTED
+
+
+@pytest.mark.parametrize(("white", "verdict"), [("own", HOLDS), ("wrong", FAILS)])
+def test_adaptation_needs_spectra_and_the_right_white(white, verdict, setting, undrawn):
+    rng, scenes = np.random.default_rng(0), []
+    for tilt in np.linspace(-0.8, 0.8, 12):
+        light = 1 + tilt * np.linspace(-1, 1, 33)
+        cube = rng.uniform(0.2, 0.6, (8, 8, 33)) * light
+        cube[0, 0] = light if white == "own" else light[::-1]
+        scenes += scenes_from_array(cube, wavelengths="400:10:720", white="0:1,0:1")
+    assert findings(reproduce("fig6", replace(setting, scenes=scenes)))[STABILISES.name].verdict == verdict
+
+
+def test_missing_data_are_named(setting, undrawn):
+    grey = replace(setting, scenes=setting.scenes[1:3])
+    found = findings(reproduce(["fig5", "fig6", "opponent"], grey))
+    assert {one.verdict for one in found.values()} == {UNTESTED}
+    assert "--scores" in found["improves_quality"].reason and "Foster" in found[STABILISES.name].reason
+
+
+def test_opinion_scores(tmp_path, tiny, undrawn):
+    rng, lines = np.random.default_rng(0), ["reference,distorted,dmos"]
+    for name in ("camera", "coins", "moon"):
+        Image.fromarray(picture := getattr(data, name)()[100:140, 100:140]).save(tmp_path / f"{name}.png")
+        for noise in (2, 6, 18):
+            noisy = (picture + rng.normal(0, noise, picture.shape)).clip(0, 255)
+            Image.fromarray(noisy.astype(np.uint8)).save(tmp_path / f"{name}{noise}.png")
+            lines.append(f"{name}.png,{name}{noise}.png,{noise}")
+    (tmp_path / "scores.csv").write_text("\n".join(lines))
+    outcome = only(reproduce("fig5", Setting.open(scores=tmp_path / "scores.csv", sizes=tiny)))
+    pearson = {row[0]: row[1].value for row in outcome.tables["fig5_correlations"].rows}
+    assert outcome.findings["improves_quality"].values[""].value == pytest.approx(pearson["wc"] - pearson["v1"])
+
+
+def test_work_is_kept_only_while_nothing_changes(tmp_path, tiny, undrawn):
+    spec, scene = tmp_path / "mine.toml", tmp_path / "scene.png"
+    spec.write_text('extends = "retina_v1_wc"')
+    Image.fromarray(data.camera()).save(scene)
+
+    def run(**options):
+        given = Setting.open(**{"images": scene, "spec": spec, "sizes": tiny} | options)
+        return reproduce("sparseness", given, checkpoints=tmp_path / "kept")
+
+    first, again = run(), run()
+    assert (first.reused, again.reused) == (0, 1) and findings(first) == findings(again)
+    assert findings(reproduce("sparseness", first.setting)) == findings(first) != findings(run(seed=1))
+    assert not run(sizes=replace(tiny, patches=71)).reused and not run(options=ReadOptions(transfer="linear")).reused
+    spec.write_text('extends = "retina_v1_wc"\nnodes.masked.parameters.b = 0.5')
+    assert findings(changed := run()) != findings(first)
+    Image.fromarray(data.grass()).save(scene)
+    assert findings(run()) != findings(changed)
+
+
+def test_an_error_stops_one_experiment_and_is_not_kept(tmp_path, setting, undrawn):
+    broken = replace(setting, model=setting.model.with_parameters({"masked.equations": "out = log(-abs(y))"}))
+    for reused in (0, 1):
+        found = reproduce(["fig15", "fig11"], broken, checkpoints=tmp_path)
+        assert found.reused == reused and [bool(one.failure) for one in found.outcomes.values()] == [True, False]
+    assert "masked" in findings(found)["heavy_tails"].reason
+
+
+@pytest.mark.parametrize("spec", ["three_pixel", "retina_v1_dn", "retina_v1_colour", "retina_v1_wc:contrast"])
+def test_a_spec_without_an_interaction_is_refused(spec):
+    with pytest.raises(InputError, match="extends"):
+        Setting.open(spec=spec)
+
+
+def test_the_report_keeps_text_as_text_and_shows_caveats(tmp_path, setting):
+    (experiment,), outcome = experiments.select("fig7"), Outcome(notes=["<script>1</script>"])
+    wrong = Measured(-0.5, -0.6, -0.4, "<too low>")
+    outcome.judge(experiment.claims[0], {"<i>": wrong})
+    outcome.tabulate("some", "$caption", ["=name", "value"], [["=1+1", wrong], ["@x", Measured(np.nan, np.nan, 0)]])
+    page = write_report(running.Replication(setting, {experiment: outcome}, 0), tmp_path).read_text("utf-8")
+    assert "<script>" not in page and "<i>" not in page and "known to be wrong: &lt;too low&gt;" in page
+    with (tmp_path / "tables/some.csv").open(encoding="utf-8-sig") as file:
+        header, first, second = csv.reader(file)
+    assert header == ["'=name", "value", "value low", "value high", "value caveat"]
+    assert first == ["'=1+1", "-0.5", "-0.6", "-0.4", "<too low>"] and second[:2] == ["'@x", ""]
+    (claim,) = json.loads((tmp_path / "results.json").read_text())["claims"]
+    assert (claim["verdict"], claim["values"]["<i>"]["caveat"]) == (UNTESTED, "<too low>")
+
+
+def test_the_command_in_two_processes(tmp_path, tiny, monkeypatch):
+    monkeypatch.setattr(experiments, "REDUCED", tiny)
+    result = CliRunner().invoke(app, ["reproduce", "fig3,fig7", "--out", str(tmp_path), "--json"])
+    (claim,) = json.loads(result.output)["claims"]
+    alone = findings(reproduce("fig7", Setting.open(sizes=tiny)))["four_blobs"]
+    assert [one["value"] for one in claim["values"].values()] == [one.value for one in alone.values.values()]
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert len(sources := re.findall(r'src="(.{22})', page)) == 2 and set(sources) == {"data:image/png;base64,"}
+    assert all((tmp_path / link).is_file() for link in re.findall(r'href="([^#].*?)"', page))
+    assert (tmp_path / "figures/fig7.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_an_unknown_name_gets_a_suggestion():
+    with pytest.raises(InputError, match="Did you mean 'ranking'"):
+        reproduce("rankings")

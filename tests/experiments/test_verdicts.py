@@ -1,0 +1,129 @@
+"""Every verdict can come out either way, and the statistics behind them measure what they say."""
+
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from neurospec.analysis.intervals import Measured, in_bits, of_estimates, of_mean, percent_of
+from neurospec.analysis.plane import Plane
+from neurospec.analysis.redundancy import Redundancy
+from neurospec.analysis.shapes import shape_of
+from neurospec.analysis.windows import PAPER_WINDOWS
+from neurospec.experiments import EXPERIMENTS, layers
+from neurospec.experiments.cells import Surface
+from neurospec.experiments.claims import FAILS, HOLDS, UNTESTED, Claim, judge
+from neurospec.experiments.experiment import Outcome
+from neurospec.information import Estimate
+
+CLAIMS = [claim for experiment in EXPERIMENTS for claim in experiment.claims]
+GROUPS = np.arange(80_000) % 8
+
+
+def near(value, reach=1e-3, caveat=""):
+    return Measured(value, value - reach, value + reach, caveat)
+
+
+def estimate(bits, rng, noise=1e-3):
+    return Estimate.of_mean(math.log(2) * (bits + rng.normal(0, noise, 8)), method="test", groups=np.arange(8))
+
+
+@pytest.mark.parametrize("claim", CLAIMS, ids=lambda claim: claim.name)
+def test_each_criterion_can_pass_and_fail(claim):
+    for bound, inwards in ((claim.above, 0.01), (claim.below, -0.01)):
+        if math.isfinite(bound):
+            inside, outside = near(bound + inwards), near(bound - inwards)
+            assert judge(claim, {"": inside}).verdict == HOLDS
+            assert judge(claim, {"a": inside, "b": outside}).verdict == FAILS
+            assert judge(claim, {"": outside}).reason.startswith("Contradicted")
+            assert judge(claim, {"": near(bound + inwards, 0.02)}).reason.startswith("Undecided")
+            assert f"{bound:g}" in claim.criterion
+    assert math.isfinite(claim.above) or math.isfinite(claim.below)
+
+
+def test_claims_and_experiments_have_their_own_names():
+    names = [name for experiment in EXPERIMENTS for name in experiment.names]
+    assert len(set(names)) == len(names) and len({claim.name for claim in CLAIMS}) == len(CLAIMS)
+    assert {f"fig{k}" for k in range(1, 17)} | {"table1", "bases", "histogram"} <= set(names)
+
+
+@given(st.floats(-5, 5), st.floats(0, 2))
+def test_an_estimate_known_to_be_wrong_decides_nothing(value, reach):
+    claim, wrong = Claim("c", "", "", "", above=0), near(value, reach, "too low")
+    assert judge(claim, {"a": wrong, "b": near(1)}).verdict == UNTESTED
+    assert "too low" in judge(claim, {"a": wrong}).reason
+    assert judge(claim, {"a": wrong, "b": near(-1)}).verdict == FAILS
+    assert judge(claim, {"a": in_bits(None), "b": near(1)}).verdict == judge(claim, {}).verdict == UNTESTED
+
+
+@given(st.lists(st.floats(-100, 100), min_size=3, max_size=20).filter(lambda values: np.ptp(values) > 0.1))
+def test_a_mean_has_students_interval(values):
+    found = of_mean(values)
+    assert (found.low, found.high) == pytest.approx(stats.ttest_1samp(values, 0).confidence_interval(), abs=1e-8)
+
+
+def test_a_function_of_estimates_is_paired_by_scene():
+    rng = np.random.default_rng(0)
+    first, second = estimate(3, rng, 0.5), estimate(1, rng, 0.5)
+    found, expected = of_estimates(lambda bits: bits[0] - bits[1], [first, second]), in_bits(first - second)
+    assert (found.low, found.high) == pytest.approx((expected.low, expected.high))
+    quarter = percent_of(first / 4, first)
+    assert (quarter.low, quarter.high) == pytest.approx((25, 25))
+
+
+def test_shapes_against_closed_forms():
+    rng = np.random.default_rng(0)
+    normal, laplace, flat = (shape_of(draw(size=80_000), GROUPS) for draw in (rng.normal, rng.laplace, rng.uniform))
+    two_modes = shape_of(rng.normal(size=80_000) + rng.choice([-2, 2], 80_000), GROUPS)
+    assert [one.kurtosis.value for one in (normal, laplace, flat)] == pytest.approx([3, 6, 1.8], rel=0.05)
+    assert laplace.sparser_than(normal).value == pytest.approx(1, abs=0.08) and normal.sparser_than(laplace).high < 0
+    span = 2 * stats.norm.ppf(0.999)
+    assert normal.flatness.value == pytest.approx(np.log2(np.sqrt(2 * np.pi * np.e) / span), abs=0.03)
+    assert flat.flatter_than(normal).low > 0 > normal.flatter_than(flat).high
+    assert two_modes.dip.value == pytest.approx(2 * np.exp(-2), abs=0.05)
+    assert min(normal.dip.high, laplace.dip.high, flat.dip.high) > 0.9
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_summaries_of_a_plane(sign):
+    rng, centres, counts = np.random.default_rng(0), np.linspace(0, 1, 3), np.full((3, 3), 10)
+    counts[0, 0] = 1000
+    plane = Plane(centres, counts, {})
+
+    def surface(bits):
+        return Surface(plane, {cell: estimate(bits(*centres[list(cell)]), rng) for cell in np.ndindex(3, 3)})
+
+    tilted, rising = surface(lambda x, y: sign * (4 - 2 * x - y)), surface(lambda x, y: 4 * x + 2 * y)
+    assert [tilted.slope(axis).value for axis in (0, 1)] == pytest.approx([-2 * sign, -sign], abs=0.01)
+    assert tilted.excess_where_populated().value == pytest.approx(sign * 1.5 * 9 / 8, abs=0.01)
+    assert tilted.percent_positive().value == 100 * (sign > 0)
+    assert tilted.correlation_with(rising).value == pytest.approx(-sign, abs=0.01)
+    assert tilted.spread_over(rising).value == pytest.approx(0.5, abs=0.01)
+    assert rising.distance_from(surface(lambda x, y: 4 * x + 2 * y + sign)).value == pytest.approx(1, abs=0.01)
+
+
+def verdicts_on(totals, noise, scales):
+    rng, found, out = np.random.default_rng(0), {}, Outcome()
+    for window, scale in zip(PAPER_WINDOWS, scales, strict=True):
+        rows = {}
+        for name, bits in zip(
+            ("original", "luminance", "brightness", "masked", "v1", "dn", "wc"), totals[window.kind], strict=True
+        ):
+            floor = estimate(scale * noise, rng) if name in ("v1", "dn", "wc") else None
+            rows[name] = Redundancy(name, window, 40, estimate(scale * bits, rng), "8 scenes", floor)
+        found[window] = layers.Layers(rows)
+    layers.conclude(found, "wc", out)
+    return {name: finding.verdict for name, finding in out.findings.items()}
+
+
+def test_table_1_holds_on_the_papers_numbers_and_fails_on_others():
+    papers = {"dense": (4, 4, 4, 3.5, 0.62, 0.6, 0.6), "sparse": (4, 4, 4, 1, 0.62, 0.6, 0.6)}
+    held = verdicts_on(papers, 0.05, (1, 1.1, 1.2, 1, 0.9, 0.8))
+    assert held == {claim.name: HOLDS for claim in layers.TOTAL_CORRELATION.claims}
+    others = dict.fromkeys(papers, (4, 3, 3, 2, 4, 4, 3))
+    assert set(verdicts_on(others, 0.05, (1, 0.9, 0.8, 1, 1.1, 1.2)).values()) == {FAILS}
+    noisy = verdicts_on(dict.fromkeys(papers, (4, 4, 4, 3.5, 2.6, 2.6, 2.6)), 2, (1,) * 6)
+    assert (noisy["dense_raw"], noisy["dense_corrected"]) == (FAILS, HOLDS)

@@ -123,7 +123,7 @@ def redundancy(model: neurospec.Model) -> None:
     }.items():
         normalised = calibrate(model, {"code": values}, "dn").model.simulate({"code": values}, "dn").arrays["dn"]
         estimates = [total_correlation(table) for table in (values, normalised)]
-        rows.append([name, *(f"{e.bits / 144:.2f} ± {e.standard_error / 144:.2f}" for e in estimates)])
+        rows.append([name, *(f"{e.bits / 144:.2f}" for e in estimates)])
     print_table(["Total correlation, bits a coefficient", "As it is", "Normalised"], rows)
 
 

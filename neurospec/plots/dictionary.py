@@ -57,7 +57,7 @@ def plot_gabors(gabors: Gabors) -> Figure:
     panels["b"].scatter(np.minimum(gabors.octaves, MOST_OCTAVES + 1)[good], gabors.degrees[good], 8, colours)
     panels["b"].plot([0, MOST_OCTAVES, MOST_OCTAVES], [MOST_DEGREES, MOST_DEGREES, 0], ":", color=COLOURS[-1])
     panels["b"].set(title="Bandwidths", xlabel=f"octaves (low-pass at {MOST_OCTAVES + 1:g})", ylabel="degrees")
-    panels["r"].hist(np.maximum(gabors.r_squared, 0), 20, (0, 1))
+    panels["r"].hist(np.maximum(gabors.r_squared, 0), bins=20, range=(0, 1))
     panels["r"].axvline(GOOD_FIT, linestyle=":", color=COLOURS[-1])
     panels["r"].set(title="Fit", xlabel="R²", ylabel="bases")
     return figure

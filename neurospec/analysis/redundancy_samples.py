@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from neurospec.calculus.redundancy_stimuli import (
     continuous,
     corners_of,
+    earliest,
     find_groups,
     first_visits,
     is_quantised,
     origin_of,
-    scenes_behind,
 )
 from neurospec.errors import InputError, suggestion
 from neurospec.information import Estimate
@@ -76,16 +76,10 @@ class Responses:
                 raise InputError("A result has its own stimuli, times and settings, so it takes no others.")
             for name in set(wanted) - set(source):
                 raise InputError(f"The result holds no {name!r}.{suggestion(name, source)}")
-            if dequantise and is_quantised(source) and _can_repeat(model := model_of(source), source):
+            if dequantise and is_quantised(source):
                 wanted = wanted or list(source)
                 settings = {"time": source.times} if any(map(source.is_timed, wanted)) else {}
-                source, stimuli = model, source
-            elif dequantise and is_quantised(source):
-                raise InputError(
-                    "This result is from quantised pixels, whose steps would count as redundancy. It cannot be made "
-                    "again from dequantised ones: it does not hold its input, and its image files are gone or were "
-                    "read with other assumptions. Measure the spec with the images, or turn dequantise off."
-                )
+                source, stimuli = model_of(source), source
         if isinstance(source, Result):
             self.spaces = {name: source.spaces[name] for name in wanted or source}
             self.blocks, self.count, times, origin = [source], source.count, source.times, source.origin
@@ -94,8 +88,10 @@ class Responses:
             layouts = [Image(*shape)] if shape else [space.layout for space in source.spaces.values()]
         else:
             given, origin = stimuli, origin_of(stimuli)
-            if dequantise or isinstance(stimuli, Result):
+            if dequantise:
                 stimuli = continuous(source, stimuli, seed, groups)
+            elif isinstance(stimuli, Result):
+                stimuli = earliest(source, stimuli).arrays
             run = source.stream(stimuli, wanted, **settings)
             if "compile" not in settings:
                 effort = 1 if run.plan.times is None else TIME_COURSE_EFFORT
@@ -175,10 +171,6 @@ class Responses:
 
 def model_of(source: Source) -> Simulator:
     return loads(source.attrs["spec"]) if isinstance(source, Result) else source
-
-
-def _can_repeat(model: Simulator, result: Result) -> bool:
-    return set(model.graph.inputs) <= set(result) or scenes_behind(model, result) is not None
 
 
 def patches_needed(spaces: Mapping[str, Space], samples: int) -> int:

@@ -16,10 +16,12 @@ from neurospec.analysis.sweep_grid import Grid, Place
 from neurospec.analysis.sweep_measures import STATISTICS, BuiltIn, Measure, named_measures
 from neurospec.analysis.sweep_points import REFUSED, Measurer, Outcome, Task
 from neurospec.analysis.sweep_result import Collector, check_path, open_sweep, save_sweep
+from neurospec.calculus.redundancy_stimuli import earliest
 from neurospec.checkpoints import Checkpoints
 from neurospec.errors import InputError
 from neurospec.fingerprints import fingerprint
 from neurospec.model import Model
+from neurospec.simulation.result import Result
 from neurospec.simulation.simulator import versions
 from neurospec.stimuli import ReadOptions, ScoreList, read_scores
 
@@ -76,6 +78,8 @@ def sweep(
     _check_options(named, scores, settings)
     nodes = [_nodes_of(variant, named) for variant in points.variants]
     sources, source_of = _sources(points.variants, stimuli, seed, read_options)
+    for variant, source in zip(points.variants, source_of, strict=True):
+        _check_reach(variant.model, grid or {}, sources[source])
     scores = scores if scores is None or isinstance(scores, ScoreList) else read_scores(scores)
     measurer = Measurer(named, sources, scores, read_options, seed, settings)
 
@@ -139,7 +143,7 @@ def _measured(
     if scheduler is None or not tasks:
         yield from map(measurer, tasks)
         return
-    from neurospec.simulation.cluster import spread
+    from neurospec.simulation.scheduler import spread
 
     settings = {**measurer.settings, "threads": measurer.settings.get("threads") or 1}
     yield from spread(replace(measurer, settings=settings, expected=files), tasks, scheduler, in_order=False)
@@ -163,6 +167,17 @@ def _check_options(measures: Mapping[str, Measure], scores: Any, settings: Mappi
         raise InputError(f"{min(steady)} is measured at the steady state, so it cannot go with a time.")
 
 
+def _check_reach(model: Model, keys: Iterable[str], stimuli: Any) -> None:
+    """A node whose response is among the stimuli does not run, so to vary it would give a flat curve."""
+    given = [name for name in model.graph.nodes if name in stimuli] if isinstance(stimuli, Mapping) else []
+    running = set(model.graph.upstream(model.graph.nodes.keys() - model.graph.upstream(given), given)) - set(given)
+    for key in keys:
+        if (node := key.partition(".")[0]) in model.graph.nodes.keys() - running:
+            raise InputError(
+                f"{key} would change nothing: the stimuli give {', '.join(given)}, so {node!r} never runs."
+            )
+
+
 def _nodes_of(variant: Candidate, measures: Mapping[str, Measure]) -> dict[str, tuple[str, ...]]:
     with blaming(variant):
         return {label: m.nodes_in(variant) if isinstance(m, BuiltIn) else () for label, m in measures.items()}
@@ -172,6 +187,8 @@ def _sources(
     variants: Sequence[Candidate], stimuli: Any, seed: int, options: ReadOptions | None
 ) -> tuple[list[Any], list[int]]:
     """The distinct sets of stimuli, and which each variant takes. Models with the same inputs see the same ones."""
+    if isinstance(stimuli, Result):
+        stimuli = earliest(variants[0].model, stimuli)
     if stimuli is not None and not callable(stimuli):
         return [stimuli], [0] * len(variants)
     sources: list[Any] = []

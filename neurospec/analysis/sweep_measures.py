@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from neurospec.analysis.comparison_candidates import Candidate
-from neurospec.calculus.redundancy_stimuli import find_groups, origin_of
+from neurospec.calculus.redundancy_stimuli import continuous, find_groups, origin_of
 from neurospec.engine.plan import locate
 from neurospec.errors import InputError, NumericalError, suggestion
 from neurospec.information.estimate import BIT, Estimate
 from neurospec.model import Model
+from neurospec.simulation.result import Result
 from neurospec.simulation.summary import Summary
 
 if TYPE_CHECKING:
@@ -69,11 +70,20 @@ def _mismatch(point: Point, node: str, reference: str) -> Values:
     pair = [Candidate(name, point.model, name) for name in (reference, node)]
     found = compare(pair, point.held, stability_samples=0, **point.settings)
     mismatch, null = found.rows[node].mismatch, {"null": found.null.mean} if found.null else {}
-    return {"": mismatch.mean, "standard_error": mismatch.standard_error} | null
+    if not found.blank:
+        return _mean(mismatch.by_sample, point) | null
+    note = f"{found.blank} blank samples were left out, and the error takes the others as independent."
+    return {"": mismatch.mean, "standard_error": mismatch.standard_error, NOTE: note} | null
 
 
 def _log_det(point: Point, node: str, wrt: str | None = None) -> Values:
-    values = point.model.log_det(node, point.dequantised, wrt, seed=point.seed)
+    is_saved = isinstance(point.stimuli, Result)
+    stimuli = continuous(point.model, point.stimuli, point.seed) if is_saved else point.dequantised
+    return _mean(point.model.log_det(node, stimuli, wrt, seed=point.seed), point)
+
+
+def _mean(values: np.ndarray, point: Point) -> Values:
+    """Of one value a sample. Patches of one scene are alike, so the error leaves out each scene in turn."""
     if len(values) < 2 or not np.isfinite(values).all():
         return {"": values.mean(), "standard_error": np.nan}
     groups = find_groups(len(values), origin_of(point.stimuli)).labels
@@ -92,14 +102,18 @@ def _stability(point: Point, node: str) -> Values:
 
 def _delta_t(point: Point, node: str, wrt: str | None = None) -> Values:
     change = point.model.delta_t(node, point.dequantised, wrt, seed=point.seed)
-    return as_values(change) | {"folded": change.folded} | ({NOTE: change.note} if change.note else {})
+    return _with_note(as_values(change), change.note) | {"folded": change.folded}
 
 
 def _total_correlation(point: Point, node: str) -> Values:
     from neurospec.analysis.redundancy import along_layers
 
     (row,) = along_layers(point.model, point.dequantised, node, white_noise=False, seed=point.seed, **point.settings)
-    return as_values(row.per_coefficient) | ({NOTE: row.note} if row.note else {})
+    return _with_note(as_values(row.per_coefficient), row.note) | {"coefficients": row.coefficients}
+
+
+def _with_note(values: Values, note: str) -> Values:
+    return values | {NOTE: f"{note} {values.get(NOTE, '')}".strip()} if note else values
 
 
 def _quality(point: Point, node: str) -> Values:
@@ -195,7 +209,7 @@ def as_values(found: Any) -> Values:
         nested = ((str(key), as_values(item)) for key, item in found.items())
         return {".".join(filter(None, (key, part))): v for key, values in nested for part, v in values.items()}
     if isinstance(found, Estimate):
-        return {"": found.bits, "standard_error": found.standard_error} | ({NOTE: found.caveat} if found.caveat else {})
+        return _with_note({"": found.bits, "standard_error": found.standard_error}, found.caveat)
     if (numbers := np.asarray(found)).dtype.kind not in "buif":
         raise TypeError(f"A measure returns real numbers, an estimate, or a dict of these, not {found!r:.80}.")
     return {"": numbers.astype(float)}

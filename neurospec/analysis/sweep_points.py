@@ -16,13 +16,13 @@ from neurospec.fingerprints import fingerprint
 from neurospec.stimuli import Origin, Stimuli
 from neurospec.stimuli.sets import Block
 
-DONE, REFUSED = "done", "refused"
+DONE, NOT_FINITE, REFUSED = "done", "not finite", "refused"
 FAILURES = {  # the first that fits
     errors.DivergenceError: "diverged",
     errors.OscillationError: "oscillates",
     errors.ConvergenceError: "unsettled",
     errors.SingularError: "singular",
-    ArithmeticError: "not finite",
+    ArithmeticError: NOT_FINITE,
     errors.NeurospecError: REFUSED,
 }
 HELD_VALUES = 2**25
@@ -87,12 +87,20 @@ class Measurer:
 def _attempt(measure: Measure, point: Point, nodes: Sequence[str]) -> Outcome:
     try:
         if isinstance(measure, BuiltIn):
-            return Outcome(DONE, measure(point, nodes))
+            return _outcome(measure(point, nodes))
         # A function that changes its array must not change the next point's.
         stimuli = point.stimuli if isinstance(point.stimuli, Stimuli) else copy.deepcopy(point.stimuli)
-        return Outcome(DONE, as_values(measure(point.model, stimuli)))
+        return _outcome(as_values(measure(point.model, stimuli)))
     except tuple(FAILURES) as error:
         return Outcome(next(status for kind, status in FAILURES.items() if isinstance(error, kind)), {}, str(error))
+
+
+def _outcome(values: Values) -> Outcome:
+    """What only qualifies a value, as the error of a single sample does, may be NaN."""
+    for part in [""] if "" in values else values:
+        if not isinstance(value := values[part], str) and np.size(value) and np.isnan(value).all():
+            return Outcome(NOT_FINITE, values, f"{part or 'The value'} is NaN.")
+    return Outcome(DONE, values)
 
 
 class Held(Stimuli):

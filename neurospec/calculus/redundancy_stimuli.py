@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 
 from neurospec import information
 from neurospec.errors import InputError
+from neurospec.information.estimate import BLOCKS_WITHOUT_GROUPS
 from neurospec.simulation.result import Result
 from neurospec.simulation.simulator import Simulator
 
 REGIONS_A_SIDE = 4
-BLOCKS = 200
 TIED_SAMPLES = 0.005  # the share of values that recur within their sample, above which an array counts as quantised
 
 
@@ -41,7 +41,7 @@ def find_groups(count: int, origin: Mapping[str, np.ndarray], given: ArrayLike |
         down, across = (REGIONS_A_SIDE * (x - x.min()) // (np.ptp(x) + 1) for x in (origin["top"], origin["left"]))
         if np.ptp(regions := REGIONS_A_SIDE * down + across):
             return Groups(regions, "regions of one scene")
-    return Groups(np.arange(count) % BLOCKS, "blocks of samples")
+    return Groups(np.arange(count) % BLOCKS_WITHOUT_GROUPS, "blocks of samples")
 
 
 def origin_of(stimuli: Any) -> Mapping[str, np.ndarray]:
@@ -70,17 +70,28 @@ def first_visits(places: np.ndarray) -> np.ndarray:
     return is_first
 
 
+def earliest(model: Simulator, result: Result) -> Result:
+    """A result as stimuli: without the fields that follow from its others, which the model must work out afresh."""
+    held = [name for name in model.graph.names if name in result]
+    first = [name for name in held if not set(model.graph.upstream([name])[:-1]) & set(held)]
+    return replace(result, arrays={k: result.arrays[k] for k in first}, spaces={k: result.spaces[k] for k in first})
+
+
 def continuous(model: Simulator, stimuli: Any, seed: int, groups: ArrayLike | None = None) -> Any:
     """The stimuli with each pixel spread over its quantisation step. Those that have no steps stay as they are."""
     if hasattr(stimuli, "blocks"):
         return _dequantised_set(stimuli)
     if isinstance(stimuli, Result):
-        if (reopened := scenes_behind(model, stimuli)) is not None:
+        if (reopened := _scenes_behind(model, stimuli)) is not None:
             return _dequantised_set(reopened)
+        if is_quantised(stimuli) and not set(model.graph.inputs) <= set(stimuli):
+            raise InputError(
+                "This result is from quantised pixels, whose steps would count as redundancy. It cannot be made "
+                "again from dequantised ones: it does not hold its input, and its image files are gone or were "
+                "read with other assumptions. Measure the spec with the images, or turn dequantise off."
+            )
         groups = stimuli.origin.get("scene") if groups is None else groups
-        held = [name for name in model.graph.names if name in stimuli]
-        earliest = [name for name in held if not set(model.graph.upstream([name])[:-1]) & set(held)]
-        stimuli = {name: stimuli.arrays[name] for name in earliest}
+        stimuli = earliest(model, stimuli).arrays
     if isinstance(stimuli, Mapping):
         inputs = model.graph.inputs
         return {k: _dequantised_array(v, seed, groups) if k in inputs else v for k, v in stimuli.items()}
@@ -93,7 +104,7 @@ def is_quantised(result: Result) -> bool:
     return any(part.get("dequantise") is False for part in made.get("parts", [made]))
 
 
-def scenes_behind(model: Simulator, result: Result) -> Any:
+def _scenes_behind(model: Simulator, result: Result) -> Any:
     """The patches that a result of quantised pixels came from, if its files are still there and still give it."""
     made = result.attrs.get("stimuli", {})
     name = next((name for name in result if name.partition(".")[0] in model.graph.names), None)
@@ -126,7 +137,7 @@ def _dequantised_array(given: Any, seed: int, groups: ArrayLike | None) -> Any:
         return given  # the simulator says what is wrong with it
     if values.dtype.kind not in "uif" or values.ndim < 2 or np.ma.is_masked(given) or not np.isfinite(values).all():
         return given
-    if not _is_quantised(values):
+    if not _has_ties(values):
         return given
     labels = find_groups(len(values), {}, np.zeros(len(values)) if groups is None else groups).labels
     spread = np.empty(values.shape)
@@ -141,7 +152,7 @@ def _some_samples(values: np.ndarray) -> np.ndarray:
     return values[:: 1 + values.size // 2**20].reshape(-1, values[0].size)
 
 
-def _is_quantised(values: np.ndarray) -> bool:
+def _has_ties(values: np.ndarray) -> bool:
     """Overlapping patches share values too, so only equal values within one sample count."""
     ordered = np.sort(_some_samples(values), axis=1)
     ties = ordered[:, 1:] == ordered[:, :-1]

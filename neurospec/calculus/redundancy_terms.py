@@ -5,15 +5,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import sympy
 
 from neurospec.calculus.chain import Chain, Link, Point, fields_of
 from neurospec.calculus.derivatives import log_det_at
 from neurospec.calculus.determinant import local_slopes
-from neurospec.calculus.peeling import split_sign
 from neurospec.errors import InputError, SingularError
 from neurospec.operators.algebra import Operator, Product, spread
 from neurospec.operators.krylov import Inverse
 from neurospec.simulation.run import require_memory
+from neurospec.symbolic.primitives import Sign
 
 SMALL = 64  # up to this many units, every sample's determinant is taken in full
 
@@ -37,8 +38,7 @@ class Fold:
 
     def __init__(self, chain: Chain, link: Link) -> None:
         self.name, self.fields = link.node.name, fields_of(link.node)
-        response = link.node.inlined(link.variable)
-        parts = next(filter(None, (split_sign(response, name) for name in link.moved)), None)
+        parts = _sign_and_state(link)
         self.tape = parts and chain.scopes[self.name].tape(tuple(self.fields), list(parts))
         self.lowest: Any = np.inf
         self.highest: Any = -np.inf
@@ -53,6 +53,16 @@ class Fold:
     @property
     def has_folded(self) -> bool:
         return bool(np.any((self.lowest < 0) & (self.highest > 0)))
+
+
+def _sign_and_state(link: Link) -> tuple[sympy.Expr, sympy.Expr] | None:
+    """u and m, however m is written. It need not see its input through abs(u) alone, as an inverse would need."""
+    response = link.node.inlined(link.variable)
+    product = sympy.factor_terms(response) if response.is_Add else response
+    for factor in sympy.Mul.make_args(product):
+        if isinstance(factor, Sign) and factor.has(*link.moved) and factor != product:
+            return factor.args[0], product / factor
+    return None
 
 
 def collect(chain: Chain, coupled_samples: int, seed: int, advance: Callable[[int], None] | None = None) -> Terms:

@@ -21,7 +21,7 @@ WIDE_RANGE = 200  # positive values that span this factor get a logarithmic scal
 
 @styled
 def plot_sweep(result: xarray.Dataset, measures: list[str] | None = None) -> Figure:
-    """The longest numeric axis runs across. Failed points are crosses, and bars are one standard error."""
+    """The longest numeric axis runs across. Failed points are crosses, and bars are two standard errors."""
     names = measures or headlines(result)[:MOST_PANELS]
     if not names:
         raise InputError("This sweep has no measure that is one number a point, so there is nothing to draw.")
@@ -99,7 +99,7 @@ def _is_wide(values: np.ndarray) -> bool:
 def _curves(panel: Any, across: xarray.DataArray, parts: dict[str, np.ndarray], failed: np.ndarray) -> None:
     values, is_numeric = parts[""], _is_numeric(across)
     x = across.values if is_numeric else np.arange(len(across))
-    error = parts.get(".standard_error", np.full(values.shape, np.nan))
+    error = 2 * parts.get(".standard_error", np.full(values.shape, np.nan))
     low, high = parts.get(".low", values - error), parts.get(".high", values + error)
     marker = "o" if len(x) <= MOST_MARKERS or not is_numeric else ""
     for row, colour in zip(range(len(values)), COLOURS, strict=False):

@@ -160,3 +160,19 @@ def test_each_cell_of_the_plane_is_delta_t_of_its_samples(three_pixel):
     assert plane.standard_error("jacobian")[1, 0] == pytest.approx(direct.jacobian.standard_error)
     assert (np.isnan(plane.bits("rbig")) == (plane.counts < 500)).all()
     assert np.nanmedian(abs(plane.bits() - plane.bits("rbig"))) < 0.05
+
+
+@pytest.mark.parametrize("response", ["sign(r) * (r**2 - 1)", "sign(r) * abs(r)**2 - sign(r)"])
+def test_a_fold_is_seen_however_it_is_written(node, rng, response):
+    """Unit by unit, sign and state are one-to-one with the input, so nothing is removed."""
+    change = node(f"out = {response}").delta_t("n", rng.normal(size=(4000, 3)))
+    assert change.bits == pytest.approx(0, abs=0.03)
+    assert change.folded == pytest.approx(2 * stats.norm.cdf(1) - 1, abs=0.02)
+
+
+def test_a_result_whose_pixels_are_lost_is_refused(three_pixel, tmp_path, rng):
+    np.save(tmp_path / "scene.npy", rng.integers(1, 5000, (64, 64)).astype(np.uint16))
+    result = three_pixel.simulate(three_pixel.stimuli([tmp_path / "scene.npy"], 500), "frequency", compile=False)
+    (tmp_path / "scene.npy").unlink()
+    with pytest.raises(InputError, match="quantised pixels"):
+        three_pixel.delta_t("dn", result)

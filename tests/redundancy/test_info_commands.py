@@ -103,3 +103,16 @@ def test_summary_and_figure(line, shown, tmp_path):
 )
 def test_a_mistake_gets_one_message(line, cause):
     assert cause in run(f"info {line}", code=1)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("mi three_pixel --scale 2", "--scale does not go with wc. Use --unit"),
+        ("mi retina_v1_dn --node v1 --unit 4", "--unit does not go with v1. Use --scale"),
+        ("mi retina_v1_dn --node luminance --orientation 0", "--orientation does not go with luminance"),
+        ("delta-t before.csv after.npy --no-rbig", "needs --log-dets"),
+    ],
+)
+def test_an_option_that_would_be_ignored_is_refused(line, message):
+    assert message in CliRunner().invoke(app, ["info", *line.split()]).output

@@ -213,3 +213,12 @@ def test_a_small_scene_of_noise_has_no_redundancy(cascade, three_pixel, rng, sid
     assert [row.per_coefficient.bits for row in rows] == pytest.approx([0, 0, 0], abs=0.01)
     assert abs(neighbour_maps(cascade, patches, "luminance", radius=1)[0].bits).max() < 0.02
     assert three_pixel.delta_t("dn", triples).samples == side * (side - 2)
+
+
+def test_a_result_as_stimuli_is_left_quantised_when_asked(node, rng):
+    model, pixels = node("out = r"), np.round(8 * rng.normal(size=(2000, 3)))
+    saved, plain = (
+        pooled_marginals(model, stimuli, "n", dequantise=False)[0]
+        for stimuli in (model.simulate(pixels, ["r", "n"], compile=False), pixels)
+    )
+    assert saved.zeros == plain.zeros == np.mean(pixels[:, 0] == 0) > 0

@@ -19,7 +19,7 @@ from neurospec.analysis.sweep import sweep
 from neurospec.cli.main import app
 from neurospec.errors import DivergenceError, InputError
 from neurospec.fingerprints import software
-from neurospec.simulation import cluster, run
+from neurospec.simulation import run, scheduler
 
 distributed = pytest.importorskip("distributed")
 
@@ -105,14 +105,14 @@ def test_a_failure_names_its_sample_in_the_whole_run(client, small_blocks, leaky
 def test_results_come_in_order_and_few_items_are_taken_ahead(client):
     taken = []
     items = (taken.append(number) or number for number in range(30))
-    for number, square in enumerate(cluster.spread(lambda n: time.sleep(0.1 * (n == 3)) or n * n, items, client)):
+    for number, square in enumerate(scheduler.spread(lambda n: time.sleep(0.1 * (n == 3)) or n * n, items, client)):
         assert square == number**2
-        assert len(taken) <= number + 1 + 2 * cluster.TASKS_A_THREAD
+        assert len(taken) <= number + 1 + 2 * scheduler.TASKS_A_THREAD
     assert number == 29
 
 
 def test_workers_with_other_software_are_refused(client, leaky, monkeypatch):
-    monkeypatch.setattr(cluster, "software", lambda: software() + "later")
+    monkeypatch.setattr(scheduler, "software", lambda: software() + "later")
     with pytest.raises(InputError, match="another version"):
         leaky.simulate([1, 1], scheduler=client)
 

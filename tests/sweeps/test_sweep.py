@@ -271,3 +271,56 @@ def test_axes_as_users_write_them(text, values):
 def test_an_axis_in_doubt_is_refused(text):
     with pytest.raises(InputError):
         parse_axis(text)
+
+
+def test_a_result_as_stimuli_is_simulated_again_at_each_point(leaky):
+    def total(model, stimuli):
+        return model.simulate(stimuli, "loop", compile=False).arrays["loop"].sum()
+
+    saved = leaky.simulate(R, ["r", "drive", "loop"], compile=False)
+    result = sweep(leaky, {"drive.gain": [1, 3]}, ["mean", total], saved)
+    assert result["mean"].values == pytest.approx([6, 18], rel=1e-3)
+    assert result["total"].values == pytest.approx([24, 72], rel=1e-3)
+
+
+def test_a_result_of_images_gives_the_log_det_of_those_images():
+    model = neurospec.load("three_pixel")
+    patches = model.stimuli(count=200)
+    saved, live = (
+        sweep(model, {"dn.gamma": [0.5]}, "log_det:dn", stimuli)["log_det:dn"].item()
+        for stimuli in (model.simulate(patches, compile=False), patches)
+    )
+    assert saved == pytest.approx(live)
+
+
+def test_a_node_that_the_stimuli_bypass_cannot_be_varied(leaky):
+    with pytest.raises(InputError, match="'drive' never runs"):
+        sweep(leaky, {"drive.gain": [1, 3]}, "mean", {"drive": R})
+    assert sweep(leaky, {"loop.w": [0, 0.5]}, "mean", {"drive": R})["mean"].values == pytest.approx([3, 6], rel=1e-3)
+
+
+def test_a_measure_that_gives_nan_is_not_done(leaky):
+    def gain(model, stimuli):
+        return model.parameters["drive.gain"] or np.nan
+
+    assert sweep(leaky, {"drive.gain": [0, 1]}, gain, R).status.values.tolist() == ["not finite", "done"]
+
+
+def test_the_error_of_a_mismatch_leaves_out_scenes(tmp_path):
+    """The mismatch is mean(r)², which differs between the scenes. So there are two observations, not 200."""
+    model = neurospec.loads("""
+    inputs.r.shape = [2]
+    nodes.same.equations = "out = r"
+    nodes.gained = { equations = "out = r * (1 + M @ r)", operators.M.type = "mean" }
+    """)
+    rng, paths = np.random.default_rng(0), [tmp_path / "dim.npy", tmp_path / "bright.npy"]
+    for path, level in zip(paths, (0.2, 0.8), strict=True):
+        scene = level + 1e-4 * rng.random((64, 64))
+        scene[0] = 1  # a scene is scaled by its white
+        np.save(path, scene)
+    patches = model.stimuli(paths, 200)
+    by_scene = np.mean(model.simulate(patches, "r", compile=False).arrays["r"], axis=1) ** 2
+    means = [by_scene[patches.origin[0] == scene].mean() for scene in (0, 1)]
+    result = sweep(model, None, {"m": "mismatch:gained:same"}, patches)
+    assert np.ptp(means) > 0.1
+    assert result["m.standard_error"].item() == pytest.approx(np.ptp(means) / 2, rel=1e-3)

@@ -26,6 +26,7 @@ NETCDF = (".nc", ".nc4", ".netcdf", ".h5")
 SPECS = ("", ".toml", ".yaml", ".yml")
 PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".exr", ".hdr", ".iml", ".imc")
 THOUSANDTHS = 1000
+SMALL = 64  # with no more units than this, many more patches cost little, and so does RBIG
 
 Source = Annotated[
     str, typer.Argument(help="A spec; a saved result; or a table with a sample in each row.", show_default=False)

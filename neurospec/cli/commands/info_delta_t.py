@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from neurospec.analysis.plane import Plane
     from neurospec.information import Estimate
 
-SMALL = 64  # units: a node this small gets many patches, and RBIG beside the theory
 PATCHES_SMALL, PATCHES_LARGE, PATCHES_PLANE = 50_000, 1000, 500_000
 TERMS = {"marginal": "Σ Δh", "jacobian": "E log|det J|", "rbig": "by RBIG", "pooling_bias": "pooling bias"}
 
@@ -53,7 +52,7 @@ def delta_t(
 
     i.refuse("a model, whose Jacobian is derived", log_dets=log_dets)
     model, nodes = model_of(opened), o.names(node) or [i.last_node(opened)]
-    is_small = all(space.size <= SMALL for space in model.spaces(nodes).values())
+    is_small = all(space.size <= i.SMALL for space in model.spaces(nodes).values())
     usual = PATCHES_LARGE if not is_small else PATCHES_PLANE if plane else PATCHES_SMALL
     stimuli: Any = i.stimuli_for(opened, inputs, patches, lambda _: usual, seed, assume)
     count = opened.count if isinstance(opened, Result) else len(stimuli)
@@ -122,7 +121,9 @@ def _of_tables(
 ) -> None:  # fmt: skip
     from neurospec import information
 
-    if len(inputs or ()) != 1 or not inputs:
+    if rbig is False and not log_dets:
+        raise InputError("Without RBIG, ΔT of tables needs --log-dets.")
+    if not inputs or len(inputs) > 1:
         raise InputError("ΔT of a table needs one more: the responses to its rows, in the same order.")
     after = i.open_table(inputs[0], None, None)
     if group_column is not None and len(after.columns) > len(before.columns):

@@ -10,7 +10,6 @@ from neurospec.cli.commands import info as i
 from neurospec.cli.output import progress, report, table
 
 PATCHES = 2000
-SHORT_LIST = 64  # with no more units than this, many more patches cost little
 
 
 @command("marginals", i.info)
@@ -45,7 +44,7 @@ def marginals(
         nodes = o.names(node)
 
         def usual(model: Any) -> int:
-            is_small = all(space.size <= SHORT_LIST for space in model.spaces(nodes or None).values())
+            is_small = all(space.size <= i.SMALL for space in model.spaces(nodes or None).values())
             return PATCHES * (25 if is_small else 1)
 
         stimuli = i.stimuli_for(opened, inputs, patches, usual, seed, assume)

@@ -45,6 +45,7 @@ def mutual_information(
     where: dict[str, Any] = {"scale": scale, "orientation": orientation, "unit": unit, "radius": radius}
     if isinstance(opened, i.Table):
         i.refuse("a table", inputs=inputs, node=node, samples=samples, patches=patches, channel=channel, **where)
+        i.refuse("a table", assume=assume)
         return _of_table(source, opened, x, y, method, seed, plot, as_json)
 
     import numpy as np
@@ -54,6 +55,7 @@ def mutual_information(
 
     i.refuse("a model's nodes", x=x, y=y)
     nodes, count = o.names(node) or [i.last_node(opened)], samples or SAMPLES
+    _refuse_unused(opened, nodes, where)
     stimuli = i.stimuli_for(opened, inputs, patches, lambda m: patches_needed(m.spaces(nodes), count), seed, assume)
     where |= {"method": method, "channel": channel}
     how = {key: value for key, value in where.items() if value is not None}
@@ -76,6 +78,19 @@ def mutual_information(
 
     data = {"source": source, "unit": "bits", "seed": seed, "maps": [one.as_dict() for one in maps]}
     return report(data, as_json, *paragraphs, i.footer(maps[0].resampled, seed, notes, plot, draw))
+
+
+def _refuse_unused(source: Any, nodes: list[str], where: dict[str, Any]) -> None:
+    """Left unsaid, the map would be of another unit than the one that was asked for."""
+    from neurospec.operators.spaces import Image, Pyramid
+    from neurospec.simulation.result import Result
+
+    spaces = source.spaces if isinstance(source, Result) else source.spaces(nodes)
+    takes = {Pyramid: ("scale", "orientation", "radius"), Image: ("radius",)}
+    used = {key for node in nodes if node in spaces for key in takes.get(type(spaces[node].layout), ("unit",))}
+    if used:
+        choices = ", ".join(f"--{key}" for key in where if key in used)
+        i.refuse(f"{', '.join(nodes)}. Use {choices}", **{key: where[key] for key in where if key not in used})
 
 
 def _of_table(

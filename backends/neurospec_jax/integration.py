@@ -103,11 +103,14 @@ def follow(dynamics: Dynamics, inputs: Fields, times: np.ndarray, tolerance: flo
 
     origin, first_drift = jax.lax.stop_gradient((start, drift(jnp.zeros((), dtype), start)))
     size = jnp.where(origin.any(), abs(origin).max(), jnp.where(first_drift.any(), abs(first_drift).max(), 1))
+    # No step is accurate across a jump in an input, but a short one errs little. Elsewhere, so short a step is a fault.
+    is_driven, rounding = dynamics.scope.node.uses_time, float(np.finfo(dtype).eps)
+    shortest = max(1e-11, 2 * rounding) if is_driven else max(1e-13, rounding / 100)
     controller = diffrax.PIDController(
         rtol=accuracy,
         atol=1e-3 * accuracy * jnp.minimum(size, 1),
-        dtmin=max(1e-13, np.finfo(dtype).eps / 100) * float(times[-1]),
-        force_dtmin=False,
+        dtmin=shortest * float(times[-1]),
+        force_dtmin=is_driven,
         dtmax=float(longest_step(dynamics, times)),
     )
     found = diffrax.diffeqsolve(
@@ -120,7 +123,7 @@ def follow(dynamics: Dynamics, inputs: Fields, times: np.ndarray, tolerance: flo
         saveat=diffrax.SaveAt(subs=[diffrax.SubSaveAt(ts=moments), diffrax.SubSaveAt(t1=True)]),
         stepsize_controller=controller,
         adjoint=diffrax.RecursiveCheckpointAdjoint(CHECKPOINTS),
-        event=diffrax.Event(lambda t, y, args, **_: abs(y).max() > DIVERGED),
+        event=diffrax.Event(lambda t, y, args, **_: ~(abs(y).max() <= DIVERGED)),
         max_steps=4 * MAX_STEPS + len(times),
         throw=False,
     )

@@ -11,7 +11,8 @@ from neurospec.engine.dynamics import Dynamics, Fields, Route, Status
 from neurospec.operators.arrays import Array
 from neurospec_jax.report import Report
 
-MAX_ITERATIONS = 300
+MAX_ITERATIONS = 200
+UNIT_TOLERANCES = 300  # how far the worst unit may lag the whole
 TOLERANCE = {np.float32: 3e-5, np.float64: 1e-10}
 
 
@@ -45,7 +46,10 @@ class Relaxation(optx.AbstractRootFinder):
         squared, y = jnp.vdot(wanted, wanted), y + share * wanted
         first = jnp.where(is_first, squared, state.first)
         size = jnp.vdot(y, y) + 1e-12 * first + jnp.finfo(y.dtype).tiny  # the floor lets a state that goes to 0 finish
-        return y, _Progress(wanted, share, first, jnp.sqrt(squared / size)), aux
+        # A few huge responses must not hide unsolved weak ones. A unit near 0 is judged against a typical one.
+        typical = jnp.median(abs(y[:, :: 1 + y.shape[1] // 64])) + 1e-9 * jnp.sqrt(first) + 1e-30
+        worst = (abs(wanted) / (abs(y) + typical)).max() / UNIT_TOLERANCES
+        return y, _Progress(wanted, share, first, jnp.maximum(jnp.sqrt(squared / size), worst)), aux
 
     def terminate(self, fn: Any, y: Array, args: Any, options: dict[str, Any], state: _Progress, tags: Any) -> Any:
         return ~(state.residual > self.rtol), optx.RESULTS.successful

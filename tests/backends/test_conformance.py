@@ -69,6 +69,11 @@ def test_a_late_pulse_is_not_stepped_over(backend):
     np.testing.assert_allclose(course["n"][0, -1], np.sqrt(np.pi) * np.array([0.5, 1]), rtol=1e-3)
 
 
+def test_an_input_may_jump(backend):
+    course = node("dx/dt = where(t > 1.23, u, 0) - x\nout = x").simulate([[1.0, 500]], "n", backend=backend, time=3)
+    np.testing.assert_allclose(course["n"][0, -1], (1 - np.exp(1.23 - 3)) * np.array([1, 500]), rtol=1e-4)
+
+
 def test_the_winner_is_the_one_that_the_dynamics_choose(backend):
     """The fast unit wins although the slow one is driven harder. Both outcomes are stable."""
     model = node(

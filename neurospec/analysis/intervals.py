@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 from neurospec.analysis.redundancy_comparison import share_removed
-from neurospec.information import Estimate
+from neurospec.information.estimate import BIT, Estimate
 
 
 @dataclass(frozen=True)
@@ -65,24 +65,30 @@ def of_sums(statistic: Callable[..., float], *sums: np.ndarray) -> Measured:
     totals = [rows.sum(axis=0) for rows in sums]
     with np.errstate(all="ignore"):
         replicates = [statistic(*map(np.subtract, totals, rows)) for rows in zip(*sums, strict=True)]
-        return _jackknife(statistic(*totals), replicates)
+        return around(statistic(*totals), math.sqrt(_variance(replicates)), len(replicates))
 
 
 def of_estimates(statistic: Callable[[np.ndarray], float], estimates: Sequence[Estimate]) -> Measured:
-    """A function of several estimates' bits. Each may rest on only some of the groups."""
-    bits = np.array([estimate.bits for estimate in estimates])
+    """A function of several estimates' bits. Each may rest on only some of the groups.
+
+    The part of an error that replicates do not show bounds a bias, which the estimates are taken to share.
+    """
+    bits, biases = np.array([estimate.bits for estimate in estimates]), np.zeros(len(estimates))
     without: dict[object, np.ndarray] = {}
     for index, estimate in enumerate(estimates):
         assert estimate.pairing and estimate.pairing[0] == "groups" and estimate.replicates is not None
         for label, nats in zip(estimate.pairing[1:], estimate.replicates, strict=True):
-            without.setdefault(label, bits.copy())[index] = nats / math.log(2)
+            without.setdefault(label, bits.copy())[index] = nats / BIT
+        biases[index] = math.sqrt(max(estimate.standard_error**2 - _variance(estimate.replicates / BIT), 0))
     caveat = next((estimate.caveat for estimate in estimates if estimate.caveat), "")
     with np.errstate(all="ignore"):
-        return _jackknife(statistic(bits), [statistic(values) for values in without.values()], caveat)
+        value, replicates = statistic(bits), [statistic(values) for values in without.values()]
+        bias = max(abs(statistic(bits + sign * biases) - value) for sign in (-1, 1))
+        return around(value, math.sqrt(_variance(replicates) + bias**2), len(replicates), caveat)
 
 
-def _jackknife(value: float, replicates: Sequence[float], caveat: str = "") -> Measured:
-    return around(value, math.sqrt((len(replicates) - 1) * np.var(replicates)), len(replicates), caveat)
+def _variance(replicates: Sequence[float] | np.ndarray) -> float:
+    return float((len(replicates) - 1) * np.var(replicates))
 
 
 def _groups(estimate: Estimate) -> float:

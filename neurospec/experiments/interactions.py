@@ -5,7 +5,7 @@ from itertools import pairwise
 from neurospec.analysis.intervals import in_bits
 from neurospec.analysis.redundancy import along_layers, in_time, since_start
 from neurospec.analysis.windows import Window
-from neurospec.errors import NumericalError
+from neurospec.errors import NeurospecError
 from neurospec.experiments.claims import Claim
 from neurospec.experiments.experiment import Cell, Experiment, Outcome
 from neurospec.experiments.setting import PAPER_SPEC, Setting
@@ -53,9 +53,15 @@ def ranking(setting: Setting, out: Outcome) -> None:
     nodes |= {f"{spec}:{node}": (load(spec), node) for spec, node in OTHERS} | {own: (setting.model, setting.node)}
     nodes[own_dn := f"{setting.model.name}:dn"] = setting.model, "dn"
 
+    def total(model: Model, node: str) -> Estimate | None:
+        samples = setting.sizes.windows
+        (row,) = along_layers(model, patches, node, WINDOW, samples=samples, white_noise=False, seed=setting.seed)
+        return row.per_coefficient
+
+    shipped_v1, own_v1 = total(load(PAPER_SPEC), "v1"), total(setting.model, "v1")
+
     def removed(model: Model, node: str) -> Estimate | None:
-        options = {"samples": setting.sizes.windows, "white_noise": False, "seed": setting.seed}
-        before, after = (row.per_coefficient for row in along_layers(model, patches, ["v1", node], WINDOW, **options))  # type: ignore[arg-type]
+        before, after = own_v1 if model is setting.model else shipped_v1, total(model, node)
         return before and after and before - after
 
     found = {}
@@ -65,7 +71,7 @@ def ranking(setting: Setting, out: Outcome) -> None:
                 found[name] = estimate
             else:
                 out.notes.append(f"{name} has no rank, since its total correlation could not be estimated.")
-        except NumericalError as error:
+        except NeurospecError as error:
             out.notes.append(f"{name} has no rank. {error}")
     out.judge(BEATS_NONE, {"dn": in_bits(found.get(own_dn)), setting.node: in_bits(found.get(own))})
     order = sorted(found, key=lambda name: -found[name].bits)
@@ -73,6 +79,10 @@ def ranking(setting: Setting, out: Outcome) -> None:
     values = {name: in_bits(found[name]) for name in order}
     caption = f"Total correlation removed from v1 in {WINDOW} windows, in {UNIT}. Every interval is paired by scene."
     out.draw("ranking", plot_intervals(values, f"total correlation removed ({UNIT})"), caption)
+    out.notes.append(
+        "Having no interaction removes exactly nothing, so its row shows the estimator's own error. A window's total "
+        "correlation also falls where responses fold or take in units outside it, so a high rank is not a better code."
+    )
     rows = zip(order, values.values(), [*leads, ""], strict=False)
     out.tabulate("ranking", caption, ["Interaction", "Removed", "Lead over the next"], rows)
 

@@ -11,7 +11,7 @@ from neurospec.experiments.experiment import Experiment, Outcome
 from neurospec.experiments.setting import Setting
 from neurospec.information import Estimate
 from neurospec.plots.information import PER_COEFFICIENT
-from neurospec.plots.panels import Curves, curve_of, plot_curves
+from neurospec.plots.panels import plot_branches
 
 ORIGINAL = "original"
 DENSE, SPARSE = PAPER_WINDOWS[:3], PAPER_WINDOWS[3:]
@@ -125,20 +125,18 @@ def _less(first: Estimate | None, second: Estimate | None) -> Estimate | None:
 
 
 def _show(found: dict[Window, Layers], node: str, out: Outcome) -> None:
-    names = list(found[DENSE[0]].rows)
-    panels = [
-        Curves(
-            f"{windows[0].kind.title()} windows, {'white noise subtracted' if corrected else 'raw'}",
-            "", PER_COEFFICIENT.replace(" (", "\n("),
-            {f"{w.size} px": curve_of(names, [in_bits(found[w].total(n, corrected)) for n in names]) for w in windows},
-            marker="o",
-        )
+    panels = {
+        f"{windows[0].kind.title()} windows, {'white noise subtracted' if corrected else 'raw'}": {
+            f"{w.size} px": {name: in_bits(found[w].total(name, corrected)) for name in found[w].rows} for w in windows
+        }
         for corrected in (False, True)
         for windows in (DENSE, SPARSE)
-    ]  # fmt: skip
-    caption = f"With 95% intervals. dn and {node} are alternatives after v1. As in the authors' code, white noise is "
-    caption += "subtracted from the wavelet layers only. The table of layers marks any estimate known to be wrong."
-    out.draw("fig16", plot_curves(panels, across=2), caption)
+    }
+    caption = "With 95% intervals; a hollow point is known to be wrong. The original is the file's own light, and "
+    caption += (
+        "luminance is after Von Kries. As in the authors' code, white noise is subtracted from wavelet layers only."
+    )
+    out.draw("fig16", plot_branches(panels, PER_COEFFICIENT, branches=2), caption)
     for corrected, name in ((False, "raw"), (True, "corrected")):
         out.tabulate(
             f"table1_{name}",

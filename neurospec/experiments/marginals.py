@@ -17,7 +17,7 @@ EQUALISES = Claim(
     "Gain in the entropy of the histogram, in bits", above=0,
 )  # fmt: skip
 MASKED_BIMODAL = Claim(
-    "masked_bimodal", "Masked contrast has a mode on each side of zero", "shown in a figure", DIP, below=0.9
+    "masked_bimodal", "Masked contrast is bimodal, with a dip at zero", "shown in a figure", DIP, below=0.9
 )
 HEAVY_TAILS = Claim("heavy_tails", "Linear V1 responses are heavy-tailed", "shown in a figure", "Kurtosis", above=3)
 V1_BIMODAL = Claim(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from neurospec.analysis.intervals import in_bits, percent_of
+from neurospec.analysis.intervals import in_bits
 from neurospec.analysis.neighbours import NeighbourMap, neighbour_maps
 from neurospec.experiments.claims import Claim
 from neurospec.experiments.experiment import Experiment, Outcome
@@ -36,7 +36,7 @@ DECAYS = Claim(
 )  # fmt: skip
 REDUCES = Claim(
     "interaction_reduces_information", "Wilson-Cowan reduces the mutual information between V1 units", "a little",
-    "Reduction summed over the neighbours, in %", above=0,
+    "Mean reduction over the neighbours, in bits", above=0,
 )  # fmt: skip
 
 
@@ -69,7 +69,7 @@ def oriented(setting: Setting, out: Outcome) -> None:
     beside = {"farther": _ring(linear, 4 * step), "orthogonal": _ring(linear, step, own + 2)}
     out.judge(DECAYS, {name: in_bits(near - other) for name, other in beside.items()})
     means = {key: _mean(one) for key, one in maps.items()}
-    removed = {key: percent_of(means["v1", key[1]] - mean, means["v1", key[1]]) for key, mean in means.items()}
+    removed = {key: in_bits(means["v1", key[1]] - mean) for key, mean in means.items()}
     out.judge(REDUCES, {name: removed[node, name] for name in angles})
     caption = "Mutual information of a vertical (left) and a diagonal (right) unit of the middle scale, marked by a "
     caption += "cross, with its neighbours within 8 pixels in every band. Colour goes as the square root."
@@ -88,7 +88,7 @@ def oriented(setting: Setting, out: Outcome) -> None:
         "fig13_means",
         "Mutual information, averaged over all the neighbours. v1 is also the null: a map of each unit by itself "
         "changes none.",
-        ["Node", "Unit", "Bits", "Removed (%)"],
+        ["Node", "Unit", "Bits", "Removed (bits)"],
         ([*key, in_bits(mean), removed[key]] for key, mean in means.items()),
     )
 

@@ -1,5 +1,6 @@
 """Figs. 7 to 9: the three-pixel model, where every Jacobian can be written down."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -36,13 +37,20 @@ AGREES = Claim(
     "Mean absolute difference, in bits", below=0.1,
 )  # fmt: skip
 POSITIVE = Claim(
-    "positive_everywhere", "With three pixels, redundancy is reduced almost everywhere", "shown in a figure",
-    "Cells with ΔT above 0, in %", above=90,
+    "positive_everywhere", "With three pixels, the interaction reduces redundancy almost everywhere",
+    "shown in a figure", "Cells with ΔT above 0, in %", above=90,
 )  # fmt: skip
 PEAKS = Claim(
-    "peaks_where_populated", "With three pixels, ΔT is greatest where natural images are most frequent",
+    "peaks_where_populated", "Its ΔT is greatest where natural images are most frequent",
     "shown in a figure", "ΔT in the fullest cells less that in the others, in bits", above=0,
 )  # fmt: skip
+# The text has ΔT across the interaction (eq. 3.1), and the appendix has it across the whole model (eq. A.18).
+WHOLE_POSITIVE = replace(
+    POSITIVE, name="whole_positive", statement="The whole three-pixel model reduces redundancy almost everywhere"
+)
+WHOLE_PEAKS = replace(
+    PEAKS, name="whole_peaks", statement="The whole model's ΔT is greatest where natural images are most frequent"
+)
 SAME_TREND = Claim(
     "same_trend", "Wilson-Cowan and divisive normalisation have the same trend of ΔT", "shown in a figure",
     "Correlation over cells", above=0.8,
@@ -84,18 +92,17 @@ def efficiency(setting: Setting, out: Outcome) -> None:
     out.judge(POSITIVE, {node: theory[node].percent_positive() for node in NODES})
     out.judge(PEAKS, {node: theory[node].excess_where_populated() for node in NODES})
     out.judge(SAME_TREND, theory["wc"].correlation_with(theory["dn"]))
-    _draw(planes, out)
-
-    def from_pixels(node: str) -> list[Measured]:
-        return _trend(Surface.of(delta_t_plane(model, node, triples, "luminance", rbig=False, **options)))
-
+    whole = {node: delta_t_plane(model, node, triples, "luminance", rbig=False, **options) for node in NODES}
+    out.judge(WHOLE_POSITIVE, {node: Surface.of(whole[node]).percent_positive() for node in NODES})
+    out.judge(WHOLE_PEAKS, {node: Surface.of(whole[node]).excess_where_populated() for node in NODES})
+    _draw(planes, whole, out)
     out.tabulate_variants(
         "fig9_variants",
         "Other readings of the protocol. The authors' 500 steps of 1e-5 leave the state near its start, where eq. 3.1 "
         "is not the Jacobian of the map, so that row is no true ΔT.",
         ["Variant", "Mean ΔT (bits)", "Cells above 0 (%)", "Fullest cells less the others (bits)"],
         {f"{node}, across the interaction": lambda node=node: _trend(theory[node]) for node in NODES}
-        | {f"{node}, from the pixels (eq. A.18)": lambda node=node: from_pixels(node) for node in NODES}
+        | {f"{node}, from the pixels (eq. A.18)": lambda node=node: _trend(Surface.of(whole[node])) for node in NODES}
         | {"wc, unfinished integration": lambda: _trend(_unfinished(model, triples, theory["wc"], options))},
     )
     out.tabulate(
@@ -129,7 +136,7 @@ def _unfinished(model: Model, triples: Stimuli, settled: Surface, options: dict)
     return Surface(settled.plane, changes)
 
 
-def _draw(planes: dict[str, Plane], out: Outcome) -> None:
+def _draw(planes: dict[str, Plane], whole: dict[str, Plane], out: Outcome) -> None:
     some = planes["wc"]
     titles = {"theory": "ΔT", "jacobian": "Jacobian term", "marginal": "marginal term"}
     terms = [
@@ -154,10 +161,12 @@ def _draw(planes: dict[str, Plane], out: Outcome) -> None:
     ]
     caption = "Where natural images lie, and ΔT across each interaction, by theory and by RBIG on one scale."
     out.draw("fig9", plot_maps(maps, some.centres, LUMINANCE, CONTRAST), caption)
+    maps = [Map(f"From the pixels to {node}", plane.bits(), "bits") for node, plane in whole.items()]
+    out.draw("fig9_whole", plot_maps(maps, some.centres, LUMINANCE, CONTRAST), "ΔT of the whole model, by theory.")
 
 
 CLOUDS = Experiment(("fig7",), "Fig. 7: three pixels through the model", clouds, (BLOBS,), effort=3)
 EFFICIENCY = Experiment(
     ("fig8", "fig9"), "Figs. 8 and 9: ΔT of three pixels", efficiency,
-    (JACOBIAN_FALLS, JACOBIAN_RULES, AGREES, POSITIVE, PEAKS, SAME_TREND), effort=25,
+    (JACOBIAN_FALLS, JACOBIAN_RULES, AGREES, POSITIVE, PEAKS, WHOLE_POSITIVE, WHOLE_PEAKS, SAME_TREND), effort=25,
 )  # fmt: skip

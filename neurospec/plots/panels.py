@@ -51,14 +51,34 @@ def plot_curves(shown: Sequence[Curves], across: int = 3, **shared: Any) -> Figu
             y = np.where(np.greater(y, 0), y, np.nan) if "y" in panel.log else y
             (line,) = axes.plot(x, y, label=name, marker=panel.marker, markersize=4, linewidth=1.3)
             if band:
-                floor = np.nanmin(y) / 3 if "y" in panel.log and np.isfinite(y).any() else -np.inf
-                axes.fill_between(x, np.maximum(band[0], floor), band[1], color=line.get_color(), alpha=0.15, lw=0)
-            if isinstance(x[0], str):
-                axes.set_xticks(range(len(x)), x, rotation=35, ha="right", rotation_mode="anchor")
+                axes.fill_between(x, *band, color=line.get_color(), alpha=0.15, lw=0)
         log_axis(axes, panel.log)
         axes.set(title=panel.title, xlabel=panel.xlabel, ylabel=panel.ylabel)
         if len(panel.curves) > 1:
             axes.legend(fontsize=8)
+    return figure
+
+
+@styled
+def plot_branches(shown: Mapping[str, Mapping[str, Mapping[str, Measured]]], ylabel: str, branches: int) -> Figure:
+    """By panel, line and layer. The last `branches` layers all follow the one before them. A caveat shows as hollow."""
+    figure, grid = panels(len(shown), (4.2, 3), across=2)
+    for axes, (title, lines) in zip(grid, shown.items(), strict=True):
+        for index, (colour, (name, values)) in enumerate(zip(COLOURS, lines.items(), strict=False)):
+            x, fork = np.arange(len(values)) + 0.1 * (index - (len(lines) - 1) / 2), len(values) - branches
+            y, low, high = np.array([(one.value, one.low, one.high) for one in values.values()]).T
+            axes.plot(x[:fork], y[:fork], color=colour, linewidth=1.2, label=name)
+            for end in range(fork, len(values)):
+                axes.plot(x[[fork - 1, end]], y[[fork - 1, end]], ":", color=colour, linewidth=1)
+            axes.vlines(x, low, high, colour, linewidth=0.8)
+            axes.scatter(
+                x, y, 18, ["w" if one.caveat else colour for one in values.values()], edgecolors=colour, zorder=3
+            )
+            axes.set_xticks(range(len(values)), list(values), rotation=35, ha="right", rotation_mode="anchor")
+        axes.axhline(0, color=COLOURS[-1], linewidth=0.6)
+        axes.set_title(title)
+        axes.legend(fontsize=8)
+    figure.supylabel(ylabel, fontsize="medium")
     return figure
 
 
@@ -76,6 +96,7 @@ def plot_maps(maps: Sequence[Map], centres: np.ndarray, xlabel: str, ylabel: str
         colours, norm = (DIVERGING, Normalize(-peak, peak)) if is_signed else (SEQUENTIAL, Normalize(least, most))
         picture = axes.imshow(one.values.T, colours, norm, origin="lower", extent=(low, high, low, high))
         axes.set(title=one.title, xlabel=xlabel, ylabel=ylabel, facecolor="0.8")
+        axes.locator_params(nbins=5)
         figure.colorbar(picture, ax=axes, label=one.unit, shrink=0.85)
     return figure
 
@@ -102,16 +123,17 @@ def plot_mosaics(
 @styled
 def plot_clouds(clouds: Mapping[str, tuple[np.ndarray, Sequence[str]]]) -> Figure:
     """Points (sample, 3) with their axes' names: in depth above, and along the first axis below."""
-    figure = Figure(figsize=(3.1 * len(clouds), 6))
+    figure = Figure(figsize=(3.3 * len(clouds), 6))
     for index, (title, (points, names)) in enumerate(clouds.items()):
         limits = np.quantile(points, [0.005, 0.995], axis=0)
         x, y, z = points[((points >= limits[0]) & (points <= limits[1])).all(axis=1)].T
         deep: Any = figure.add_subplot(2, len(clouds), index + 1, projection="3d")
         deep.scatter(x, y, z, s=2, lw=0, rasterized=True)
         deep.set(title=title, xlabel=names[0], ylabel=names[1], zlabel=names[2])
-        deep.set_box_aspect(None, zoom=0.8)
+        deep.set_box_aspect(None, zoom=0.85)
         deep.locator_params(nbins=3)
-        deep.tick_params(labelsize=7, pad=0)
+        deep.xaxis.labelpad = deep.yaxis.labelpad = deep.zaxis.labelpad = -2
+        deep.tick_params(labelsize=7, pad=-2)
         flat = figure.add_subplot(2, len(clouds), len(clouds) + index + 1)
         flat.scatter(y, z, s=3, lw=0, rasterized=True)
         flat.set(xlabel=names[1], ylabel=names[2])

@@ -1,6 +1,7 @@
 """Every verdict can come out either way, and the statistics behind them measure what they say."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -70,6 +71,8 @@ def test_a_function_of_estimates_is_paired_by_scene():
     first, second = estimate(3, rng, 0.5), estimate(1, rng, 0.5)
     found, expected = of_estimates(lambda bits: bits[0] - bits[1], [first, second]), in_bits(first - second)
     assert (found.low, found.high) == pytest.approx((expected.low, expected.high))
+    biased = [replace(estimate(1, rng, 0), standard_error=0.5) for _ in range(9)]
+    assert of_estimates(np.mean, biased).low == pytest.approx(in_bits(biased[0]).low)  # a bias does not average out
     quarter = percent_of(first / 4, first)
     assert (quarter.low, quarter.high) == pytest.approx((25, 25))
 

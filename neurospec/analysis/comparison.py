@@ -8,6 +8,7 @@ import numpy as np
 
 from neurospec.analysis.comparison_candidates import Candidate, Named, blaming, candidates
 from neurospec.analysis.comparison_mismatch import Mismatch, band_starts, band_sums, mismatch
+from neurospec.calculus.redundancy_stimuli import find_groups
 from neurospec.calculus.stability import Stability
 from neurospec.errors import InputError
 from neurospec.operators.spaces import Image, Space
@@ -96,8 +97,10 @@ def compare(
     if not counted.any():
         raise InputError(f"Mismatch is relative to {reference.label}, and these stimuli are all blank to it.")
 
+    sizes, groups = np.diff(starts, append=space.size), find_groups(len(counted), runs[0].feed.origin).labels[counted]
+
     def measured(index: int, rescale: bool) -> Mismatch:
-        return mismatch(np.concatenate(sums[index])[counted], np.diff(starts, append=space.size), equal_bands, rescale)
+        return mismatch(np.concatenate(sums[index])[counted], sizes, groups, equal_bands, rescale)
 
     rows = {
         entry.label: Row(

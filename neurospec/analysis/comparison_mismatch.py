@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from neurospec.calculus.redundancy_stimuli import mean_error
 from neurospec.operators.spaces import Pyramid, Space
 
 FEW_UNITS = 16
@@ -13,6 +14,7 @@ FEW_UNITS = 16
 class Mismatch:
     by_sample: np.ndarray
     by_band: np.ndarray  # each band's error over its own energy, over all the samples
+    groups: np.ndarray  # each sample's scene
 
     @property
     def mean(self) -> float:
@@ -20,9 +22,7 @@ class Mismatch:
 
     @property
     def standard_error(self) -> float:
-        """Over samples, taken as independent."""
-        count = len(self.by_sample)
-        return float(self.by_sample.std(ddof=1) / np.sqrt(count)) if count > 1 else np.nan
+        return mean_error(self.by_sample, self.groups)
 
 
 def band_starts(space: Space) -> np.ndarray:
@@ -46,7 +46,7 @@ def band_sums(response: np.ndarray, reference: np.ndarray, starts: np.ndarray) -
     return np.stack([np.add.reduceat(term, starts, axis=1) for term in terms], axis=1)
 
 
-def mismatch(sums: np.ndarray, sizes: np.ndarray, equal_bands: bool, rescale: bool) -> Mismatch:
+def mismatch(sums: np.ndarray, sizes: np.ndarray, groups: np.ndarray, equal_bands: bool, rescale: bool) -> Mismatch:
     """With `rescale`, each band of the response first gets the gain that makes the mean mismatch least."""
     error, reference, product, modulus = sums.swapaxes(0, 1)
     weights = _ratio(sizes, modulus.mean(axis=0)) ** 2 if equal_bands else np.ones(len(sizes))
@@ -55,7 +55,7 @@ def mismatch(sums: np.ndarray, sizes: np.ndarray, equal_bands: bool, rescale: bo
         overlap, energy = error + product, error + 2 * product + reference
         change = -_ratio(share @ overlap, share @ energy)
         error = np.maximum(error + 2 * change * overlap + change**2 * energy, 0)
-    return Mismatch(share * (error @ weights), _ratio(error.sum(axis=0), reference.sum(axis=0)))
+    return Mismatch(share * (error @ weights), _ratio(error.sum(axis=0), reference.sum(axis=0)), groups)
 
 
 def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:

@@ -23,9 +23,10 @@ from neurospec.analysis.fitting_data import (
 from neurospec.analysis.fitting_entropy import pooled_entropy
 from neurospec.analysis.quality import measure_pairs
 from neurospec.analysis.quality_agreement import KINDS, LEAST_PAIRS, correlate
-from neurospec.calculus.peeling import split_sign
+from neurospec.calculus.chain import Link
 from neurospec.calculus.redundancy import FEWEST_SAMPLES
 from neurospec.calculus.redundancy_stimuli import continuous
+from neurospec.calculus.redundancy_terms import sign_and_state
 from neurospec.engine.loss import Loss
 from neurospec.errors import InputError
 from neurospec.information import Estimate
@@ -63,7 +64,7 @@ class Efficiency(Objective):
                 "A larger ΔT could then mean a more redundant input. Fit one node's parameters at a time."
             )
         fixed = fixed_fields(model, keys, [self.node], self.samples.of(PARTS[0]))
-        starts, sign = band_starts(fixed.spaces[source]), split_sign(node.inlined(OUT), symbol)
+        starts, sign = band_starts(fixed.spaces[source]), sign_and_state(Link(node, OUT, {symbol: source}))
         # As in `delta_t`, a response sign(r)·x stands for the pair of sign and x. Folding it must not count as a gain.
         is_signed = sign is not None and sign[0] == symbol
         sides = (fixed.arrays[source].reshape(fixed.count, -1) < 0) & is_signed

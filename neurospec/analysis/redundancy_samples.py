@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from neurospec.calculus.redundancy_stimuli import (
     continuous,
     corners_of,
-    earliest,
     find_groups,
     first_visits,
     is_quantised,
@@ -91,7 +90,7 @@ class Responses:
             if dequantise:
                 stimuli = continuous(source, stimuli, seed, groups)
             elif isinstance(stimuli, Result):
-                stimuli = earliest(source, stimuli).arrays
+                stimuli = source.earliest(stimuli).arrays
             run = source.stream(stimuli, wanted, **settings)
             if "compile" not in settings:
                 effort = 1 if run.plan.times is None else TIME_COURSE_EFFORT

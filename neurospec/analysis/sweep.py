@@ -16,7 +16,6 @@ from neurospec.analysis.sweep_grid import Grid, Place
 from neurospec.analysis.sweep_measures import STATISTICS, BuiltIn, Measure, named_measures
 from neurospec.analysis.sweep_points import REFUSED, Measurer, Outcome, Task
 from neurospec.analysis.sweep_result import Collector, check_path, open_sweep, save_sweep
-from neurospec.calculus.redundancy_stimuli import earliest
 from neurospec.checkpoints import Checkpoints
 from neurospec.errors import InputError
 from neurospec.fingerprints import fingerprint
@@ -188,7 +187,7 @@ def _sources(
 ) -> tuple[list[Any], list[int]]:
     """The distinct sets of stimuli, and which each variant takes. Models with the same inputs see the same ones."""
     if isinstance(stimuli, Result):
-        stimuli = earliest(variants[0].model, stimuli)
+        stimuli = variants[0].model.earliest(stimuli)
     if stimuli is not None and not callable(stimuli):
         return [stimuli], [0] * len(variants)
     sources: list[Any] = []

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from neurospec.analysis.comparison_candidates import Candidate
-from neurospec.calculus.redundancy_stimuli import continuous, find_groups, origin_of
+from neurospec.calculus.redundancy_stimuli import continuous, find_groups, mean_error, origin_of
 from neurospec.engine.plan import locate
 from neurospec.errors import InputError, NumericalError, suggestion
-from neurospec.information.estimate import BIT, Estimate
+from neurospec.information.estimate import Estimate
 from neurospec.model import Model
 from neurospec.simulation.result import Result
 from neurospec.simulation.summary import Summary
@@ -70,25 +70,15 @@ def _mismatch(point: Point, node: str, reference: str) -> Values:
     pair = [Candidate(name, point.model, name) for name in (reference, node)]
     found = compare(pair, point.held, stability_samples=0, **point.settings)
     mismatch, null = found.rows[node].mismatch, {"null": found.null.mean} if found.null else {}
-    if not found.blank:
-        return _mean(mismatch.by_sample, point) | null
-    note = f"{found.blank} blank samples were left out, and the error takes the others as independent."
-    return {"": mismatch.mean, "standard_error": mismatch.standard_error, NOTE: note} | null
+    return {"": mismatch.mean, "standard_error": mismatch.standard_error} | null
 
 
 def _log_det(point: Point, node: str, wrt: str | None = None) -> Values:
     is_saved = isinstance(point.stimuli, Result)
     stimuli = continuous(point.model, point.stimuli, point.seed) if is_saved else point.dequantised
-    return _mean(point.model.log_det(node, stimuli, wrt, seed=point.seed), point)
-
-
-def _mean(values: np.ndarray, point: Point) -> Values:
-    """Of one value a sample. Patches of one scene are alike, so the error leaves out each scene in turn."""
-    if len(values) < 2 or not np.isfinite(values).all():
-        return {"": values.mean(), "standard_error": np.nan}
+    values = point.model.log_det(node, stimuli, wrt, seed=point.seed)
     groups = find_groups(len(values), origin_of(point.stimuli)).labels
-    mean = Estimate.of_mean(values, method="mean", groups=groups)
-    return {"": mean.nats, "standard_error": mean.standard_error * BIT}
+    return {"": values.mean(), "standard_error": mean_error(values, groups)}
 
 
 def _stability(point: Point, node: str) -> Values:

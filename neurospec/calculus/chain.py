@@ -16,7 +16,6 @@ from neurospec.operators import algebra
 from neurospec.operators.arrays import DOUBLE
 from neurospec.operators.matrix import Matrix
 from neurospec.operators.spaces import Space, Units, coordinate
-from neurospec.simulation.result import Result
 from neurospec.simulation.run import Run
 from neurospec.simulation.simulator import Simulator
 from neurospec.symbolic import primitives as p
@@ -70,12 +69,7 @@ def _refuse_inside_operators(node: Node, names: set[Symbol], key: str) -> None:
 
 
 def run_exactly(model: Simulator, stimuli: Any, keep: list[str]) -> Run:
-    """Calculus runs in double precision. A result stands for the earliest fields that it holds."""
-    if isinstance(stimuli, Result):
-        held = [name for name in model.graph.names if name in stimuli]
-        stimuli = {
-            name: stimuli.arrays[name] for name in held if not set(model.graph.upstream([name])[:-1]) & set(held)
-        }
+    """Calculus runs in double precision."""
     return model.stream(stimuli, keep, precision="double", compile=False)
 
 

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from neurospec import information
 from neurospec.errors import InputError
-from neurospec.information.estimate import BLOCKS_WITHOUT_GROUPS
+from neurospec.information.estimate import BIT, BLOCKS_WITHOUT_GROUPS
 from neurospec.simulation.result import Result
 from neurospec.simulation.simulator import Simulator
 
@@ -70,11 +70,11 @@ def first_visits(places: np.ndarray) -> np.ndarray:
     return is_first
 
 
-def earliest(model: Simulator, result: Result) -> Result:
-    """A result as stimuli: without the fields that follow from its others, which the model must work out afresh."""
-    held = [name for name in model.graph.names if name in result]
-    first = [name for name in held if not set(model.graph.upstream([name])[:-1]) & set(held)]
-    return replace(result, arrays={k: result.arrays[k] for k in first}, spaces={k: result.spaces[k] for k in first})
+def mean_error(values: np.ndarray, groups: np.ndarray) -> float:
+    """The standard error of a mean over samples. Patches of one scene are alike, so each group is left out in turn."""
+    if len(np.unique(groups)) < 2 or not np.isfinite(values).all():
+        return np.nan
+    return information.Estimate.of_mean(values, method="mean", groups=groups).standard_error * BIT
 
 
 def continuous(model: Simulator, stimuli: Any, seed: int, groups: ArrayLike | None = None) -> Any:
@@ -91,7 +91,7 @@ def continuous(model: Simulator, stimuli: Any, seed: int, groups: ArrayLike | No
                 "read with other assumptions. Measure the spec with the images, or turn dequantise off."
             )
         groups = stimuli.origin.get("scene") if groups is None else groups
-        stimuli = earliest(model, stimuli).arrays
+        stimuli = model.earliest(stimuli).arrays
     if isinstance(stimuli, Mapping):
         inputs = model.graph.inputs
         return {k: _dequantised_array(v, seed, groups) if k in inputs else v for k, v in stimuli.items()}

@@ -38,7 +38,7 @@ class Fold:
 
     def __init__(self, chain: Chain, link: Link) -> None:
         self.name, self.fields = link.node.name, fields_of(link.node)
-        parts = _sign_and_state(link)
+        parts = sign_and_state(link)
         self.tape = parts and chain.scopes[self.name].tape(tuple(self.fields), list(parts))
         self.lowest: Any = np.inf
         self.highest: Any = -np.inf
@@ -55,7 +55,7 @@ class Fold:
         return bool(np.any((self.lowest < 0) & (self.highest > 0)))
 
 
-def _sign_and_state(link: Link) -> tuple[sympy.Expr, sympy.Expr] | None:
+def sign_and_state(link: Link) -> tuple[sympy.Expr, sympy.Expr] | None:
     """u and m, however m is written. It need not see its input through abs(u) alone, as an inverse would need."""
     response = link.node.inlined(link.variable)
     product = sympy.factor_terms(response) if response.is_Add else response

@@ -38,7 +38,7 @@ class Watch:
         self.context = self.magnitude.start(inputs, len(state))[1]
         count = len(state)
         self.peak_drift, self.peak_size = abs(drift), abs(state).max(axis=1)
-        self.residual, self.time = np.zeros((2, count), state.dtype)
+        self.residual, self.peak_residual, self.time = np.zeros((3, count), state.dtype)
         self.last, self.window_start = state.copy(), state.copy()
         self.path, self.swing, self.earlier_swing = np.zeros((3, count), state.dtype)
         self.steady_windows, self.circles = np.zeros(count, int), np.zeros(count, bool)
@@ -64,7 +64,9 @@ class Watch:
         # Only once it has had time to move does a residual that is not growing rule out an unstable point.
         is_attracted = (self.residual <= before) & ((time * scale.max(axis=1) >= size) | (self.residual == 0))
         has_settled = (self.residual <= self.tolerance) & (ahead <= STILL * self.tolerance) & is_attracted
-        runs_away = (self.residual <= np.finfo(state.dtype).eps ** 0.6) & (ahead > 0.01) & (size >= self.peak_size)
+        self.peak_residual = xp.maximum(self.peak_residual, self.residual)
+        has_cancelled = self.residual <= xp.minimum(np.finfo(state.dtype).eps ** 0.6, 2e-4 * self.peak_residual)
+        runs_away = has_cancelled & (ahead > 0.01) & (size >= self.peak_size)
         status = xp.where(self._oscillates(state, speed), Status.OSCILLATES, Status.RUNNING)
         status = xp.where(has_settled, Status.DONE, xp.where(runs_away, Status.DIVERGED, status))
         status = xp.where(xp.isfinite(self.residual), status, Status.NOT_FINITE)

@@ -63,18 +63,9 @@ class _Responder:
         return {key: value for key, value in vars(self).items() if key != "run"}
 
     @cached_property
-    def run(self) -> "_WorkerRun":
+    def run(self) -> Run:
         plan = Plan(self.model.binder, self.spaces, self.keep, self.backend, self.arrays, self.times)
-        return _WorkerRun(plan, Feed(self.spaces, 1, lambda size: iter(())), self.settings, dict)
+        return Run(plan, Feed(self.spaces, 1, lambda size: iter(())), self.settings, dict)
 
     def __call__(self, numbered: tuple[int, Block]) -> Result:
         return self.run.respond(*numbered)
-
-
-class _WorkerRun(Run):
-    """A run that is handed its blocks."""
-
-    def respond(self, first_sample: int, block: Block) -> Result:
-        result = self._allocated(0, self._length(block))
-        self._fill(result, 0, block, first_sample)
-        return result

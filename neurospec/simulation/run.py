@@ -40,10 +40,14 @@ class Run:
         """The result in consecutive blocks, so that memory does not grow with the number of samples."""
         start = 0
         for block in self.feed.blocks(self._block_size):
-            result = self._allocated(start, self._length(block))
-            self._fill(result, 0, block, start)
+            result = self.respond(start, block)
             start += result.count
             yield result
+
+    def respond(self, first_sample: int, block: Block) -> Result:
+        result = self._allocated(first_sample, self._length(block))
+        self._fill(result, 0, block, first_sample)
+        return result
 
     def with_settings(self, **changes: Any) -> "Run":
         return replace(self, settings=replace(self.settings, **changes))

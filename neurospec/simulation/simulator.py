@@ -96,7 +96,16 @@ class Simulator:
         usual |= {"samples_per_degree": document.samples_per_degree} if document.samples_per_degree else {}
         return open_stimuli(inputs, count=count, seed=seed, **usual | options)
 
+    def earliest(self, result: Result) -> Result:
+        """A result as stimuli: without the fields that follow from its others, which must be worked out afresh."""
+        held = [name for name in self.graph.names if name in result]
+        first = [name for name in held if not set(self.graph.upstream([name])[:-1]) & set(held)]
+        return replace(result, arrays={k: result.arrays[k] for k in first}, spaces={k: result.spaces[k] for k in first})
+
     def feed(self, stimuli: Any, keep: Sequence[str]) -> Feed:
+        if isinstance(stimuli, Result):
+            first = self.earliest(stimuli)
+            return replace(from_arrays(first.arrays, first.spaces.__getitem__), origin=stimuli.origin)
         owners = [locate(self.graph, name)[0] for name in keep]
         if hasattr(stimuli, "blocks"):
             return from_stimuli(stimuli, self._written.document, self.graph, owners)

@@ -146,3 +146,9 @@ def test_the_interaction_can_be_switched_off(patches):
     model = neurospec.load("retina_v1_wc", set={"wc.equations": "dx/dt = e - alpha*x - 0 * W @ f(x)"})
     result = model.simulate(patches[:1], ["wc.x", "wc.e"])
     np.testing.assert_allclose(result["wc.x"][0, :1600], result["wc.e"][0, :1600] * 5 * 0.0479 / (4 * 0.136), rtol=1e-5)
+
+
+def test_a_result_given_as_stimuli_is_simulated_afresh(cascade, patches):
+    other = cascade.with_parameters({"dn.gamma": 0.7})
+    stored = cascade.simulate(patches[:1, :33, :36], ["v1", "dn"])
+    np.testing.assert_array_equal(other.simulate(stored, "dn")["dn"], other.simulate(patches[:1, :33, :36], "dn")["dn"])

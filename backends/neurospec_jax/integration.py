@@ -106,13 +106,15 @@ def follow(dynamics: Dynamics, inputs: Fields, times: np.ndarray, tolerance: flo
     # No step is accurate across a jump in an input, but a short one errs little. Elsewhere, so short a step is a fault.
     is_driven, rounding = dynamics.scope.node.uses_time, float(np.finfo(dtype).eps)
     shortest = max(1e-11, 2 * rounding) if is_driven else max(1e-13, rounding / 100)
-    controller = diffrax.PIDController(
+    controller: Any = diffrax.PIDController(
         rtol=accuracy,
         atol=1e-3 * accuracy * jnp.minimum(size, 1),
         dtmin=shortest * float(times[-1]),
         force_dtmin=is_driven,
         dtmax=float(longest_step(dynamics, times)),
     )
+    if is_driven:  # a brief pulse is seen at the times that are kept
+        controller = diffrax.ClipStepSizeController(controller, step_ts=moments)
     found = diffrax.diffeqsolve(
         diffrax.ODETerm(drift),
         diffrax.Tsit5(),

@@ -69,6 +69,12 @@ def test_a_late_pulse_is_not_stepped_over(backend):
     np.testing.assert_allclose(course["n"][0, -1], np.sqrt(np.pi) * np.array([0.5, 1]), rtol=1e-3)
 
 
+def test_a_brief_pulse_is_seen_at_the_times_that_are_kept(backend):
+    model, times = node("dx/dt = u * (100 < t < 100.01) - x\nout = x"), [0, 100, 100.005, 100.01, 1000]
+    course = model.simulate([[1.0, 500]], "n", backend=backend, time=times)
+    np.testing.assert_allclose(course["n"][0, 3], (1 - np.exp(-0.01)) * np.array([1, 500]), rtol=1e-4)
+
+
 def test_an_input_may_jump(backend):
     course = node("dx/dt = where(t > 1.23, u, 0) - x\nout = x").simulate([[1.0, 500]], "n", backend=backend, time=3)
     np.testing.assert_allclose(course["n"][0, -1], (1 - np.exp(1.23 - 3)) * np.array([1, 500]), rtol=1e-4)

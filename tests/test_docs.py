@@ -11,11 +11,16 @@ from neurospec.cli.main import app
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```(python|console|toml|yaml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+EXTRAS = {"optimistix": r"jax|neurospec fit|analysis\.fitting", "distributed": r"scheduler"}
 PAGES = [page for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))) if BLOCK.search(page.read_text())]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
+    code = "".join(body for _, body in BLOCK.findall(page.read_text()))
+    for extra, uses in EXTRAS.items():
+        if re.search(uses, code):
+            pytest.importorskip(extra, reason=f"these examples need the optional package {extra}")
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "example"}
     for language, body in BLOCK.findall(page.read_text()):
@@ -29,7 +34,9 @@ def test_examples_run(page, tmp_path, monkeypatch):
             Path(name[1]).write_text(body)
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.name
+)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", BLOCK.sub("", page.read_text()))
     assert [target for target in targets if not (page.parent / target).exists()] == []

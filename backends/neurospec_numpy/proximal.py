@@ -83,10 +83,7 @@ def descend(dynamics: Dynamics, inputs: Fields, count: int, tolerance: float) ->
             net = net_force(state - forces.kink, force, friction)
         residual = np.abs(net).max(axis=1) / scale
         if (leaving := ~(residual > tolerance)).any():
-            finished = running[leaving]
-            solution.state[finished], solution.residual[finished] = state[leaving], residual[leaving]
-            solution.steps[finished] = iteration
-            solution.status[finished] = np.where(np.isfinite(residual[leaving]), Status.DONE, Status.NOT_FINITE)
+            solution.finish(running[leaving], state[leaving], residual[leaving], iteration)
             if leaving.all():
                 break
             state, force, running, step, longest, scale = take([state, force, running, step, longest, scale], ~leaving)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from neurospec.engine.dynamics import Dynamics, Fields, Route, Solution, Status, take
+from neurospec.engine.dynamics import Dynamics, Fields, Route, Solution, take
 
 MAX_ITERATIONS = 200
 UNIT_TOLERANCES = 300  # how far the worst unit may lag the whole
@@ -39,10 +39,7 @@ def relax(dynamics: Dynamics, inputs: Fields, count: int, tolerance: float | Non
         if leaving.any():
             leaving &= ~(_worst_unit(wanted, state, first) > UNIT_TOLERANCES * tolerance)
         if leaving.any():
-            finished = running[leaving]
-            solution.state[finished], solution.residual[finished] = state[leaving], residual[leaving]
-            solution.steps[finished] = iteration
-            solution.status[finished] = np.where(np.isfinite(residual[leaving]), Status.DONE, Status.NOT_FINITE)
+            solution.finish(running[leaving], state[leaving], residual[leaving], iteration)
             if leaving.all():
                 break
             state, move, running, share, earlier, first = take([state, move, running, share, earlier, first], ~leaving)

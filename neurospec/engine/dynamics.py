@@ -61,6 +61,11 @@ class Solution:
             state, np.zeros(count, np.int8), np.zeros(count), np.zeros(count, np.int32), np.full(count, route, np.int8)
         )
 
+    def finish(self, samples: np.ndarray, state: np.ndarray, residual: np.ndarray, steps: int) -> None:
+        """Record the samples that have left an iteration, because they converged or reached NaN."""
+        self.state[samples], self.residual[samples], self.steps[samples] = state, residual, steps
+        self.status[samples] = np.where(np.isfinite(residual), Status.DONE, Status.NOT_FINITE)
+
     def put(self, samples: np.ndarray | slice, part: "Solution") -> None:
         for name, values in vars(part).items():
             getattr(self, name)[samples] = values

@@ -41,8 +41,8 @@ class Outcome:
     failure: str = ""  # the error that stopped it
     seconds: float = 0.0  # of CPU time
 
-    def judge(self, claim: Claim, values: Measured | Mapping[str, Measured]) -> None:
-        self.findings[claim.name] = judge(claim, {"": values} if isinstance(values, Measured) else values)
+    def judge(self, claim: Claim, values: Measured | Mapping[str, Measured], are_ceilings: bool = False) -> None:
+        self.findings[claim.name] = judge(claim, {"": values} if isinstance(values, Measured) else values, are_ceilings)
 
     def finding(self, claim: Claim) -> Finding:
         return self.findings.get(claim.name) or Finding(claim, {}, UNTESTED, self.failure or self.missing)

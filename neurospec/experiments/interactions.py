@@ -8,6 +8,7 @@ from neurospec.analysis.windows import Window
 from neurospec.errors import NeurospecError
 from neurospec.experiments.claims import Claim
 from neurospec.experiments.experiment import Cell, Experiment, Outcome
+from neurospec.experiments.layers import with_caveats
 from neurospec.experiments.setting import PAPER_SPEC, Setting
 from neurospec.information import Estimate
 from neurospec.model import Model, load
@@ -33,6 +34,7 @@ def over_time(setting: Setting, out: Outcome) -> None:
         return
     patches, samples = setting.patches(setting.sizes.costly_patches), setting.sizes.windows
     rows = in_time(setting.model, patches, setting.node, DURATION, WINDOW, samples=samples, seed=setting.seed)
+    rows = list(map(with_caveats, rows))
     times, totals = [row.time or 0.0 for row in rows], [in_bits(row.per_coefficient) for row in rows]
     changes = list(map(in_bits, since_start(rows)))
     out.judge(FALLS_IN_TIME, changes[-1])
@@ -56,7 +58,7 @@ def ranking(setting: Setting, out: Outcome) -> None:
     def total(model: Model, node: str) -> Estimate | None:
         samples = setting.sizes.windows
         (row,) = along_layers(model, patches, node, WINDOW, samples=samples, white_noise=False, seed=setting.seed)
-        return row.per_coefficient
+        return with_caveats(row).per_coefficient
 
     shipped_v1, own_v1 = total(load(PAPER_SPEC), "v1"), total(setting.model, "v1")
 

@@ -1,10 +1,11 @@
 """Fig. 16 and Table 1: total correlation along the cascade."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 from neurospec.analysis.intervals import Measured, in_bits, percent_of
-from neurospec.analysis.redundancy import Redundancy, along_layers
+from neurospec.analysis.redundancy import NEARLY_SINGULAR, Redundancy, along_layers
 from neurospec.analysis.windows import PAPER_WINDOWS, Window
 from neurospec.experiments.claims import Claim
 from neurospec.experiments.experiment import Experiment, Outcome
@@ -14,12 +15,13 @@ from neurospec.plots.information import PER_COEFFICIENT
 from neurospec.plots.panels import plot_branches
 
 ORIGINAL = "original"
+SINGULAR = "a dense window of a pyramid is nearly singular, so this is only a lower bound"
 DENSE, SPARSE = PAPER_WINDOWS[:3], PAPER_WINDOWS[3:]
 PRINTED = {  # Table 1, for each of the paper's windows in turn
     "dn": ("54 ± 2", "67 ± 3", "84 ± 3", "79 ± 3", "84 ± 4", "87 ± 2"),
     "wc": ("54 ± 1", "67 ± 3", "85 ± 4", "79 ± 3", "84 ± 3", "86 ± 3"),
 }
-RAW, CORRECTED = "Removed from the largest window, in %", "The same, less the wavelet layer's value for white noise"
+RAW, CORRECTED = "Removed from the largest window, in %", "Removed from the largest window, after correction, in %"
 
 DENSE_RAW = Claim("dense_raw", "The cascade removes about 85% of the redundancy of images", "85 ± 4%", RAW, 75, 95)
 DENSE_CORRECTED = Claim(
@@ -35,12 +37,12 @@ SPARSE_CORRECTED = Claim(
     "sparse_corrected", "It does so from subsampled fields with that correction", "86 ± 3%", CORRECTED, 76, 96
 )
 EQUAL = Claim(
-    "wc_equals_dn", "Wilson-Cowan and divisive normalisation remove the same", "within 1 point",
-    "Difference, in % of the input's", above=-3, below=3,
+    "wc_equals_dn", "Wilson-Cowan and divisive normalisation remove the same from subsampled fields",
+    "within 1 point", "Difference, in % of the input's", above=-3, below=3,
 )  # fmt: skip
 LITTLE_LEFT = Claim(
-    "interaction_adds_little", "The interaction removes little beyond linear V1, which is the null", "not substantial",
-    "Removed after v1, in % of the input's", above=-10, below=10,
+    "interaction_adds_little", "There, the interaction removes little beyond linear V1, which is the null",
+    "not substantial", "Removed after v1, in % of the input's", above=-10, below=10,
 )  # fmt: skip
 POINTWISE = Claim(
     "pointwise_removes_nothing", "Von Kries and brightness do not reduce the redundancy of images", "about none",
@@ -64,7 +66,7 @@ class Layers:
     """The total correlation of each layer in one window. A difference is None if either side has no estimate."""
 
     def __init__(self, rows: dict[str, Redundancy]) -> None:
-        self.rows = rows
+        self.rows = {name: with_caveats(row) for name, row in rows.items()}
 
     def total(self, layer: str, corrected: bool = False) -> Estimate | None:
         row = self.rows[layer]
@@ -78,6 +80,15 @@ class Layers:
         if corrected and not self.rows[after].white_noise:
             return in_bits(None)
         return percent_of(self.fall(before, after, corrected), self.total(ORIGINAL))
+
+
+def with_caveats(row: Redundancy) -> Redundancy:
+    """A note that the row is only a lower bound must follow its estimates into every verdict."""
+    if "lower bound" not in row.note:
+        return row
+    caveat, note = (SINGULAR, "") if row.note == NEARLY_SINGULAR else ("this is only a lower bound", row.note)
+    scenes, noise = (one and replace(one, caveat=caveat) for one in (row.per_coefficient, row.white_noise))
+    return replace(row, per_coefficient=scenes, white_noise=noise, note=note)
 
 
 def total_correlation(setting: Setting, out: Outcome) -> None:
@@ -105,12 +116,13 @@ def conclude(found: dict[Window, Layers], node: str, out: Outcome) -> None:
         return {str(window): found[window].removed(before, after) for window in windows}
 
     image, sparse = found[DENSE[-1]], found[SPARSE[-1]]
-    out.judge(DENSE_RAW, image.removed(ORIGINAL, node))
+    # A lower bound on what is left is an upper bound on what was removed.
+    out.judge(DENSE_RAW, image.removed(ORIGINAL, node), are_ceilings=not in_bits(image.total(ORIGINAL)).caveat)
     out.judge(DENSE_CORRECTED, image.removed(ORIGINAL, node, corrected=True))
     out.judge(SPARSE_RAW, sparse.removed(ORIGINAL, node))
     out.judge(SPARSE_CORRECTED, sparse.removed(ORIGINAL, node, corrected=True))
-    out.judge(EQUAL, each(PAPER_WINDOWS, "dn", node))
-    out.judge(LITTLE_LEFT, each(PAPER_WINDOWS, "v1", node))
+    out.judge(EQUAL, each(SPARSE, "dn", node))
+    out.judge(LITTLE_LEFT, each(SPARSE, "v1", node))
     out.judge(POINTWISE, each(DENSE, ORIGINAL, "brightness"))
     by_wavelets = image.fall("masked", "v1", corrected=True) if image.rows["v1"].white_noise else None
     out.judge(WAVELETS, percent_of(_less(by_wavelets, image.fall("brightness", "masked")), image.total(ORIGINAL)))
@@ -132,7 +144,7 @@ def _show(found: dict[Window, Layers], node: str, out: Outcome) -> None:
         for corrected in (False, True)
         for windows in (DENSE, SPARSE)
     }
-    caption = "With 95% intervals; a hollow point is known to be wrong. The original is the file's own light, and "
+    caption = "With 95% intervals; a hollow point is only a lower bound. The original is the file's own light, and "
     caption += (
         "luminance is after Von Kries. As in the authors' code, white noise is subtracted from wavelet layers only."
     )
@@ -171,5 +183,5 @@ TOTAL_CORRELATION = Experiment(
     ("fig16", "table1"), "Fig. 16 and Table 1: total correlation along the cascade", total_correlation,
     (DENSE_RAW, DENSE_CORRECTED, SPARSE_RAW, SPARSE_CORRECTED, EQUAL, LITTLE_LEFT, POINTWISE, WAVELETS, CONTRAST,
      GROWS),
-    effort=100,
+    effort=150,
 )  # fmt: skip

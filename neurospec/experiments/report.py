@@ -12,7 +12,7 @@ from string import Template
 
 from neurospec.analysis.intervals import Measured
 from neurospec.errors import InputError
-from neurospec.experiments.claims import FAILS, HOLDS, UNTESTED, Finding
+from neurospec.experiments.claims import CONTRADICTED, FAILS, HOLDS, UNDECIDED, UNTESTED, Finding
 from neurospec.experiments.experiment import Cell, Drawing, Experiment, Outcome, Table
 from neurospec.experiments.export import as_csv, as_data, claims_table
 from neurospec.experiments.running import Replication
@@ -49,8 +49,10 @@ def write_report(replication: Replication, folder: str | os.PathLike[str]) -> Pa
 
 
 def tally(replication: Replication) -> str:
-    counts = Counter(finding.verdict for _, finding in replication.findings)
-    return f"Claims: {counts[HOLDS]} hold, {counts[FAILS]} do not hold on these data, {counts[UNTESTED]} not tested."
+    counts = Counter(finding.brief for _, finding in replication.findings)
+    refuted, open_ = counts[CONTRADICTED.lower()], counts[UNDECIDED.lower()]
+    failing = f"{refuted + open_} do not hold on these data ({refuted} contradicted, {open_} undecided)"
+    return f"Claims: {counts[HOLDS]} hold, {failing}, {counts[UNTESTED]} not tested."
 
 
 def as_html(replication: Replication) -> str:
@@ -110,7 +112,7 @@ def _table(name: str, table: Table) -> str:
         f"<details{' open' * (len(table.rows) <= MOST_ROWS_OPEN)}>"
         f'<summary>{escape(table.caption)} <a href="tables/{name}.csv">CSV</a></summary>'
         f'<div class="scrolls"><table>{"".join(rows)}</table></div>'
-        + "".join(f"<small>† Known to be wrong: {escape(caveat)}.</small>" for caveat in caveats)
+        + "".join(f"<small>† Unreliable: {escape(caveat)}.</small>" for caveat in caveats)
         + "</details>"
     )
 

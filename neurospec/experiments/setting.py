@@ -33,7 +33,7 @@ class Sizes:
     updates: int  # of a sparse code's dictionary
 
 
-REDUCED = Sizes("reduced", 1400, 280, 24, 500_000, 10_000, 5600, 400_000, 2000, 600)
+REDUCED = Sizes("reduced", 1400, 210, 21, 500_000, 7000, 4200, 400_000, 2000, 600)
 FULL = Sizes("full", 5700, 1600, 96, 10**7, 80_000, 25_000, 5 * 10**6, 25_000, 1500)
 
 

@@ -122,7 +122,7 @@ def test_the_report_keeps_text_as_text_and_shows_caveats(tmp_path, setting):
     outcome.judge(experiment.claims[0], {"<i>": wrong})
     outcome.tabulate("some", "$caption", ["=name", "value"], [["=1+1", wrong], ["@x", Measured(np.nan, np.nan, 0)]])
     page = write_report(running.Replication(setting, {experiment: outcome}, 0), tmp_path).read_text("utf-8")
-    assert "<script>" not in page and "<i>" not in page and "known to be wrong: &lt;too low&gt;" in page
+    assert "<script>" not in page and "<i>" not in page and "unreliable: &lt;too low&gt;" in page
     with (tmp_path / "tables/some.csv").open(encoding="utf-8-sig") as file:
         header, first, second = csv.reader(file)
     assert header == ["'=name", "value", "value low", "value high", "value caveat"]

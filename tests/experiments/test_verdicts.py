@@ -11,7 +11,7 @@ from scipy import stats
 
 from neurospec.analysis.intervals import Measured, in_bits, of_estimates, of_mean, percent_of
 from neurospec.analysis.plane import Plane
-from neurospec.analysis.redundancy import Redundancy
+from neurospec.analysis.redundancy import NEARLY_SINGULAR, Redundancy
 from neurospec.analysis.shapes import shape_of
 from neurospec.analysis.windows import PAPER_WINDOWS
 from neurospec.experiments import EXPERIMENTS, layers
@@ -108,7 +108,7 @@ def test_summaries_of_a_plane(sign):
     assert rising.distance_from(surface(lambda x, y: 4 * x + 2 * y + sign)).value == pytest.approx(1, abs=0.01)
 
 
-def verdicts_on(totals, noise, scales):
+def verdicts_on(totals, noise, scales, note=""):
     rng, found, out = np.random.default_rng(0), {}, Outcome()
     for window, scale in zip(PAPER_WINDOWS, scales, strict=True):
         rows = {}
@@ -116,7 +116,8 @@ def verdicts_on(totals, noise, scales):
             ("original", "luminance", "brightness", "masked", "v1", "dn", "wc"), totals[window.kind], strict=True
         ):
             floor = estimate(scale * noise, rng) if name in ("v1", "dn", "wc") else None
-            rows[name] = Redundancy(name, window, 40, estimate(scale * bits, rng), "8 scenes", floor)
+            said = note if floor and window.kind == "dense" else ""
+            rows[name] = Redundancy(name, window, 40, estimate(scale * bits, rng), "8 scenes", floor, None, said)
         found[window] = layers.Layers(rows)
     layers.conclude(found, "wc", out)
     return {name: finding.verdict for name, finding in out.findings.items()}
@@ -130,3 +131,12 @@ def test_table_1_holds_on_the_papers_numbers_and_fails_on_others():
     assert set(verdicts_on(others, 0.05, (1, 0.9, 0.8, 1, 1.1, 1.2)).values()) == {FAILS}
     noisy = verdicts_on(dict.fromkeys(papers, (4, 4, 4, 3.5, 2.6, 2.6, 2.6)), 2, (1,) * 6)
     assert (noisy["dense_raw"], noisy["dense_corrected"]) == (FAILS, HOLDS)
+
+
+@pytest.mark.parametrize(("left", "raw"), [(0.6, UNTESTED), (0.05, UNTESTED), (3, FAILS)])
+def test_a_lower_bound_on_a_dense_window_can_only_refute_what_was_removed(left, raw):
+    totals = dict.fromkeys(("dense", "sparse"), (4, 4, 4, 3.5, left, left, left))
+    found = verdicts_on(totals, 0.01, (1,) * 6, NEARLY_SINGULAR)
+    assert found["dense_raw"] == raw
+    assert {found[name] for name in ("dense_corrected", "wavelets_remove_most")} == {UNTESTED}
+    assert found["wc_equals_dn"] == HOLDS

@@ -49,7 +49,7 @@ def reproduce(
     with progress("Reproducing", sum(one.effort for one in chosen)) as advance:
         found = e.reproduce(names, setting, checkpoints=kept, workers=workers, on_done=lambda one: advance(one.effort))
     page = e.write_report(found, out)
-    verdicts = [[one.names[0], finding.verdict, finding.claim.statement] for one, finding in found.findings]
+    verdicts = [[one.names[0], finding.brief, finding.claim.statement] for one, finding in found.findings]
     report(
         as_data(found) | {"report": page},
         as_json,

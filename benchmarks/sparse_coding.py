@@ -59,7 +59,7 @@ def exact_cost(patches: np.ndarray, dictionary: np.ndarray, beta: float) -> floa
 def ours_learned(training: np.ndarray, beta: float, updates: int) -> np.ndarray:
     """From loading the spec on."""
     model, patches = neurospec.load("sparse_coding", {"code.beta": beta}), {"whitened": training.reshape(-1, 12, 12)}
-    return learning.learn(model, patches, updates=updates, threads=THREADS).coder.dictionary
+    return learning.learn(model, patches, updates=updates, gain="unit", threads=THREADS).coder.dictionary
 
 
 def inference_rows(patches: np.ndarray, dictionary: np.ndarray, beta: float) -> list[list[object]]:
@@ -101,7 +101,7 @@ def learning_rows(training: np.ndarray, held_out: np.ndarray, beta: float) -> li
 
 def priors(held_out: np.ndarray) -> None:
     specs = {"abs(x)": "sparse_coding", "log(1 + x²)": "sparse_coding_dn", "−exp(−x²)": "sparse_coding_gaussian"}
-    learned = {prior: learning.learn(neurospec.load(name), van_hateren()) for prior, name in specs.items()}
+    learned = {prior: learning.learn(neurospec.load(name), van_hateren(), gain="unit") for prior, name in specs.items()}
     components = learning.principal_components(held_out)
     sets = {prior: found.coder.bases for prior, found in learned.items()} | {"PCA": components.T, "pixels": np.eye(144)}
     fits = {name: learning.fit_gabors(bases.reshape(-1, 12, 12)) for name, bases in sets.items()}

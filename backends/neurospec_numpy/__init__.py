@@ -77,6 +77,9 @@ class NumpyBackend(Backend):
         elif is_single and dynamics.size > SMALL_SYSTEM:
             solution = integration.settle(dynamics, inputs, count, settings)
             retry = (solution.status != Status.DONE) & (solution.residual < integration.NEARLY_SETTLED)
+            if integration.has_stiff_fallback(dynamics, settings):  # more digits are no cure for stiffness
+                retry &= (solution.status != Status.TOO_SLOW) | (solution.steps < integration.STIFF_STEPS)
+            settings = replace(settings, tolerance=settings.tolerance or integration.RESIDUAL[np.float32])
         else:
             return integration.settle(dynamics.in_double, _doubled(inputs), count, settings)
         if retry.any():

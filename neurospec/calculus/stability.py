@@ -9,6 +9,7 @@ from neurospec.calculus.chain import BATCH_VALUES, batches, bound_node, fields_o
 from neurospec.errors import ConvergenceError, InputError
 from neurospec.operators.algebra import Operator
 from neurospec.simulation.simulator import Simulator
+from neurospec.symbolic.primitives import TIME
 
 DENSE_SIZE, LARGEST_DENSE_SIZE = 400, 3200
 ACCURACY = 1e-4  # the slowest modes lie close together, so telling them apart any better is costly
@@ -16,7 +17,9 @@ ACCURACY = 1e-4  # the slowest modes lie close together, so telling them apart a
 
 @dataclass(frozen=True)
 class Stability:
-    eigenvalues: np.ndarray  # (sample, k) of the drift's Jacobian, the greatest real part first
+    # (sample, k) of the drift's Jacobian, the greatest real part first. A unit that is held at a kink returns to
+    # it in a finite time, faster than any exponential, so it counts as -inf.
+    eigenvalues: np.ndarray
 
     @property
     def is_stable(self) -> np.ndarray:
@@ -40,10 +43,16 @@ def stability(model: Simulator, name: str, stimuli: Any, count: int) -> Stabilit
     size = bound.dynamics.size
     for first, fields in batches(run, max(1, BATCH_VALUES // size**2)):
         operator = restoring_at(bound, fields, first)
-        roots = _leading(operator, count) if size > max(DENSE_SIZE, count + 2) else None
-        if roots is None and size > LARGEST_DENSE_SIZE:
+        point = {symbol: fields[field] for symbol, field in fields_of(node).items()}
+        held = bound.dynamics.forces.held(point | {TIME: np.zeros((1, 1, 1))})
+        if held.any() and (len(held) > 1 or size <= LARGEST_DENSE_SIZE or (~held).sum() <= count + 2):
+            roots = _of_free_units(operator, held)
+        elif size > max(DENSE_SIZE, count + 2) and (leading := _leading(operator, count, ~held[0])) is not None:
+            roots = leading[None]
+        elif size > LARGEST_DENSE_SIZE:
             raise ConvergenceError(f"The leading eigenvalues of {name!r} did not converge. Try a smaller patch.")
-        roots = np.linalg.eigvals(-operator.dense()) if roots is None else roots[None]
+        else:
+            roots = np.linalg.eigvals(-operator.dense())
         # What rounding leaves of a zero must not pass for decay.
         scale = np.abs(operator.apply(np.random.default_rng(0).standard_normal((1, *operator.source.shape)))).max()
         roots = np.where(np.abs(roots.real) < 1e-11 * scale, 1j * roots.imag, roots)
@@ -52,11 +61,24 @@ def stability(model: Simulator, name: str, stimuli: Any, count: int) -> Stabilit
     return Stability(np.concatenate(found))
 
 
-def _leading(restoring: Operator, count: int) -> np.ndarray | None:
+def _of_free_units(restoring: Operator, held: np.ndarray) -> np.ndarray:
+    roots = np.full(held.shape, -np.inf, complex)
+    matrices = np.broadcast_to(restoring.dense(), (*held.shape, held.shape[1]))
+    for own, matrix, free in zip(roots, matrices, ~held, strict=True):
+        own[free] = np.linalg.eigvals(-matrix[np.ix_(free, free)])
+    return roots
+
+
+def _leading(restoring: Operator, count: int, free: np.ndarray) -> np.ndarray | None:
     from scipy.sparse.linalg import ArpackError, LinearOperator, eigs
 
-    size, shape = restoring.source.size, restoring.source.shape
-    jacobian = LinearOperator((size, size), lambda v: -restoring.apply(v.reshape(1, *shape)).ravel(), dtype=float)
+    def response(push: np.ndarray) -> np.ndarray:
+        whole = np.zeros(len(free))
+        whole[free] = push.ravel()
+        return -restoring.apply(whole.reshape(1, *restoring.source.shape)).ravel()[free]
+
+    size = int(free.sum())
+    jacobian = LinearOperator((size, size), response, dtype=float)
     start = np.random.default_rng(0).standard_normal(size)
     basis = min(size, max(40, 3 * count))
     try:

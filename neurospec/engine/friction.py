@@ -49,11 +49,16 @@ class Forces:
         scope = self.dynamics.scope.with_arrays(Arrays(self.dynamics.arrays.dtype))
         return any(not self.node.is_constant(grip) or (scope.constant(grip).values > 0).any() for grip in grips)
 
+    def held(self, point: Mapping[Symbol, np.ndarray]) -> np.ndarray:
+        """(sample, size): the units that friction holds, at these inputs and states."""
+        count = max(map(len, point.values()))
+        if all(part.grip == 0 for part in self.parts):
+            return np.zeros((count, self.dynamics.size), bool)
+        free = [part.is_free(x) for x, part in zip(self.node.states, self.parts, strict=True)]
+        return self.dynamics.stack.join(self.dynamics.scope.tape(list(point), free)(*point.values()), (count,)) == 0
+
     def holds_any(self, point: Mapping[Symbol, np.ndarray]) -> bool:
-        """Whether friction holds some unit, at these inputs and states."""
-        parts = zip(self.node.states, self.parts, strict=True)
-        free = [part.is_free(x) for x, part in parts if part.grip != 0]
-        return bool(free) and not all(f.all() for f in self.dynamics.scope.tape(list(point), free)(*point.values()))
+        return bool(self.held(point).any())
 
     def refuse_sticking(self, solvers: str) -> None:
         """For a backend whose solvers need a continuous drift."""

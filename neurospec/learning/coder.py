@@ -65,11 +65,15 @@ class Coder:
 
     def cost(self, patches: np.ndarray, **options: Any) -> np.ndarray:
         """Each patch's cost at the steady state."""
+        return self.cost_of(patches, self.encode(patches, **options))
+
+    def cost_of(self, patches: np.ndarray, code: np.ndarray) -> np.ndarray:
+        """Each patch's cost with these coefficients."""
         from neurospec.engine.backend import find_backend
         from neurospec.operators.arrays import DOUBLE
 
         scope = self.model.binder.bind(self.node, {self.source: self.space}, find_backend("numpy"), DOUBLE).scope
-        fields = (np.asarray(v, float).reshape(len(v), 1, -1) for v in (patches, self.encode(patches, **options)))
+        fields = (np.asarray(v, float).reshape(len(v), 1, -1) for v in (patches, code))
         return scope.tape([*self.node.inputs, self.rule.state], [self.rule.cost])(*fields)[0].sum(axis=(1, 2))
 
 

@@ -1,5 +1,6 @@
 """Fitting a spec to the patch size and the scenes, and drawing the patches to learn from."""
 
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from neurospec.analysis.calibration import calibrate
-from neurospec.errors import InputError
+from neurospec.errors import InputError, NeurospecError
 from neurospec.learning.coder import Coder, find_coder
 from neurospec.operators.spaces import Image
 from neurospec.simulation.feed import Feed
@@ -71,10 +72,7 @@ def prepared(
     feed = model.feed(images, [coder.source])
     _refuse_blanks(feed)
     run = set(model.graph.upstream([coder.source], feed.spaces)) - set(feed.spaces)
-    tables = (
-        (name, key, value) for name in sorted(run) for key, value in model.spec.document.nodes[name].parameters.items()
-    )
-    if measured := [f"{name}.{key}" for name, key, value in tables if getattr(value, "measure", None)]:
+    if measured := _measured(coder, sorted(run)):
         coder = find_coder(calibrate(model, sample, measured).model, coder.node.name)
     patches = coder.patches(images)
     if patches.shape[1:] != coder.space.user_shape:
@@ -84,6 +82,27 @@ def prepared(
         files = {f"scikit-image: {Path(file).name}": assumed for file, assumed in origin["assumptions"].items()}
         origin |= {"files": list(files), "scene_names": list(files), "assumptions": files}
     return coder, patches.reshape(len(patches), -1), origin
+
+
+def calibrated_after(coder: Coder, patches: np.ndarray, threads: int | None) -> Coder:
+    """Means that later nodes took from another dictionary's code do not hold for this one's."""
+    graph, name = coder.model.graph, coder.node.name
+    later = [n for n in graph.nodes if n != name and not set(graph.upstream([n], [name])) - set(graph.nodes) - {name}]
+    later = [n for n in later if name in graph.upstream([n])]
+    if not (measured := _measured(coder, later)):
+        return coder
+    given = {coder.source: patches[:CALIBRATION_PATCHES].reshape(-1, *coder.space.user_shape)}
+    code = coder.model.simulate(given, name, method="descent", tolerance=1e-3, threads=threads).arrays[name]
+    try:
+        return find_coder(calibrate(coder.model, {name: code}, measured).model, name)
+    except NeurospecError as error:  # the dictionary is still worth keeping
+        warnings.warn(f"{', '.join(measured)} keep their old values, as calibration failed. {error}", stacklevel=3)
+        return coder
+
+
+def _measured(coder: Coder, nodes: list[str]) -> list[str]:
+    tables = ((name, *entry) for name in nodes for entry in coder.model.spec.document.nodes[name].parameters.items())
+    return [f"{name}.{key}" for name, key, v in tables if isinstance(v, schema.Table) and (v.measure or v.fit)]
 
 
 def _refuse_blanks(feed: Feed) -> None:

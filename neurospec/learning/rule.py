@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from neurospec.errors import InputError, suggestion
+from neurospec.learning.gain import LONGEST
 from neurospec.learning.network import Averages
 from neurospec.stimuli.sets import whole_number
 
-GAINS = ("unit", "variance")
+GAINS = ("variance", "unit", "paper")
 MAX_UPDATES = 10**7
 MAX_BATCH = 2**16
 MEMORY = 0.95  # of the running variances
 ADAPTATION = 0.02  # the exponent by which a length follows its coefficient's variance
-LONGEST = 4.0  # and a quarter is the shortest
 
 
 class Progress(NamedTuple):
@@ -32,7 +32,8 @@ class Schedule:
     Attributes:
         batch: patches in each update.
         rate: the Hebbian step, times the coefficients' mean variance. It falls to 0 over the last two thirds.
-        gain: "unit" keeps every basis at length 1. "variance" adapts the lengths towards equal variance.
+        gain: "unit" keeps every basis at length 1. "variance" does too, and at the end gives each the length and the
+            sigma that make the variances equal. "paper" adapts the lengths at every update, under one sigma.
     """
 
     updates: int
@@ -57,7 +58,7 @@ class Schedule:
         if level == 0:
             return now._replace(updates=now.updates + 1)
         moved, lengths = now.dictionary + self.rate * share / level * batch.hebbian, np.ones(1, np.float32)
-        if self.gain == "variance":
+        if self.gain == "paper":
             excess = np.clip(variance / variance.mean(), 0.1, 10)
             lengths = np.linalg.norm(now.dictionary, axis=0) * excess ** (ADAPTATION * share)
             lengths = np.clip(lengths / np.exp(np.log(lengths).mean()), 1 / LONGEST, LONGEST)  # beta keeps its meaning

@@ -8,6 +8,7 @@ import numpy as np
 
 from neurospec.errors import InputError
 from neurospec.learning.coder import Coder
+from neurospec.learning.gain import at_unit_length
 
 BIN_WIDTH = 0.25  # standard deviations
 SPOT_CONTRAST = 20.0
@@ -71,7 +72,7 @@ def coefficient_histograms(coder: Coder, patches: np.ndarray, **options: Any) ->
 
     flat, centres = patches.reshape(len(patches), -1), np.arange(-8, 8 + BIN_WIDTH, BIN_WIDTH)
     components = principal_components(flat)
-    rival = coder.with_dictionary(components[:, : coder.dictionary.shape[1]])
+    rival = at_unit_length(coder).with_dictionary(components[:, : coder.dictionary.shape[1]])
     return {
         "sparse code": histogram(coder.encode(patches, **options)),
         "PCA": histogram((flat - flat.mean(axis=0)) @ components),

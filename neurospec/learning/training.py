@@ -14,8 +14,9 @@ from neurospec.checkpoints import Checkpoints
 from neurospec.errors import InputError, NumericalError
 from neurospec.fingerprints import fingerprint
 from neurospec.learning.coder import Coder, find_coder
+from neurospec.learning.gain import SCALE, at_unit_length, equalising_lengths, has_scale, lengthened
 from neurospec.learning.network import CHUNK, PlasticNetwork
-from neurospec.learning.preparation import prepared, resized, with_random_dictionary
+from neurospec.learning.preparation import calibrated_after, prepared, resized, with_random_dictionary
 from neurospec.learning.rule import Progress, Schedule
 from neurospec.learning.storage import VARIABLE, save_dictionary, spec_using
 from neurospec.model import Model
@@ -24,20 +25,21 @@ from neurospec.stimuli import ReadOptions
 from neurospec.stimuli.sets import whole_number
 
 SECONDS_BETWEEN_CHECKPOINTS = 2.0
-START, BATCHES = range(2)  # streams of random numbers
+GAIN_PATCHES = 2**16  # the coefficients are heavy-tailed, so their variances take this many to measure
+START, BATCHES, MEASURES = range(3)  # streams of random numbers
 
 
 @dataclass(frozen=True, eq=False)
 class Learned:
     coder: Coder
     costs: np.ndarray  # the mean cost of each batch, before its update
-    variance: np.ndarray  # of each coefficient, over the last few dozen batches
+    variance: np.ndarray  # of each coefficient, over the last few dozen batches, or the patches that set the gains
     origin: dict[str, Any]
     resumed_at: int  # the number of updates that a checkpoint supplied
 
     @property
     def model(self) -> Model:
-        """With the new dictionary, and with what comes before it calibrated on these images."""
+        """With the new dictionary, and with the nodes before and after it calibrated on these images."""
         return self.coder.model
 
     @property
@@ -59,7 +61,7 @@ def learn(
     updates: int = 1500,
     batch: int | None = None,
     rate: float = 1.0,
-    gain: str = "unit",
+    gain: str | None = None,
     seed: int = 0,
     node: str | None = None,
     options: ReadOptions | None = None,
@@ -74,13 +76,22 @@ def learn(
         bases: by default, as many as a patch has pixels.
         patches: how many to draw from files. Batches are drawn from these.
         updates, batch, rate, gain: see `Schedule`. The batch is by default 256 patches for every 128 bases begun.
+            The gain is by default "variance" if the cost has a sigma that allows it, and otherwise "unit".
         checkpoints: a folder. The same call then resumes after an interruption, and reaches the same result.
         on_step: told how many more updates are done.
     """
-    seed, coder = whole_number("seed", seed, 0), find_coder(model, node)
+    seed, coder = whole_number("seed", seed, 0), at_unit_length(find_coder(model, node))
     coder = coder if patch_size is None else resized(coder, patch_size)
     coder = with_random_dictionary(coder, bases, np.random.default_rng((seed, START)))
     start = Progress(0, coder.dictionary.astype(np.float32), np.zeros(coder.dictionary.shape[1], np.float32))
+    if gain in (None, "variance") and not has_scale(coder):
+        if gain is not None:
+            raise InputError(
+                f"The gain 'variance' needs a cost that sees each coefficient only through the dictionary and as "
+                f"{coder.rule.state} / {SCALE}, with one number for {SCALE}. Use the gain 'unit'."
+            )
+        gain = "unit"
+    gain = "variance" if gain is None else gain
     schedule = Schedule(updates, CHUNK * -(-len(start.variance) // 128) if batch is None else batch, rate, gain)
     coder, pool, stimuli = prepared(coder, images, whole_number("number of patches", patches, 1), seed, options)
     network, store, key = PlasticNetwork(coder, threads), Checkpoints(checkpoints), ""
@@ -115,4 +126,11 @@ def learn(
         )
     store[key] = now, costs  # the caller has yet to save it
     origin = {"model": model.name, "operator": coder.operator, "stimuli": stimuli, "seed": seed} | asdict(schedule)
-    return Learned(coder.with_dictionary(now.dictionary), costs, now.variance, origin, resumed_at)
+    coder, variance = coder.with_dictionary(now.dictionary), now.variance
+    sample = pool[np.random.default_rng((seed, MEASURES)).permutation(len(pool))[:GAIN_PATCHES]]
+    if schedule.gain == "variance":
+        with threadpool_limits(1, "blas"):
+            variance = network.respond(now.dictionary, sample).variance
+        lengths = equalising_lengths(variance)
+        coder, variance = lengthened(coder, lengths), variance / lengths**2
+    return Learned(calibrated_after(coder, sample, threads), costs, variance, origin, resumed_at)

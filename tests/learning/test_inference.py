@@ -150,6 +150,18 @@ def test_the_jacobian_is_that_on_the_active_set(coding, problem):
         np.testing.assert_allclose(jacobian, expected, atol=1e-8)
 
 
+@pytest.mark.parametrize(("bases", "largest_dense"), [(12, 3200), (450, 3200), (450, 400)])
+def test_stability_is_that_of_the_active_units(coding, problem, monkeypatch, bases, largest_dense):
+    monkeypatch.setattr("neurospec.calculus.stability.LARGEST_DENSE_SIZE", largest_dense)
+    dictionary, patches = problem(10, bases, count=2)
+    dictionary, patches = 9 * dictionary, np.r_[patches, np.zeros((1, 10))]  # so that every mode decays fast
+    found = coding(dictionary, beta=2).stability("code", patches, count=2)
+    for roots, coefficients in zip(found.eigenvalues[:2], lasso(dictionary, patches[:2], 2), strict=True):
+        active = dictionary[:, coefficients != 0]
+        np.testing.assert_allclose(roots, -np.linalg.eigvalsh(active.T @ active)[:2], rtol=1e-3)
+    assert (found.eigenvalues[2] == -np.inf).all() and found.time_constant[2] == 0 and found.is_stable.all()
+
+
 def test_a_code_with_zeros_has_no_log_determinant_and_no_inverse(coding):
     model = coding(np.eye(2), beta=1)
     with pytest.raises(SingularError):

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 import neurospec
 from neurospec.cli.main import app
 from neurospec.errors import InputError
-from neurospec.learning import find_coder, learn, read_provenance
+from neurospec.learning import coefficient_histograms, find_coder, learn, read_provenance
 from neurospec.learning.network import PlasticNetwork
 
 QUICK = {"patch_size": 5, "bases": 30, "patches": 1500, "updates": 20}
@@ -48,18 +48,47 @@ def test_the_derived_rule_is_the_slope_of_the_settled_cost(coding, problem, monk
 def test_a_known_dictionary_is_recovered(coding, problem, pixels, bases):
     truth, _ = problem(pixels, bases, seed=5)
     found = learn(coding(np.eye(pixels)), mixtures(truth, 20_000, 3), bases=bases, updates=500).coder.dictionary
-    assert (np.abs(truth.T @ found).max(axis=1) > 0.95).mean() >= 0.95
-    np.testing.assert_allclose(np.linalg.norm(found, axis=0), 1, atol=1e-5)
+    assert (np.abs(truth.T @ found / np.linalg.norm(found, axis=0)).max(axis=1) > 0.95).mean() >= 0.95
 
 
 def test_gain_adaptation_evens_out_the_variances(coding, problem):
     truth, _ = problem(16, 8)
     patches = mixtures(truth * np.geomspace(1, 3, 8), 10_000, 2)
     ratios = {}
-    for gain in ("unit", "variance"):
+    for gain in ("unit", "variance", "paper"):
         variance = learn(coding(truth, beta=0.1), patches, bases=8, updates=300, gain=gain).coder.encode(patches).var(0)
         ratios[gain] = variance.max() / variance.min()
-    assert ratios["variance"] < 1.3 and ratios["unit"] > 4
+    assert ratios["variance"] < 1.05 and ratios["paper"] < 1.3 and ratios["unit"] > 4
+
+
+@pytest.mark.parametrize("prior", ["abs(x)", "sqrt(x**2 + 0.1)"])
+def test_equal_variance_is_the_same_code_in_other_units(coding, problem, prior):
+    truth, _ = problem(12, 20)
+    model, patches = coding(truth, prior, sigma=0.7), mixtures(truth * np.geomspace(1, 3, 20), 3000, 2)
+    unit, equal = (learn(model, patches, bases=20, updates=40, gain=gain).coder for gain in ("unit", None))
+    lengths = np.linalg.norm(equal.dictionary, axis=0)
+    np.testing.assert_allclose(np.linalg.norm(unit.dictionary, axis=0), 1, atol=1e-5)
+    assert lengths.max() > 1.5 * lengths.min()
+    np.testing.assert_allclose(equal.encode(patches[:20]) * lengths, unit.encode(patches[:20]), atol=2e-3)
+    rivals = [coefficient_histograms(coder, patches[:200])["PCA, same prior"].bits for coder in (unit, equal)]
+    assert rivals[0] == pytest.approx(rivals[1], abs=1e-3)
+    again = [learn(start, patches, bases=7, updates=5).model.parameters["code.sigma"] for start in (model, equal.model)]
+    np.testing.assert_allclose(*again, rtol=1e-4)
+
+
+def test_a_cost_that_sees_the_lengths_keeps_them_at_one(coding, problem):
+    truth, patches = problem(6, 6, count=300)
+    model = coding(truth).with_parameters({"code.equations": "cost = sum(error**2 / 2) + sum(beta*S(a/sigma) + a**2)"})
+    assert learn(model, patches, updates=3).origin["gain"] == "unit"
+    with pytest.raises(InputError, match="Use the gain 'unit'"):
+        learn(model, patches, updates=3, gain="variance")
+
+
+def test_the_nodes_after_the_code_are_calibrated_on_the_new_dictionary():
+    model = learn(neurospec.load("sparse_coding_dn", {"code.equations": "S(x) = abs(x)"}), **QUICK).model
+    found = model.simulate(model.stimuli(count=QUICK["patches"]), ["code", "dn"]).arrays
+    assert model.parameters["dn.rbar"] == pytest.approx(np.abs(found["code"]).mean(), rel=0.01)
+    assert model.parameters["wc.xhat"] == pytest.approx(np.abs(found["dn"]).mean(), rel=0.01)
 
 
 def test_an_interrupted_run_resumes_to_the_same_bits_on_any_number_of_threads(coding, problem, tmp_path):

@@ -26,7 +26,7 @@ def learn(
     updates: Annotated[int, typer.Option(min=1, help="How many batches to learn from.")] = 1500,
     batch: Annotated[int | None, typer.Option(min=1, help="By default, 256 for every 128 bases begun.")] = None,
     rate: Annotated[float, typer.Option(help="The Hebbian step, times the coefficients' variance.")] = 1.0,
-    gain: Annotated[str, typer.Option(help="unit lengths, or lengths adapted towards equal variance.")] = "unit",
+    gain: Annotated[str | None, typer.Option(help="variance (equal; the default), unit (lengths) or paper.")] = None,
     seed: o.Seed = 0,
     node: Node = None,
     assignments: o.Set = None,
@@ -58,8 +58,8 @@ def learn(
     with progress("Learning", updates) as advance:
         learned = learning.learn(
             model, images if isinstance(images, np.ndarray) else inputs or (), bases=bases, patch_size=patch_size,
-            patches=patches, updates=updates, batch=batch, rate=rate, gain=gain.lower(), seed=seed, node=node,
-            options=o.read_options(assume), threads=threads, checkpoints=folder, on_step=advance,
+            patches=patches, updates=updates, batch=batch, rate=rate, gain=gain and gain.lower(), seed=seed,
+            node=node, options=o.read_options(assume), threads=threads, checkpoints=folder, on_step=advance,
         )  # fmt: skip
     written = learned.save(out)
     Checkpoints(folder).clear()
@@ -78,7 +78,8 @@ def learn(
         f"{model.name}: {len(images)} bases of {'×'.join(map(str, images.shape[1:]))}, from {updates} batches of "
         f"{learned.origin['batch']}" + f", resumed at batch {learned.resumed_at}" * bool(learned.resumed_at),
         f"Cost a patch: {first:.4g} over the first tenth, and {last:.4g} over the last\n"
-        f"Coefficients' variances: {least:.2g} to {most:.2g}\n{tuning_line}".strip(),
+        f"Coefficients' variances: {least:.2g} to {most:.2g}, with the gain '{learned.origin['gain']}'\n"
+        f"{tuning_line}".strip(),
         "\n".join([*(f"Wrote {path}" for path in (plot, out) if path), f"Wrote {written}, the spec that uses it"]),
     )
 

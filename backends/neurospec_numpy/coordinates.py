@@ -62,14 +62,20 @@ def sweep(
                 count += (state[unit] != 0) | (net[unit] > bar)
             boldness = real(1 + 0.85 * done / (done + 14) * (bar == 0))  # over-relaxation, for those that are slow
             for _ in range(1 if bar > 0 else SWEEPS_PER_LOOK):
-                for index in range(count):
-                    own = moving[index]
-                    step = compliance[own] * boldness
-                    free, limit = state[own] + force[own] * step, friction[own] * step
-                    balanced = free - min(max(free, -limit), limit)
-                    move, state[own] = balanced - state[own], balanced
+                # Four units move in turn, and then the forces are updated once. The last unit may repeat.
+                for first in range(0, count, 4):
+                    a, b = moving[np.uintp(first)], moving[np.uintp(min(first + 1, count - 1))]
+                    c, d = moving[np.uintp(min(first + 2, count - 1))], moving[np.uintp(min(first + 3, count - 1))]
+                    da, state[a] = _move(state[a], force[a], friction[a], boldness * compliance[a])
+                    left = force[b] - da * matrix[a, b]
+                    db, state[b] = _move(state[b], left, friction[b], boldness * compliance[b])
+                    left = force[c] - da * matrix[a, c] - db * matrix[b, c]
+                    dc, state[c] = _move(state[c], left, friction[c], boldness * compliance[c])
+                    left = force[d] - da * matrix[a, d] - db * matrix[b, d] - dc * matrix[c, d]
+                    dd, state[d] = _move(state[d], left, friction[d], boldness * compliance[d])
                     for other in range(size):
-                        force[other] -= move * matrix[own, other]
+                        left = force[other] - da * matrix[a, other] - db * matrix[b, other]
+                        force[other] = left - dc * matrix[c, other] - dd * matrix[d, other]
                 done += 1
             bar = real(0.3 * bar if bar > 0.05 * scale else 0)
         worst = real(0)
@@ -77,6 +83,14 @@ def sweep(
             states[sample, unit], worst = state[unit], max(worst, net[unit])
         residuals[sample], sweeps[sample] = worst / scale, done
     return is_done
+
+
+@_compiled
+def _move(state: float, force: float, friction: float, step: float) -> tuple[float, float]:
+    """How far one unit moves, and where to."""
+    free, limit = state + force * step, friction * step
+    balanced = free - min(max(free, -limit), limit)
+    return balanced - state, balanced
 
 
 @_compiled

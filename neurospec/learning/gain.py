@@ -44,7 +44,7 @@ def has_scale(coder: Coder) -> bool:
     if scale is None or scale.ndim:
         return False
     rng, (pixels, bases) = np.random.default_rng(0), coder.dictionary.shape
-    patches, factors = rng.standard_normal((8, pixels)), rng.uniform(0.5, 2, bases)
+    patches, factors = rng.standard_normal((8, pixels)), rng.uniform(0.5, 2, (bases,))
     code = scale * rng.standard_normal((8, bases)) * np.geomspace(0.1, 10, 8)[:, None]
     with np.errstate(all="ignore"):
         costs = coder.cost_of(patches, code), lengthened(coder, factors).cost_of(patches, code / factors)

@@ -20,6 +20,7 @@ from neurospec.symbolic.node import Primitive
 MAX_PIXELS = MAX_BASES = 4096
 MAX_POOL_VALUES = 2**29
 CALIBRATION_PATCHES = 20_000
+FOR_MEANS: dict[str, Any] = {"method": "descent", "tolerance": 1e-3, "compile": True}  # looser, variances come out low
 
 
 def _before(coder: Coder) -> list[str]:
@@ -87,12 +88,12 @@ def prepared(
 def calibrated_after(coder: Coder, patches: np.ndarray, threads: int | None) -> Coder:
     """Means that later nodes took from another dictionary's code do not hold for this one's."""
     graph, name = coder.model.graph, coder.node.name
-    later = [n for n in graph.nodes if n != name and not set(graph.upstream([n], [name])) - set(graph.nodes) - {name}]
-    later = [n for n in later if name in graph.upstream([n])]
+    needs = {node: set(graph.upstream([node], [name])) for node in graph.nodes if node != name}
+    later = [node for node, needed in needs.items() if name in needed and needed <= set(graph.nodes)]
     if not (measured := _measured(coder, later)):
         return coder
     given = {coder.source: patches[:CALIBRATION_PATCHES].reshape(-1, *coder.space.user_shape)}
-    code = coder.model.simulate(given, name, method="descent", tolerance=1e-3, threads=threads).arrays[name]
+    code = coder.model.simulate(given, name, threads=threads, **FOR_MEANS).arrays[name]
     try:
         return find_coder(calibrate(coder.model, {name: code}, measured).model, name)
     except NeurospecError as error:  # the dictionary is still worth keeping

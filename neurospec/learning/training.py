@@ -16,7 +16,7 @@ from neurospec.fingerprints import fingerprint
 from neurospec.learning.coder import Coder, find_coder
 from neurospec.learning.gain import SCALE, at_unit_length, equalising_lengths, has_scale, lengthened
 from neurospec.learning.network import CHUNK, PlasticNetwork
-from neurospec.learning.preparation import calibrated_after, prepared, resized, with_random_dictionary
+from neurospec.learning.preparation import FOR_MEANS, calibrated_after, prepared, resized, with_random_dictionary
 from neurospec.learning.rule import Progress, Schedule
 from neurospec.learning.storage import VARIABLE, save_dictionary, spec_using
 from neurospec.model import Model
@@ -25,7 +25,7 @@ from neurospec.stimuli import ReadOptions
 from neurospec.stimuli.sets import whole_number
 
 SECONDS_BETWEEN_CHECKPOINTS = 2.0
-GAIN_PATCHES = 2**16  # the coefficients are heavy-tailed, so their variances take this many to measure
+MEASURED_PATCHES = 2**16  # the coefficients are heavy-tailed, so their variances take this many to measure
 START, BATCHES, MEASURES = range(3)  # streams of random numbers
 
 
@@ -127,10 +127,13 @@ def learn(
     store[key] = now, costs  # the caller has yet to save it
     origin = {"model": model.name, "operator": coder.operator, "stimuli": stimuli, "seed": seed} | asdict(schedule)
     coder, variance = coder.with_dictionary(now.dictionary), now.variance
-    sample = pool[np.random.default_rng((seed, MEASURES)).permutation(len(pool))[:GAIN_PATCHES]]
-    if schedule.gain == "variance":
-        with threadpool_limits(1, "blas"):
-            variance = network.respond(now.dictionary, sample).variance
-        lengths = equalising_lengths(variance)
-        coder, variance = lengthened(coder, lengths), variance / lengths**2
-    return Learned(calibrated_after(coder, sample, threads), costs, variance, origin, resumed_at)
+    most = min(MEASURED_PATCHES, schedule.updates * schedule.batch)
+    sample = pool[np.random.default_rng((seed, MEASURES)).permutation(len(pool))[:most]]
+    with threadpool_limits(1, "blas"):
+        if schedule.gain == "variance":
+            code = coder.encode(sample.reshape(-1, *coder.space.user_shape), threads=threads, **FOR_MEANS)
+            variance = np.square(code).mean(axis=0, dtype=float)
+            lengths = equalising_lengths(variance)
+            coder, variance = lengthened(coder, lengths), variance / lengths**2
+        coder = calibrated_after(coder, sample, threads)
+    return Learned(coder, costs, variance, origin, resumed_at)

@@ -107,6 +107,7 @@ def test_an_interrupted_run_resumes_to_the_same_bits_on_any_number_of_threads(co
     resumed, whole = learn(model, patches, checkpoints=tmp_path, **options), learn(model, patches, threads=1, **options)
     assert (resumed.resumed_at, whole.resumed_at) == (5, 0)
     assert np.array_equal(resumed.coder.dictionary, whole.coder.dictionary)
+    assert np.array_equal(resumed.model.parameters["code.sigma"], whole.model.parameters["code.sigma"])
     assert np.array_equal(resumed.costs, whole.costs)
     assert not np.allclose(learn(model, patches, seed=1, **options).coder.dictionary, whole.coder.dictionary)
     assert np.array_equal(find_coder(model).dictionary, truth)

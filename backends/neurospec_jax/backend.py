@@ -13,6 +13,7 @@ from neurospec.engine.tape import Function, Tape
 from neurospec.operators.arrays import Arrays
 from neurospec_jax.arrays import JaxArrays
 from neurospec_jax.integration import SOLVERS, follow, settle
+from neurospec_jax.proximal import has_minimum, minimiser
 from neurospec_jax.relaxation import relax
 from neurospec_jax.report import Report, each_sample
 from neurospec_jax.tapes import Compiled, traced
@@ -32,6 +33,10 @@ class JaxBackend(Backend):
 
     def steady_state(self, dynamics: Dynamics, inputs: Fields, count: int, settings: Settings) -> Solution:
         """Relax where that is proved safe and no method was chosen; integrate otherwise, or if it fails."""
+        if settings.method is None and has_minimum(_in_double(dynamics)):
+            solution = _solve(_in_double(dynamics), _minimise, settings.tolerance, inputs, count)
+            if (solution.status != Status.TOO_SLOW).all():
+                return solution
         dynamics.forces.refuse_sticking(SOLVERS)
         if settings.method is None and dynamics.proof is not None:
             solution = _solve(dynamics, _relax, settings.tolerance, inputs, count)
@@ -62,6 +67,10 @@ class JaxBackend(Backend):
 def _relax(dynamics: Dynamics, inputs: Fields, tolerance: float | None) -> Report:
     assert dynamics.proof is not None
     return relax(dynamics, inputs, dynamics.proof.inhibition, tolerance)
+
+
+def _minimise(dynamics: Dynamics, inputs: Fields, tolerance: float | None) -> Report:
+    return minimiser(dynamics, tolerance)(inputs)
 
 
 def _follow(dynamics: Dynamics, inputs: Fields, options: tuple[tuple[float, ...], float | None]) -> Report:

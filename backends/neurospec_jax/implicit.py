@@ -1,18 +1,21 @@
 """A steady state that JAX can differentiate: by the implicit function theorem, not through the solver's steps."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 
 import jax
 import jax.numpy as jnp
-from sympy import S
+from sympy import Expr, S, Symbol
 
 from neurospec.engine.dynamics import Dynamics, Fields, Staged, Status
 from neurospec.operators.arrays import Array
 from neurospec.symbolic.derivative import slope
+from neurospec.symbolic.friction import held_drift
 from neurospec.symbolic.node import TooLargeError
 from neurospec_jax.integration import settle
 from neurospec_jax.linear import solve_linear
+from neurospec_jax.proximal import has_minimum, minimiser
 from neurospec_jax.relaxation import relax
 from neurospec_jax.report import Report, each_sample
 
@@ -22,10 +25,15 @@ def steady_state(
 ) -> Report:
     """`inhibition` is the proof's. It is None if there can be no proof, and NaN if these values have none."""
     # Tapes that hold traced parameters are built here, since whatever is made inside a loop dies with it.
-    drift, rates = dynamics.drift, _own_rates(dynamics)
+    minimise = minimiser(dynamics, tolerance) if has_minimum(dynamics) else None
+    node = dynamics.scope.node
+    drifts = {state: held_drift(node, state) for state in node.states} if minimise else node.drifts
+    drift, rates = dynamics.staged(list(drifts.values())) if minimise else dynamics.drift, _own_rates(dynamics, drifts)
     _ = dynamics.magnitude, inhibition is None or dynamics.correction
 
     def find(fields: Fields) -> Report:
+        if minimise:
+            return minimise(fields)
         if inhibition is None:
             return settle(dynamics, fields, tolerance)
         relaxed = relax(dynamics, fields, inhibition, tolerance)
@@ -52,9 +60,9 @@ def steady_state(
     return each_sample(solve, inputs, count)
 
 
-def _own_rates(dynamics: Dynamics) -> Staged:
+def _own_rates(dynamics: Dynamics, drifts: Mapping[Symbol, Expr]) -> Staged:
     node, rates = dynamics.scope.node, []
-    for state, drift in node.drifts.items():
+    for state, drift in drifts.items():
         rates.append(S.One)
         with suppress(TooLargeError):
             rates[-1] = slope(node.inlined(drift), state)

@@ -13,6 +13,7 @@ from neurospec.engine.dynamics import Dynamics, Fields, Route, Status
 from neurospec.engine.watch import DIVERGED, MAX_STEPS, STEPS_PER_LOOK, Watch, longest_step, why_stalled
 from neurospec.operators.arrays import Array
 from neurospec_jax.report import Report
+from neurospec_jax.sensitivity import switching_times, with_disturbance
 
 SOLVERS = "the jax backend's integrators"
 CHECKPOINTS = 64  # states kept for a time course's gradient; the rest are computed again
@@ -92,23 +93,35 @@ def settle(dynamics: Dynamics, inputs: Fields, tolerance: float | None, wanted: 
     return Report.of(path.state[0], status, seen["residual"][0], seen["looks"] * STEPS_PER_LOOK, Route.INTEGRATION)
 
 
-def follow(dynamics: Dynamics, inputs: Fields, times: np.ndarray, tolerance: float | None) -> Report:
+def follow(
+    dynamics: Dynamics, inputs: Fields, times: np.ndarray, tolerance: float | None, for_gradients: bool = False
+) -> Report:
     """The states at `times`. If that fails, the last is where it did."""
     dtype = dynamics.arrays.dtype
     start, context = dynamics.drift.start(inputs, 1)
     start, moments, accuracy = jnp.asarray(start), jnp.asarray(times, dtype), tolerance or COURSE_ACCURACY[dtype]
 
-    def drift(time: Array, state: Array, _: None = None) -> Array:
+    def drift(time: Array, state: Array) -> Array:
         return jnp.asarray(dynamics.drift(state, context, time))
 
     origin, first_drift = jax.lax.stop_gradient((start, drift(jnp.zeros((), dtype), start)))
-    size = jnp.where(origin.any(), abs(origin).max(), jnp.where(first_drift.any(), abs(first_drift).max(), 1))
-    # No step is accurate across a jump in an input, but a short one errs little. Elsewhere, so short a step is a fault.
     is_driven, rounding = dynamics.scope.node.uses_time, float(np.finfo(dtype).eps)
+    push = abs(first_drift).max()
+    if is_driven:  # a faint input may come late
+        pushes = jax.lax.map(lambda time: jnp.nan_to_num(abs(drift(time, origin)).max()), moments)
+        push = jnp.where(push > 0, push, jax.lax.stop_gradient(pushes.max()))
+    size = jnp.where(origin.any(), abs(origin).max(), jnp.where(push > 0, push, 1))
+    motion, rows, rtol, atol = drift, start, accuracy, 1e-3 * accuracy * jnp.minimum(size, 1)
+    if for_gradients and times[-1] > 0:
+        motion, rows = with_disturbance(drift, start, float(times[-1]))
+        loose = 0.1 * accuracy**0.5
+        rtol, atol = (jnp.array(pair, dtype)[:, None] for pair in ([rtol, loose], [atol, 0.1 * loose]))
+    # No step is accurate across a jump in an input, but a short one errs little. Elsewhere, so short a step is a fault.
     shortest = max(1e-11, 2 * rounding) if is_driven else max(1e-13, rounding / 100)
     controller: Any = diffrax.PIDController(
-        rtol=accuracy,
-        atol=1e-3 * accuracy * jnp.minimum(size, 1),
+        rtol=rtol,
+        atol=atol,
+        norm=lambda errors: jax.vmap(rms_norm)(errors).max(),
         dtmin=shortest * float(times[-1]),
         force_dtmin=is_driven,
         dtmax=float(longest_step(dynamics, times)),
@@ -116,22 +129,26 @@ def follow(dynamics: Dynamics, inputs: Fields, times: np.ndarray, tolerance: flo
     if is_driven:  # a brief pulse is seen at the times that are kept
         controller = diffrax.ClipStepSizeController(controller, step_ts=moments)
     found = diffrax.diffeqsolve(
-        diffrax.ODETerm(drift),
+        diffrax.ODETerm(lambda time, rows, _: motion(time, rows)),
         diffrax.Tsit5(),
         jnp.zeros((), dtype),
         moments[-1],
         _first_step(origin, first_drift),
-        start,
+        rows,
         saveat=diffrax.SaveAt(subs=[diffrax.SubSaveAt(ts=moments), diffrax.SubSaveAt(t1=True)]),
         stepsize_controller=controller,
         adjoint=diffrax.RecursiveCheckpointAdjoint(CHECKPOINTS),
-        event=diffrax.Event(lambda t, y, args, **_: ~(abs(y).max() <= DIVERGED)),
+        event=diffrax.Event(lambda t, y, args, **_: ~(abs(y[0]).max() <= DIVERGED)),
         max_steps=4 * MAX_STEPS + len(times),
         throw=False,
     )
     course, last = found.ys[0][:, 0], found.ys[1][0, 0]
+    if for_gradients and is_driven:
+        course += switching_times(dynamics, inputs, start)
     done = (found.result == diffrax.RESULTS.successful) & jnp.isfinite(course).all()
-    too_slow = found.result == diffrax.RESULTS.max_steps_reached
-    stalled = why_stalled(abs(last).max(), abs(drift(found.ts[1][0], last[None])).max())
+    end = found.ts[1][0]
+    reach, speed = abs(last).max(), abs(drift(end, last[None])).max()
+    outruns_clock = rounding * end * speed > 1e-3 * reach  # as in a blow-up, which more steps would not get past
+    too_slow, stalled = (found.result == diffrax.RESULTS.max_steps_reached) & ~outruns_clock, why_stalled(reach, speed)
     status = jnp.where(done, Status.DONE, jnp.where(too_slow, Status.TOO_SLOW, stalled))
     return Report.of(jnp.where(done, course, last), status, jnp.nan, found.stats["num_steps"], Route.INTEGRATION)

@@ -61,8 +61,9 @@ class PureFunction:
         """The responses, with each sample's status and each solve's report."""
         if self.precision == "double" and not jax.enable_x64.value:
             raise InputError("Double precision needs JAX's x64. Work inside `with jax.enable_x64(True):`.")
-        arrays = jax.tree.map(jnp.asarray, (stimuli, dict(parameters or {})), is_leaf=lambda x: isinstance(x, list))
-        return self._compiled(*arrays)
+        given = {"stimuli": stimuli, "parameters": dict(parameters or {})}
+        arrays = jax.tree.map(jnp.asarray, given, is_leaf=lambda x: isinstance(x, list | tuple))
+        return self._compiled(**arrays)
 
     def _run(self, stimuli: Any, parameters: Mapping[str, Array]) -> Outcome:
         arrays = JaxArrays(PRECISIONS[self.precision or ("double" if jax.enable_x64.value else "single")])

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import optimistix as optx
@@ -64,14 +65,17 @@ def relax(dynamics: Dynamics, inputs: Fields, inhibition: Array, tolerance: floa
     start, context = correction.start(inputs, 1)
     solver = Relaxation(tolerance or TOLERANCE[dtype])
     options = {"proved": jnp.isfinite(inhibition), "safe_share": jnp.asarray(1 / (1 + inhibition), dtype)}
+    start = jax.device_put(start)
+    # In these units no square of a faint response underflows. A power of 2 adds no rounding.
+    unit = jnp.ldexp(jnp.ones((), dtype), jnp.frexp(jnp.maximum(abs(correction(start, context)), abs(start)).max())[1])
     found: optx.Solution = optx.root_find(
-        lambda state, _: jnp.asarray(correction(state, context)),
+        lambda state, _: correction(unit * state, context) / unit,
         solver,
-        jnp.asarray(start),
+        start / unit,
         options=options,
         max_steps=MAX_ITERATIONS,
         throw=False,
     )
     residual = found.state.residual
     status = jnp.where((residual <= solver.rtol) & jnp.isfinite(found.value).all(), Status.DONE, Status.RUNNING)
-    return Report.of(found.value[0], status, residual, found.stats["num_steps"], Route.RELAXATION)
+    return Report.of(unit * found.value[0], status, residual, found.stats["num_steps"], Route.RELAXATION)

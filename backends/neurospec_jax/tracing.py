@@ -79,11 +79,13 @@ class Cascade:
         moving = {key: values for key, values in self.parameters.items() if key in stage.bound.node.keys}
         if moving:  # whether a kink grips then depends on values that are not known yet
             dynamics.forces.can_stick = any(part.grip != 0 for part in dynamics.forces.parts)
-        dynamics.forces.refuse_sticking(SOLVERS)
         if times is not None and stage.is_timed:
+            dynamics.forces.refuse_sticking(SOLVERS)
             _ = dynamics.drift  # built here, to outlive the loop
-            return each_sample(lambda fields: follow(dynamics, fields, times, self.tolerance), inputs, count)
-        if moving:
+            return each_sample(lambda fields: follow(dynamics, fields, times, self.tolerance, True), inputs, count)
+        if dynamics.forces.can_stick:
+            inhibition = None
+        elif moving:
             inhibition = _inhibition_when_run(self.known, dynamics, moving)
         else:
             inhibition = dynamics.proof and dynamics.proof.inhibition

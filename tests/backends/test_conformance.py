@@ -42,7 +42,7 @@ def test_every_shipped_spec_gives_the_same_responses(name, backend):
     try:
         found = model.simulate(stimuli, backend=backend, compile=False, **options)
     except InputError as refusal:  # the one thing that a backend may decline
-        assert "jumps at a kink" in str(refusal) and "numpy backend" in str(refusal)
+        assert backend not in ("numpy", "jax") and "jumps at a kink" in str(refusal) and "numpy backend" in str(refusal)
         stages = model.stream(stimuli, **options).plan.stages
         assert any(stage.bound.dynamics.forces.can_stick for stage in stages if stage.bound.node.drifts)
         return
@@ -73,6 +73,11 @@ def test_a_brief_pulse_is_seen_at_the_times_that_are_kept(backend):
     model, times = node("dx/dt = u * (100 < t < 100.01) - x\nout = x"), [0, 100, 100.005, 100.01, 1000]
     course = model.simulate([[1.0, 500]], "n", backend=backend, time=times)
     np.testing.assert_allclose(course["n"][0, 3], (1 - np.exp(-0.01)) * np.array([1, 500]), rtol=1e-4)
+
+
+def test_a_faint_input_may_come_late(backend):
+    course = node("dx/dt = 1000*(u*(t > 1) - x)").simulate([[1e-14, 2e-14]], "n", backend=backend, time=[2, 3])
+    np.testing.assert_allclose(course["n"][0], [[1e-14, 2e-14]] * 2, rtol=1e-3)
 
 
 def test_an_input_may_jump(backend):

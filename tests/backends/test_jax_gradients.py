@@ -80,6 +80,33 @@ def test_a_time_course_has_gradients(jax):
     assert (value, slope) == pytest.approx(((1 - np.exp(-2)) / 2, (3 * np.exp(-2) - 1) / 4), 1e-6)
 
 
+def test_a_course_at_rest_has_the_gradient_of_one_that_moves():
+    import jax
+
+    rates, times = np.array([5.0, 300, -2]), np.array([0.5, 3])
+    respond = PureFunction(node("dx/dt = u - a*x", "parameters.a = [5, 300, -2]"), "n", time=times)
+    slopes = jax.jacrev(lambda u: respond(u).sum(axis=1))(np.zeros(3, np.float32))
+    np.testing.assert_allclose(slopes, (1 - np.exp(-np.outer(times, rates))) / rates, rtol=1e-3)
+
+
+def test_the_time_of_a_switch_has_no_gradient_rather_than_0(jax):
+    model = node("on = a < t < a + 1\ndx/dt = g*on*u - x\nout = x", "parameters = { a = 1, g = 1 }", ())
+    respond = PureFunction(model, "n", time=[3.0])
+    slopes = jax.grad(lambda values: respond(1.0, values)[0])({"n.a": 1.0, "n.g": 1.0})
+    assert np.isnan(slopes["n.a"]) and slopes["n.g"] == pytest.approx(np.exp(-1) - np.exp(-2), 1e-6)
+
+
+def test_a_blow_up_is_named_in_single_precision():
+    outcome = PureFunction(node("dx/dt = u + x*x", shape=()), "n", time=[5.0]).solve(np.array([1.0, -1]))
+    assert outcome.status.tolist() == [Status.DIVERGED, Status.DONE]
+
+
+def test_a_faint_input_is_solved_as_well_as_a_strong_one():
+    weights, drive = np.array([[1, 0, 0], [0, 1, 0.5], [0, 0.5, 1]]), 1e-25 * np.array([1, 1, 0.5])
+    model = node("dx/dt = u - x - 5 * W @ tanh(x)", f"operators.W = {{ type = 'matrix', values = {weights.tolist()} }}")
+    np.testing.assert_allclose(PureFunction(model, "n")(drive), np.linalg.solve(np.eye(3) + 5 * weights, drive), 1e-3)
+
+
 @pytest.mark.parametrize(
     ("equation", "slopes"),
     [
@@ -143,7 +170,7 @@ def test_single_precision_agrees_with_numpy_for_any_stimulus_and_exponent(pixels
 @pytest.mark.parametrize(
     ("stimuli", "parameters", "words"),
     [
-        (np.ones(3), {"dn.gama": 1.0}, "Did you mean 'dn.gamma'"),
+        ((1.0, 1.0, 1.0), {"dn.gama": 1.0}, "Did you mean 'dn.gamma'"),
         (np.ones(3), {"dn.b": 1.0}, r"dn.b has shape \(3,\)"),
         (np.ones((2, 4)), {}, r"shape \(samples, 3\)"),
     ],
@@ -151,12 +178,6 @@ def test_single_precision_agrees_with_numpy_for_any_stimulus_and_exponent(pixels
 def test_mistakes_are_named(stimuli, parameters, words):
     with pytest.raises(InputError, match=words):
         THREE_PIXEL(stimuli, parameters)
-
-
-def test_a_kink_that_could_grip_is_refused():
-    model = node("dx/dt = u - x - g*sign(x)\nout = x", "parameters.g = 0")
-    with pytest.raises(InputError, match="jumps at a kink"):
-        PureFunction(model, "n")(np.ones(3), {"n.g": 0.5})
 
 
 def test_double_precision_leaves_the_global_flag_alone():

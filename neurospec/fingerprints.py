@@ -54,11 +54,9 @@ def software() -> str:
         for folder in (found and found.submodule_search_locations) or ():
             for path in sorted(Path(folder).rglob("*.py")):
                 digest.update(path.read_bytes())
-    specs = find_spec("neurospec.specs")  # work may load a shipped spec by name
-    for folder in (specs and specs.submodule_search_locations) or ():
-        for path in sorted(Path(folder).rglob("*.*")):
-            if path.is_file() and path.suffix != ".pyc":
-                digest.update(path.read_bytes())
+    for path in sorted(library.FOLDER.rglob("*.*")):  # work may load a shipped spec by name
+        if path.is_file() and path.suffix != ".pyc":
+            digest.update(path.read_bytes())
     return digest.hexdigest()
 
 

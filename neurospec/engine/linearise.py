@@ -35,7 +35,7 @@ class Linearisation:
                 raise InfiniteSlopeError(
                     f"In node {self.scope.node.name!r}, the slope {plain(slope)} is {kind} at unit {unit} of sample "
                     f"{first_sample + sample}. A power below 1 has an infinite slope at exactly 0, which flat "
-                    "or quantised stimuli reach: dequantise them."
+                    "or quantised stimuli reach (dequantise them), and so do the silent units of a sparse code."
                 )
         return self._build(self.form, values)
 

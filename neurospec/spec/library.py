@@ -1,15 +1,17 @@
 """Finding specs and templates, by path or by shipped name."""
 
-from importlib.resources import files
 from pathlib import Path
 
 from neurospec.errors import SpecError, suggestion
 from neurospec.spec.source import SUFFIXES
 
+# Inside the package once installed. In a checkout, which Python prefers when started there, beside it.
+_PACKAGE = Path(__file__).parents[1]
+FOLDER = _PACKAGE / "specs" if (_PACKAGE / "specs").is_dir() else _PACKAGE.parent / "specs"
+
 
 def _shipped() -> list[Path]:
-    folder = Path(str(files("neurospec.specs")))
-    return sorted((path for path in folder.rglob("*") if path.suffix in SUFFIXES), key=lambda p: (len(p.parts), p))
+    return sorted((path for path in FOLDER.rglob("*") if path.suffix in SUFFIXES), key=lambda p: (len(p.parts), p))
 
 
 def shipped_specs() -> dict[str, Path]:

@@ -44,6 +44,8 @@ def test_json_and_resuming(run):
     ],
 )
 def test_a_mistake_gets_one_message(run, line, message):
+    if "--scheduler" in line:
+        pytest.importorskip("distributed", reason="needs the dask extra")
     done = run(f"leaky.toml r.csv {line}")
     assert done.exit_code == 1
     assert message in done.output

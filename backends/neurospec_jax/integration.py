@@ -1,6 +1,7 @@
 """Following one sample's dynamics in time, with Diffrax: to where they settle, or through given times."""
 
 import copy
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import diffrax
@@ -111,7 +112,9 @@ def follow(
         pushes = jax.lax.map(lambda time: jnp.nan_to_num(abs(drift(time, origin)).max()), moments)
         push = jnp.where(push > 0, push, jax.lax.stop_gradient(pushes.max()))
     size = jnp.where(origin.any(), abs(origin).max(), jnp.where(push > 0, push, 1))
-    motion, rows, rtol, atol = drift, start, accuracy, 1e-3 * accuracy * jnp.minimum(size, 1)
+    motion: Callable[[Array, Array], Array] = drift
+    rtol: Array
+    rows, rtol, atol = start, accuracy, 1e-3 * accuracy * jnp.minimum(size, 1)
     if for_gradients and times[-1] > 0:
         motion, rows = with_disturbance(drift, start, float(times[-1]))
         loose = 0.1 * accuracy**0.5
@@ -143,8 +146,8 @@ def follow(
         throw=False,
     )
     course, last = found.ys[0][:, 0], found.ys[1][0, 0]
-    if for_gradients and is_driven:
-        course += switching_times(dynamics, inputs, start)
+    if for_gradients:
+        course += switching_times(dynamics, inputs, course[-1:])
     done = (found.result == diffrax.RESULTS.successful) & jnp.isfinite(course).all()
     end = found.ts[1][0]
     reach, speed = abs(last).max(), abs(drift(end, last[None])).max()

@@ -96,6 +96,12 @@ def test_the_time_of_a_switch_has_no_gradient_rather_than_0(jax):
     assert np.isnan(slopes["n.a"]) and slopes["n.g"] == pytest.approx(np.exp(-1) - np.exp(-2), 1e-6)
 
 
+def test_a_jump_that_a_state_sets_off_has_no_gradient_and_a_mere_kink_has_one(jax):
+    assert np.isnan(jax.grad(lambda u: PureFunction(node("dx/dt = u + (x > 1)", shape=()), "n", time=[3.0])(u)[0])(1.0))
+    stimuli = np.array([[0.2, 0.3, 0.9]])
+    assert_gradients_match_differences(jax, neurospec.load("three_pixel"), "wc", stimuli, [], time=[1.0])
+
+
 def test_a_blow_up_is_named_in_single_precision():
     outcome = PureFunction(node("dx/dt = u + x*x", shape=()), "n", time=[5.0]).solve(np.array([1.0, -1]))
     assert outcome.status.tolist() == [Status.DIVERGED, Status.DONE]

@@ -20,6 +20,8 @@ from typing import Any
 
 import numpy as np
 
+from neurospec.spec import library
+
 LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 BACKENDS = "neurospec.backends"
 NUMBERS = (type(None), bool, int, float, complex)

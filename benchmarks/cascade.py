@@ -11,8 +11,8 @@ from neurospec.operators.band_interaction import BandInteraction
 
 PATCHES, ROUNDS, CHECKED = 2048, 5, 64
 EDITS = {
-    "another saturation and a cubic decay": "dx/dt = e - alpha*x - x**3/(100*xhat**2) - W @ f(x)\nf(x) = x / (1 + abs(x)/xhat)",
-    "inhibition that saturates after pooling": "dx/dt = e - alpha*x - tanh(W @ f(x))",
+    "cubic decay, another f": "dx/dt = e - alpha*x - x**3/(100*xhat**2) - W @ f(x)\nf(x) = x / (1 + abs(x)/xhat)",
+    "saturation after pooling": "dx/dt = e - alpha*x - tanh(W @ f(x))",
 }
 
 

@@ -58,7 +58,7 @@ class Model(Simulator):
         tolerance: float = 0.2,
         seed: int = 0,
     ) -> LogDet:
-        """The log-determinants with their method and standard errors. The method is "auto", "exact" or "matrix-free"."""
+        """The log-determinants with their standard errors. The method is "auto", "exact" or "matrix-free"."""
         return derivatives.log_det(Chain(self, node, stimuli, wrt), method, tolerance, seed)
 
     def delta_t(self, node: str, stimuli: Any, wrt: str | None = None, **options: Any) -> "NodeDeltaT":

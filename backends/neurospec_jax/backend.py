@@ -10,6 +10,7 @@ from neurospec.engine.backend import PRECISIONS, Backend, Settings
 from neurospec.engine.dynamics import Dynamics, Fields, Solution, Status, take
 from neurospec.engine.loss import Loss, LossFunction
 from neurospec.engine.tape import Function, Tape
+from neurospec.engine.tolerances import NEARLY_SETTLED, SMALL_SYSTEM
 from neurospec.operators.arrays import Arrays
 from neurospec_jax.arrays import JaxArrays
 from neurospec_jax.integration import SOLVERS, follow, settle
@@ -17,8 +18,6 @@ from neurospec_jax.proximal import has_minimum, minimiser
 from neurospec_jax.relaxation import relax
 from neurospec_jax.report import Report, each_sample
 from neurospec_jax.tapes import Compiled, traced
-
-SMALL_SYSTEM = 64  # up to this many states, double precision costs nothing and settles near ties rightly
 
 
 class JaxBackend(Backend):
@@ -33,8 +32,8 @@ class JaxBackend(Backend):
 
     def steady_state(self, dynamics: Dynamics, inputs: Fields, count: int, settings: Settings) -> Solution:
         """Relax where that is proved safe and no method was chosen; integrate otherwise, or if it fails."""
-        if settings.method is None and has_minimum(_in_double(dynamics)):
-            solution = _solve(_in_double(dynamics), _minimise, settings.tolerance, inputs, count)
+        if settings.method is None and has_minimum(dynamics.in_double):
+            solution = _solve(dynamics.in_double, _minimise, settings.tolerance, inputs, count)
             if (solution.status != Status.TOO_SLOW).all():
                 return solution
         dynamics.forces.refuse_sticking(SOLVERS)
@@ -43,11 +42,11 @@ class JaxBackend(Backend):
             retry = solution.status != Status.DONE
         elif dynamics.arrays.dtype is np.float32 and dynamics.size > SMALL_SYSTEM:
             solution = _solve(dynamics, settle, settings.tolerance, inputs, count)
-            retry = (solution.status != Status.DONE) & (solution.residual < 1e-2)  # rounding may be all that is left
+            retry = (solution.status != Status.DONE) & (solution.residual < NEARLY_SETTLED)
         else:
-            return _solve(_in_double(dynamics), settle, settings.tolerance, inputs, count)
+            return _solve(dynamics.in_double, settle, settings.tolerance, inputs, count)
         if retry.any():
-            again = _solve(_in_double(dynamics), settle, settings.tolerance, take(inputs, retry), int(retry.sum()))
+            again = _solve(dynamics.in_double, settle, settings.tolerance, take(inputs, retry), int(retry.sum()))
             solution.put(retry, again)
         return solution
 
@@ -55,7 +54,7 @@ class JaxBackend(Backend):
         self, dynamics: Dynamics, inputs: Fields, count: int, times: np.ndarray, settings: Settings
     ) -> Solution:
         dynamics.forces.refuse_sticking(SOLVERS)
-        dynamics = _in_double(dynamics) if dynamics.size <= SMALL_SYSTEM else dynamics
+        dynamics = dynamics.in_double if dynamics.size <= SMALL_SYSTEM else dynamics
         return _solve(dynamics, _follow, (tuple(times), settings.tolerance), inputs, count)
 
     def differentiate(self, loss: Loss, precision: str) -> LossFunction:
@@ -88,9 +87,3 @@ def _compiled(dynamics: Dynamics, solver: Callable[..., Report], options: Any) -
     return Compiled(
         lambda inputs, samples: each_sample(lambda one: solver(dynamics, one, options), inputs, len(samples))
     )
-
-
-@lru_cache(maxsize=32)
-def _in_double(dynamics: Dynamics) -> Dynamics:
-    scope = dynamics.scope.with_arrays(JaxArrays(np.float64))
-    return dynamics if scope is dynamics.scope else Dynamics(scope, dynamics.compile)

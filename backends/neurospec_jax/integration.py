@@ -11,6 +11,7 @@ import numpy as np
 from optimistix import rms_norm
 
 from neurospec.engine.dynamics import Dynamics, Fields, Route, Status
+from neurospec.engine.tolerances import INTEGRATION_RESIDUAL
 from neurospec.engine.watch import DIVERGED, MAX_STEPS, STEPS_PER_LOOK, Watch, longest_step, why_stalled
 from neurospec.operators.arrays import Array
 from neurospec_jax.report import Report
@@ -18,7 +19,6 @@ from neurospec_jax.sensitivity import switching_times, with_disturbance
 
 SOLVERS = "the jax backend's integrators"
 CHECKPOINTS = 64  # states kept for a time course's gradient; the rest are computed again
-RESIDUAL = {np.float32: 2e-5, np.float64: 1e-9}
 SETTLING_ACCURACY = {np.float32: 1e-5, np.float64: 1e-8}
 COURSE_ACCURACY = {np.float32: 1e-6, np.float64: 1e-9}
 
@@ -52,7 +52,7 @@ def settle(dynamics: Dynamics, inputs: Fields, tolerance: float | None, wanted: 
         solver.init(term, zero, step, start, None),
         controller.init(term, zero, 1, start, step, None, solver.func, order),
     )
-    watch = Watch(dynamics, inputs, start, first_drift, tolerance or RESIDUAL[dtype])
+    watch = Watch(dynamics, inputs, start, first_drift, tolerance or INTEGRATION_RESIDUAL[dtype])
 
     def advance(turn: int, path: _Path) -> _Path:
         state, error, _, stages, _ = solver.step(term, zero, path.step, path.state, None, path.memory[0], False)

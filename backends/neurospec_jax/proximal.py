@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from neurospec.engine.dynamics import Dynamics, Fields, Route, Status
+from neurospec.engine.tolerances import DEPENDENCE
 from neurospec.errors import InputError
 from neurospec.operators.arrays import Array
 from neurospec_jax.integration import SOLVERS
@@ -15,7 +16,6 @@ from neurospec_jax.report import Report
 
 MAX_ITERATIONS = 20_000
 TOLERANCE = {np.float32: 1e-6, np.float64: 1e-11}
-DEPENDENCE = {np.float32: 2e-5, np.float64: 1e-10}  # the squared sine within which a basis lies among the others
 
 
 def has_minimum(dynamics: Dynamics) -> bool:

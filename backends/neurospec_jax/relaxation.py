@@ -5,16 +5,12 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optimistix as optx
 
 from neurospec.engine.dynamics import Dynamics, Fields, Route, Status
+from neurospec.engine.tolerances import MAX_RELAXATION_STEPS, RELAXATION_RESIDUAL, UNIT_TOLERANCES
 from neurospec.operators.arrays import Array
 from neurospec_jax.report import Report
-
-MAX_ITERATIONS = 200
-UNIT_TOLERANCES = 300  # how far the worst unit may lag the whole
-TOLERANCE = {np.float32: 3e-5, np.float64: 1e-10}
 
 
 class _Progress(NamedTuple):
@@ -63,7 +59,7 @@ def relax(dynamics: Dynamics, inputs: Fields, inhibition: Array, tolerance: floa
     """One sample. `inhibition` is the proof's, or NaN if there is none: the sample is then left RUNNING."""
     correction, dtype = dynamics.correction, dynamics.arrays.dtype
     start, context = correction.start(inputs, 1)
-    solver = Relaxation(tolerance or TOLERANCE[dtype])
+    solver = Relaxation(tolerance or RELAXATION_RESIDUAL[dtype])
     options = {"proved": jnp.isfinite(inhibition), "safe_share": jnp.asarray(1 / (1 + inhibition), dtype)}
     start = jax.device_put(start)
     # In these units no square of a faint response underflows. A power of 2 adds no rounding.
@@ -73,7 +69,7 @@ def relax(dynamics: Dynamics, inputs: Fields, inhibition: Array, tolerance: floa
         solver,
         start / unit,
         options=options,
-        max_steps=MAX_ITERATIONS,
+        max_steps=MAX_RELAXATION_STEPS,
         throw=False,
     )
     residual = found.state.residual

@@ -14,12 +14,11 @@ from threadpoolctl import ThreadpoolController
 from neurospec.engine.backend import Backend, Settings, find_backend
 from neurospec.engine.dynamics import Dynamics, Fields, Solution, Status, take
 from neurospec.engine.tape import Function, Tape
+from neurospec.engine.tolerances import INTEGRATION_RESIDUAL, NEARLY_SETTLED, SMALL_SYSTEM
 from neurospec_numpy import integration, kernels
 from neurospec_numpy.fusion import FusedTape, cancelled
 from neurospec_numpy.proximal import is_minimisable, minimise
 from neurospec_numpy.relaxation import relax
-
-SMALL_SYSTEM = 64  # up to this many states, double precision costs nothing and settles near ties rightly
 
 
 @cache
@@ -76,10 +75,10 @@ class NumpyBackend(Backend):
             retry = solution.status != Status.DONE
         elif is_single and dynamics.size > SMALL_SYSTEM:
             solution = integration.settle(dynamics, inputs, count, settings)
-            retry = (solution.status != Status.DONE) & (solution.residual < integration.NEARLY_SETTLED)
+            retry = (solution.status != Status.DONE) & (solution.residual < NEARLY_SETTLED)
             if integration.has_stiff_fallback(dynamics, settings):  # more digits are no cure for stiffness
                 retry &= (solution.status != Status.TOO_SLOW) | (solution.steps < integration.STIFF_STEPS)
-            settings = replace(settings, tolerance=settings.tolerance or integration.RESIDUAL[np.float32])
+            settings = replace(settings, tolerance=settings.tolerance or INTEGRATION_RESIDUAL[np.float32])
         else:
             return integration.settle(dynamics.in_double, _doubled(inputs), count, settings)
         if retry.any():

@@ -4,6 +4,7 @@ import numpy as np
 
 from neurospec.engine.backend import Settings
 from neurospec.engine.dynamics import Dynamics, Fields, Solution, Status
+from neurospec.engine.tolerances import INTEGRATION_RESIDUAL, NEARLY_SETTLED
 from neurospec.engine.watch import DIVERGED, MAX_STEPS, STEPS_PER_LOOK, Watch, longest_step, why_stalled
 from neurospec.errors import InputError
 from neurospec_numpy.sliding import Slider
@@ -11,9 +12,7 @@ from neurospec_numpy.stepping import BOGACKI_SHAMPINE, DORMAND_PRINCE, EULER, St
 
 # A system that fits a dense Jacobian, and takes this many steps, is better off with an implicit method.
 STIFF_SIZE, STIFF_STEPS = 2048, 4000
-NEARLY_SETTLED = 1e-2  # a failure below this residual in single precision is tried again in double
 MAX_EULER_STEPS = 10**7
-RESIDUAL = {np.float32: 2e-5, np.float64: 1e-9}
 
 
 def _stepper(dynamics: Dynamics, inputs: Fields, count: int, settings: Settings, accuracy: float | None) -> Stepper:
@@ -53,7 +52,9 @@ def _last_states(stepper: Stepper, status: np.ndarray) -> np.ndarray:
 
 def settle(dynamics: Dynamics, inputs: Fields, count: int, settings: Settings) -> Solution:
     stepper = _stepper(dynamics, inputs, count, settings, None)
-    watch = Watch(dynamics, inputs, stepper.state, stepper.drift, settings.tolerance or RESIDUAL[stepper.dtype])
+    watch = Watch(
+        dynamics, inputs, stepper.state, stepper.drift, settings.tolerance or INTEGRATION_RESIDUAL[stepper.dtype]
+    )
     solution, running = Solution.pending(np.empty_like(stepper.state)), np.arange(count)
     best, since = np.full(count, np.inf), np.zeros(count, int)
     while len(running):

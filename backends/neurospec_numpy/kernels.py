@@ -43,7 +43,9 @@ def loop(body: Sequence[tuple[str, str]], by_unit: Sequence[bool], dtype: type[n
     lines += [f"                v{k} = r{k}[u]" for k, varies in enumerate(by_unit) if varies]
     lines += [f"                {name} = {value}" for name, value in (*body, ("out[u]", body[-1][0]))]
     with _lock:
-        return _compiled("\n".join([f"from numpy import {dtype.__name__}, sqrt", *lines, ""]), len(by_unit), dtype.__name__)
+        return _compiled(
+            "\n".join([f"from numpy import {dtype.__name__}, sqrt", *lines, ""]), len(by_unit), dtype.__name__
+        )
 
 
 @cache

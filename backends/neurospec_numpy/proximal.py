@@ -7,12 +7,12 @@ import numpy as np
 
 from neurospec.engine.backend import Settings
 from neurospec.engine.dynamics import Dynamics, Fields, Route, Solution, Status, take
+from neurospec.engine.tolerances import DEPENDENCE
 from neurospec.errors import InputError
 from neurospec_numpy import kernels
 from neurospec_numpy.sliding import net_force, shrunk
 
 TOLERANCE = {np.float32: 2e-5, np.float64: 1e-11}
-DEPENDENCE = {np.float32: 2e-5, np.float64: 1e-10}
 MAX_ITERATIONS = 3000
 FIRST_STEP = 1e-2
 ITERATION_WORK = 50  # roughly, the element-wise operations that a unit takes

@@ -3,10 +3,9 @@
 import numpy as np
 
 from neurospec.engine.dynamics import Dynamics, Fields, Route, Solution, take
+from neurospec.engine.tolerances import MAX_RELAXATION_STEPS, RELAXATION_RESIDUAL, UNIT_TOLERANCES
 
-MAX_ITERATIONS = 200
-UNIT_TOLERANCES = 300  # how far the worst unit may lag the whole
-TOLERANCE = {np.float32: 3e-5, np.float64: 1e-10}
+FAINT = 1e-24
 
 
 def relax(dynamics: Dynamics, inputs: Fields, count: int, tolerance: float | None) -> Solution:
@@ -16,16 +15,18 @@ def relax(dynamics: Dynamics, inputs: Fields, count: int, tolerance: float | Non
     """
     assert dynamics.proof is not None
     dtype, correction = dynamics.arrays.dtype, dynamics.correction
-    tolerance, safe_share = tolerance or TOLERANCE[dtype], 1 / (1 + dynamics.proof.inhibition)
+    tolerance, safe_share = tolerance or RELAXATION_RESIDUAL[dtype], 1 / (1 + dynamics.proof.inhibition)
     start, context = correction.start(inputs, count)
     state, move = np.array(start, dtype), np.empty((count, dynamics.size), dtype)
     solution = Solution.pending(np.empty_like(state), Route.RELAXATION)
     running, share, earlier, first = np.arange(count), np.ones(count), np.empty(0), np.empty(0)
-    for iteration in range(1, MAX_ITERATIONS + 1):
+    for iteration in range(1, MAX_RELAXATION_STEPS + 1):
         wanted = correction(state, context)
         squared = np.vecdot(wanted, wanted).astype(float)
         if iteration == 1:
             first = squared
+            if dtype is np.float32 and (faint := first < FAINT).any():  # their squares underflow: leave them to double
+                first = np.where(faint & wanted.any(axis=1), np.nan, first)
         else:
             overlap = np.vecdot(wanted, move) / share
             adapted = share * (earlier - overlap) / (earlier - 2 * overlap + squared)

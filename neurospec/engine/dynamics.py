@@ -1,7 +1,7 @@
 """A node's differential equations, as solvers see them: functions of a flat state (sample, size)."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 
@@ -16,7 +16,7 @@ from neurospec.engine.scope import Scope
 from neurospec.engine.tape import Function, Tape
 from neurospec.engine.uniqueness import Proof, prove_unique
 from neurospec.operators.algebra import Stack
-from neurospec.operators.arrays import DOUBLE, Array, Arrays
+from neurospec.operators.arrays import Array, Arrays
 from neurospec.symbolic import primitives as p
 from neurospec.symbolic.jacobian import restoring_form
 from neurospec.symbolic.node import TooLargeError
@@ -144,7 +144,8 @@ class Dynamics:
 
     @cached_property
     def in_double(self) -> "Dynamics":
-        return self if self.arrays == DOUBLE else Dynamics(self.scope.with_arrays(DOUBLE), self.compile)
+        doubled = replace(self.arrays, dtype=np.float64)
+        return self if self.arrays == doubled else Dynamics(self.scope.with_arrays(doubled), self.compile)
 
     @cached_property
     def restoring(self) -> Linearisation:

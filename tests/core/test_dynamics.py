@@ -204,3 +204,9 @@ def test_a_slow_approach_to_a_limit_cycle_is_an_oscillation(one_node):
     spiral = "growth = 0.002 - 0.01*(x**2 + y**2)\ndx/dt = growth*x - y\ndy/dt = growth*y + x\nout = x"
     with pytest.raises(neurospec.OscillationError):
         one_node(spiral, None, initial={"x": 1}).simulate()
+
+
+def test_a_faint_input_is_solved_as_well_as_any(one_node):
+    weights, u = np.eye(3) + 0.4, np.array([1e-25, 3e-25, -2e-25])
+    found = one_node("dx/dt = u - x - W @ tanh(x)", W=weights).simulate(u)["n"][0]
+    np.testing.assert_allclose(found, np.linalg.solve(np.eye(3) + weights, u), rtol=1e-4)

@@ -15,7 +15,7 @@ from neurospec.plots.information import PER_COEFFICIENT
 from neurospec.plots.panels import plot_branches
 
 ORIGINAL = "original"
-SINGULAR = "a dense window of a pyramid is nearly singular, so this is only a lower bound"
+SINGULAR = "a dense window of a pyramid is nearly singular, so its estimate is only a lower bound"
 DENSE, SPARSE = PAPER_WINDOWS[:3], PAPER_WINDOWS[3:]
 PRINTED = {  # Table 1, for each of the paper's windows in turn
     "dn": ("54 ± 2", "67 ± 3", "84 ± 3", "79 ± 3", "84 ± 4", "87 ± 2"),
@@ -144,7 +144,7 @@ def _show(found: dict[Window, Layers], node: str, out: Outcome) -> None:
         for corrected in (False, True)
         for windows in (DENSE, SPARSE)
     }
-    caption = "With 95% intervals; a hollow point is only a lower bound. The original is the file's own light, and "
+    caption = "With 95% intervals; a hollow point rests on a lower bound. The original is the file's own light, and "
     caption += (
         "luminance is after Von Kries. As in the authors' code, white noise is subtracted from wavelet layers only."
     )
@@ -176,6 +176,7 @@ def _show(found: dict[Window, Layers], node: str, out: Outcome) -> None:
             for name, row in layers.rows.items()
         ),
     )
+    out.notes.append(f"† In the wavelet layers, {SINGULAR}. Raw shares removed are then upper bounds.")
     out.notes += [f"{w}, {name}: {row.note}" for w in found for name, row in found[w].rows.items() if row.note]
 
 

@@ -12,14 +12,13 @@ from string import Template
 
 from neurospec.analysis.intervals import Measured
 from neurospec.errors import InputError
-from neurospec.experiments.claims import CONTRADICTED, FAILS, HOLDS, UNDECIDED, UNTESTED, Finding
+from neurospec.experiments.claims import CONTRADICTED, HOLDS, UNDECIDED, UNTESTED, Finding
 from neurospec.experiments.experiment import Cell, Drawing, Experiment, Outcome, Table
 from neurospec.experiments.export import as_csv, as_data, claims_table
 from neurospec.experiments.running import Replication
 from neurospec.files import replacing
 from neurospec.simulation.simulator import versions
 
-STYLES = {HOLDS: "holds", FAILS: "fails", UNTESTED: "untested"}
 MOST_ROWS_OPEN, MOST_SCENES_NAMED = 14, 12
 
 
@@ -41,11 +40,24 @@ def write_report(replication: Replication, folder: str | os.PathLike[str]) -> Pa
         contents |= {f"figures/{name}.pdf": drawing.pdf for name, drawing in outcome.figures.items()}
         contents |= {f"tables/{name}.csv": as_csv(table).encode("utf-8-sig") for name, table in outcome.tables.items()}
     contents["report.html"] = as_html(replication).encode()
+    stale = _earlier_files(Path(folder)) - {Path(folder, name) for name in contents}
     for name, content in contents.items():
         make_folder((path := Path(folder, name)).parent)
         with replacing(path) as scratch:
             scratch.write_bytes(content)
+    for path in stale:
+        path.unlink()
     return Path(folder, "report.html")
+
+
+def _earlier_files(folder: Path) -> set[Path]:
+    """The figures and tables of an earlier report here, which would pass for the new one's."""
+    try:
+        earlier = json.loads((folder / "results.json").read_bytes())["experiments"].values()
+        kinds = {"figures": "*.pdf", "tables": "*.csv"}
+        return {p for one in earlier for k in kinds for p in (folder / k).glob(kinds[k]) if p.stem in one[k]}
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return set()
 
 
 def tally(replication: Replication) -> str:
@@ -75,15 +87,15 @@ def as_html(replication: Replication) -> str:
 
 
 def _claim_row(experiment: Experiment, finding: Finding) -> str:
-    claim = finding.claim
+    claim, look, link = finding.claim, finding.brief.replace(" ", "-"), escape(experiment.title.partition(":")[0])
     values = "".join(f"<div>{escape(f'{k}: ' * bool(k))}{_cell(value)}</div>" for k, value in finding.values.items())
     return _row(
         [
-            f'{escape(claim.statement)}<small><a href="#{experiment.names[0]}">{escape(experiment.title)}</a></small>',
+            f'{escape(claim.statement)}<small><a href="#{experiment.names[0]}">{link}</a></small>',
             escape(claim.paper),
             values,
             escape(claim.criterion),
-            f'<b class="{STYLES[finding.verdict]}">{finding.verdict}</b><small>{escape(finding.reason)}</small>',
+            f'<b class="{look}">{finding.verdict}</b><small>{escape(finding.reason)}</small>',
         ]
     )
 

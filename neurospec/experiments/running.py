@@ -4,7 +4,7 @@ import multiprocessing
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
 from dataclasses import dataclass, replace
 
 from threadpoolctl import threadpool_limits
@@ -127,6 +127,8 @@ def _finished(jobs: dict[Experiment, tuple], workers: int) -> Iterator[tuple[Exp
         try:
             futures = {pool.submit(_perform, *jobs[experiment]): experiment for experiment in longest_first}
             yield from ((futures[future], future.result()) for future in as_completed(futures))
+        except BrokenExecutor:
+            raise InputError("A worker was ended, probably for lack of memory. Run again with fewer workers.") from None
         except BaseException:  # or else the pool would first finish everything that is queued
             for worker in set(multiprocessing.active_children()) - others:
                 worker.terminate()

@@ -124,6 +124,7 @@ def plot_mosaics(
 def plot_clouds(clouds: Mapping[str, tuple[np.ndarray, Sequence[str]]]) -> Figure:
     """Points (sample, 3) with their axes' names: in depth above, and along the first axis below."""
     figure = Figure(figsize=(3.3 * len(clouds), 6))
+    figure.set_layout_engine("constrained", rect=(0, 0, 0.97, 1))  # which overlooks the label of a third axis
     for index, (title, (points, names)) in enumerate(clouds.items()):
         limits = np.quantile(points, [0.005, 0.995], axis=0)
         x, y, z = points[((points >= limits[0]) & (points <= limits[1])).all(axis=1)].T

@@ -129,6 +129,9 @@ def test_the_report_keeps_text_as_text_and_shows_caveats(tmp_path, setting):
     assert first == ["'=1+1", "-0.5", "-0.6", "-0.4", "<too low>"] and second[:2] == ["'@x", ""]
     (claim,) = json.loads((tmp_path / "results.json").read_text())["claims"]
     assert (claim["verdict"], claim["values"]["<i>"]["caveat"]) == (UNTESTED, "<too low>")
+    (tmp_path / "tables/mine.csv").touch()
+    write_report(running.Replication(setting, {experiment: Outcome()}, 0), tmp_path)
+    assert [path.name for path in (tmp_path / "tables").iterdir()] == ["mine.csv"]
 
 
 def test_the_command_in_two_processes(tmp_path, tiny, monkeypatch):

@@ -43,7 +43,9 @@ def reproduce(
     chosen = e.select(names)
     if listing:
         rows = [[", ".join(one.names), one.title, len(one.claims)] for one in chosen]
-        return report({name: one.title for one in chosen for name in one.names}, as_json, table(HEADER, rows))
+        titles = {name: one.title for one in chosen for name in one.names}
+        report(titles, as_json, table(["name", "experiment", "claims"], rows))
+        return
     setting = e.Setting.open(images, scores, spec, e.FULL if full else e.REDUCED, seed, o.read_options(assume))
     kept = make_folder(out / "checkpoints")
     with progress("Reproducing", sum(one.effort for one in chosen)) as advance:
@@ -61,7 +63,3 @@ def reproduce(
         f"{one.names[0]} stopped early. {out.failure}" for one, out in found.outcomes.items() if out.failure
     ]:
         raise NeurospecError("\n".join(failures))
-    return None
-
-
-HEADER = ["name", "experiment", "claims"]

@@ -113,7 +113,7 @@ JOBS = {
     "learn (updates)": (
         "sparse_coding",
         (1, 150, 1500),
-        "learn {spec} {scenes} --updates {n} --out learned --overwrite",
+        "learn {spec} {scenes} --updates {n} --out learned.nc --overwrite",
         "neurospec.learning.learn(model, [{scenes!r}], updates={n})",
     ),
     "dictionary": ("sparse_coding", (200, 2000, 20000), f"dictionary {FROM_SCENES}", None),

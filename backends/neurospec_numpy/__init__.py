@@ -28,7 +28,7 @@ def _blas() -> ThreadpoolController:
 
 class NumpyBackend(Backend):
     methods = ("adaptive", "euler", "descent")
-    values_per_chunk = 2**18
+    values_per_chunk = 2**19
 
     def compile(self, tape: Tape) -> Function:
         return FusedTape(tape)

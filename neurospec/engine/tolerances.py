@@ -2,8 +2,8 @@
 
 import numpy as np
 
-RELAXATION_RESIDUAL = {np.float32: 3e-5, np.float64: 1e-10}
-UNIT_TOLERANCES = 300  # how far the worst unit of a relaxation may lag the whole
+RELAXATION_RESIDUAL = {np.float32: 1e-4, np.float64: 1e-10}
+UNIT_TOLERANCES = 100  # how far the worst unit of a relaxation may lag the whole
 MAX_RELAXATION_STEPS = 200
 INTEGRATION_RESIDUAL = {np.float32: 2e-5, np.float64: 1e-9}
 NEARLY_SETTLED = 1e-2  # a failure below this residual in single precision is tried again in double

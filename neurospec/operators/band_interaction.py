@@ -37,6 +37,20 @@ class AxisFactors:
     core: list[list[AxisMap]]
     reduce: list[AxisMap | None]
 
+    def summed(self, a: int, parts: list[Array]) -> Array:
+        """Σ core[a][b] · parts[b]. Short axes take one product, since threads contend for the interpreter between calls."""
+        if (joined := self._joined[a]) is not None:
+            return joined @ self.core[a][0].arrays.xp.concatenate(parts, axis=-2)
+        total = self.core[a][0].along_rows(parts[0])
+        for core, part in zip(self.core[a][1:], parts[1:], strict=True):
+            total += core.along_rows(part)
+        return total
+
+    @cached_property
+    def _joined(self) -> list[Array]:
+        rows = ([block for core in row for block in core.blocks] for row in self.core)
+        return [namespace(*row).hstack(row) if len(row) == len(self.core) else None for row in rows]
+
     @property
     def T(self) -> "AxisFactors":
         return AxisFactors(
@@ -96,18 +110,12 @@ class BandInteraction(Operator):
         self._forward = rows, columns, self._mixers(self.weights)
 
     @cached_property
-    def _backward(self) -> tuple[AxisFactors, AxisFactors, list[list[Array]]]:
+    def _backward(self) -> tuple[AxisFactors, AxisFactors, list[Array]]:
         return self._forward[0].T, self._forward[1].T, self._mixers(self.weights.T)
 
-    def _mixers(self, weights: Array) -> list[list[Array]]:
-        blocks = [[weights[a.bands, b.bands] for b in self.layout.levels] for a in self.layout.levels]
-        return [
-            [
-                None if is_concrete(w) and w.max() < 1e-3 * self.arrays.truncation else self.arrays.constant(w)
-                for w in row
-            ]
-            for row in blocks
-        ]
+    def _mixers(self, weights: Array) -> list[Array]:
+        """From each level's bands to all the bands."""
+        return [self.arrays.constant(weights[:, level.bands]) for level in self.layout.levels]
 
     def apply(self, values: Array) -> Array:
         return self._interact(values, *self._forward)
@@ -122,46 +130,27 @@ class BandInteraction(Operator):
             own.append(np.outer(self.weights.diagonal()[level.bands], np.outer(rows, columns)).ravel())
         return np.concatenate(own)[None, None]
 
-    def _interact(self, values: Array, rows: AxisFactors, columns: AxisFactors, mixers: list[list[Array]]) -> Array:
+    def _interact(self, values: Array, rows: AxisFactors, columns: AxisFactors, mixers: list[Array]) -> Array:
         flat = values.reshape(-1, self.layout.size)
-        count, reduced, results = len(flat), [], []
-        for level, by_row, by_column in zip(self.layout.levels, rows.reduce, columns.reduce, strict=True):
+        count, mixed, results = len(flat), [], []
+        for level, mixer, by_row, by_column in zip(
+            self.layout.levels, mixers, rows.reduce, columns.reduce, strict=True
+        ):
             bands = flat[:, level.units].reshape(count, level.count, level.grid.rows, level.grid.columns)
             # As (band, row, sample, column), a product along any one axis is a few large ones.
-            bands = (by_row.along_rows(bands) if by_row else bands).transpose(1, 2, 0, 3)
-            reduced.append(_along_columns(by_column, bands))
-        for a, (by_row, by_column) in enumerate(zip(rows.expand, columns.expand, strict=True)):
-            total = None
-            for bands, mixer, *core in zip(reduced, mixers[a], rows.core[a], columns.core[a], strict=True):
-                if mixer is not None:
-                    pooled = _meet(bands, mixer, *core)
-                    total = pooled if total is None else _accumulated(total, pooled)
-            assert total is not None  # every band meets itself
-            bands = _along_columns(by_column, total).transpose(2, 0, 1, 3)
-            results.append((by_row.along_rows(bands) if by_row else bands).reshape(count, -1))
+            bands = _along_columns(by_column, (by_row.along_rows(bands) if by_row else bands).transpose(1, 2, 0, 3))
+            layers = bands.reshape(level.count, -1)
+            mixed.append((mixer * layers if level.count == 1 else mixer @ layers).reshape(-1, *bands.shape[1:]))
+        for a, level in enumerate(self.layout.levels):
+            across = [
+                _along_columns(core, bands[level.bands]) for core, bands in zip(columns.core[a], mixed, strict=True)
+            ]
+            total = rows.summed(a, [bands.reshape(*bands.shape[:2], -1) for bands in across])
+            bands = _along_columns(columns.expand[a], total.reshape(*total.shape[:2], count, -1)).transpose(2, 0, 1, 3)
+            results.append((by_row.along_rows(bands) if (by_row := rows.expand[a]) else bands).reshape(count, -1))
         return self.arrays.xp.concatenate(results, axis=1).reshape(values.shape)
 
 
 def _along_columns(factor: AxisMap | None, bands: Array) -> Array:
     flat = bands.reshape(-1, bands.shape[-1])
     return (factor.along_columns(flat) if factor else flat).reshape(*bands.shape[:-1], -1)
-
-
-def _accumulated(total: Array, term: Array) -> Array:
-    total += term
-    return total
-
-
-def _meet(bands: Array, mixer: Array, rows: AxisMap, columns: AxisMap) -> Array:
-    """Pool and mix (band, row, sample, column), mixing on whichever grid is smaller."""
-
-    def mixed(values: Array) -> Array:
-        flat = values.reshape(len(values), -1)
-        return (mixer * flat if len(values) == 1 else mixer @ flat).reshape(-1, *values.shape[1:])
-
-    mix_first = len(mixer) < len(bands) or (len(mixer) > 1 < len(bands) and rows.shape[0] >= rows.shape[1])
-    bands = mixed(bands) if mix_first else bands
-    depth, height, count, _ = bands.shape
-    pooled = rows.along_rows(_along_columns(columns, bands).reshape(depth, height, -1))
-    pooled = pooled.reshape(depth, -1, count, columns.shape[0])
-    return pooled if mix_first else mixed(pooled)

@@ -104,7 +104,9 @@ class Run:
                 for key, values in result.reports[node].items():
                     values[rows] = getattr(solution, key)
 
-        length, size = self._length(block), self._chunk_size
+        length = self._length(block)
+        pairs = -(-length // (2 * self._chunk_size))  # chunks of like size, in pairs, keep two threads busy
+        size = -(-length // (2 * pairs)) if 2 * length > self._chunk_size else length
         chunks = [slice(start, min(start + size, length)) for start in range(0, length, size)]
         self.plan.backend.for_each(work, chunks, self.settings)
 

@@ -24,6 +24,7 @@ def race(patches: np.ndarray) -> float:
     runners = {
         "hand-written JAX": jax_baseline.build(),
         "neurospec": lambda x: model.simulate(x, keep=["wc"])["wc"].values,
+        "neurospec, tolerance=5e-4": lambda x: model.simulate(x, keep=["wc"], tolerance=5e-4)["wc"].values,
         "neurospec, compile=False": lambda x: model.simulate(x, keep=["wc"], compile=False)["wc"].values,
         "neurospec, one thread": lambda x: model.simulate(x, keep=["wc"], threads=1)["wc"].values,
     }

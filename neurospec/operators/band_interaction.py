@@ -38,7 +38,7 @@ class AxisFactors:
     reduce: list[AxisMap | None]
 
     def summed(self, a: int, parts: list[Array]) -> Array:
-        """Σ core[a][b] · parts[b]. Short axes take one product, since threads contend for the interpreter between calls."""
+        """Σ core[a][b] · parts[b]. Short axes take one product: between calls, threads wait for the interpreter."""
         if (joined := self._joined[a]) is not None:
             return joined @ self.core[a][0].arrays.xp.concatenate(parts, axis=-2)
         total = self.core[a][0].along_rows(parts[0])

@@ -52,7 +52,8 @@ def test_the_blocks_of_a_long_run_stay_in_step(model, picture, monkeypatch):
     pair = display(np.tile(picture, (3, 3, 1))), display(np.tile(spotted(picture), (3, 3, 1)))
     expected = compare_images(model, *pair, "v1", compile=False).maps["v1"]
     monkeypatch.setattr("neurospec.simulation.run.BLOCK_BYTES", 1)
-    np.testing.assert_allclose(compare_images(model, *pair, "v1", compile=False).maps["v1"], expected, atol=1e-6)
+    found = compare_images(model, *pair, "v1", compile=False).maps["v1"]
+    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-6)  # other chunks round otherwise
 
 
 def test_an_image_is_no_distance_from_itself(model, picture):

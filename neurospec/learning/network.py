@@ -1,5 +1,6 @@
 """A coder whose dictionary changes from batch to batch, with nothing derived or compiled again."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -31,8 +32,11 @@ class PlasticNetwork:
             raise InputError(f"{coder.operator} cannot be learned, since the cost also applies it to a constant.")
         self.backend, self.settings = find_backend("numpy"), Settings("descent", None, TOLERANCE, threads, True)
         spaces = dict.fromkeys(node.inputs, coder.space)
-        # A scope of its own, since its matrix is overwritten.
-        scope = Scope(model.binder.spec, node, spaces, model.numbers, self.backend.arrays("single"))
+        # A scope and numbers of its own, since the matrix is overwritten in both. A sample that is tried again in
+        # double precision gets its matrix from the numbers.
+        key, self.given = f"{coder.operator}.values", np.array(coder.dictionary, float)
+        numbers = model.numbers | {key: replace(model.numbers[key], values=self.given)}
+        scope = Scope(model.binder.spec, node, spaces, numbers, self.backend.arrays("single"))
         self.dynamics = BoundNode(scope, self.backend).dynamics
         matrix = scope.operator(rule.use)
         assert isinstance(matrix, Matrix)
@@ -42,7 +46,7 @@ class PlasticNetwork:
 
     def respond(self, dictionary: np.ndarray, patches: np.ndarray) -> Averages:
         """Let the network settle on each of the patches (sample, pixel)."""
-        self.weights[...] = dictionary
+        self.weights[...] = self.given[...] = dictionary
         self.dynamics.forget_operators()
         self.dynamics.forces.quadratic  # noqa: B018 (once, before the threads all ask for it)
         chunks = [slice(start, start + CHUNK) for start in range(0, len(patches), CHUNK)]

@@ -44,6 +44,17 @@ def test_the_derived_rule_is_the_slope_of_the_settled_cost(coding, problem, monk
     assert averages.cost == pytest.approx((below + above) / 2, rel=1e-4)
 
 
+def test_a_sample_that_descent_leaves_is_solved_with_the_current_dictionary(coding, problem, monkeypatch):
+    monkeypatch.setattr("neurospec.learning.network.TOLERANCE", 1e-5)
+    (first, patches), (later, _) = problem(5, 4, count=20), problem(5, 4, seed=7)
+    coder = find_coder(coding(first).with_parameters({"code.equations": "S(x) = sqrt(1 + x**2)"}))
+    network = PlasticNetwork(coder)
+    monkeypatch.setattr("neurospec_numpy.proximal.MAX_ITERATIONS", 1)
+    for dictionary in (first, later):
+        cost = coder.with_dictionary(dictionary).cost(patches).mean()
+        assert network.respond(dictionary, patches.astype(np.float32)).cost == pytest.approx(cost, rel=1e-4)
+
+
 @pytest.mark.parametrize(("pixels", "bases"), [(32, 32), (32, 64)])
 def test_a_known_dictionary_is_recovered(coding, problem, pixels, bases):
     truth, _ = problem(pixels, bases, seed=5)

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from neurospec.information.gaussianise import energy, normal_scores
 
 PATIENCE = 60
-MOST_LAYERS = 1000
+MOST_LAYERS = 600  # as in Gomez-Villa, Bertalmío & Malo (2020)
 
 
 def published_rbig(z: NDArray, rng: np.random.Generator) -> NDArray:
@@ -15,23 +15,39 @@ def published_rbig(z: NDArray, rng: np.random.Generator) -> NDArray:
     A fall counts if it is more than independent Gaussian columns would show, and a run of layers without one ends it.
     """
     d, n = z.shape
-    scores = normal_scores(n)
-    gaussians = (rng.standard_normal(n) for _ in range(200))
-    null = np.array([_histogram_surprisal(np.divide(sample, np.std(sample))).mean() for sample in gaussians])
+    scores, gaussians = normal_scores(n), rng.standard_normal((200, n))
+    null = _Histograms(gaussians / gaussians.std(axis=1, keepdims=True)).entropies
     removed, idle = np.zeros(n), 0
     for _ in range(MOST_LAYERS):
-        rotated = np.linalg.eigh((z @ z.T).astype(float))[1].T @ z
-        before = 0.5 * (energy(z) - d)
-        z = np.empty_like(z)
-        np.put_along_axis(z, rotated.argsort(axis=1), scores, axis=1)
-        # Written for each sample, so that it can be resampled: `before` has mean 0.
-        fall = d * null.mean() - sum(map(_histogram_surprisal, rotated)) + before
+        rotated = np.linalg.eigh((z @ z.T).astype(float))[1].T.astype(z.dtype) @ z
+        histograms = _Histograms(rotated)
         idle += 1
-        if fall.mean() > 2 * np.sqrt(d) * null.std():
-            removed, idle = removed + fall, 0
+        if d * null.mean() - histograms.entropies.sum() > 2 * np.sqrt(d) * null.std():
+            # Written for each sample, so that it can be resampled: the last term has mean 0.
+            removed, idle = removed + d * null.mean() - histograms.surprisal() + 0.5 * (energy(z) - d), 0
         if idle == PATIENCE:
             break
+        for row in rotated:
+            row[row.argsort()] = scores
+        z = rotated
     return removed
+
+
+class _Histograms:
+    """One of √n bins for each row, with the Miller-Madow correction."""
+
+    def __init__(self, rows: NDArray) -> None:
+        n, bins = rows.shape[1], int(np.sqrt(rows.shape[1]))
+        low = rows.min(axis=1, keepdims=True)
+        widths = (rows.max(axis=1, keepdims=True) - low) / bins
+        self.cells = np.minimum((rows - low) / widths, bins - 1).astype(np.uint16)
+        counts = np.array([np.bincount(cells, minlength=bins) for cells in self.cells])
+        self.nats = _surprisal_of_counts(counts, n) + np.log(widths, dtype=float)
+        self.entropies = np.vecdot(counts, self.nats) / n
+
+    def surprisal(self) -> NDArray:
+        """Of each sample, summed over the rows."""
+        return sum(map(np.take, self.nats, self.cells), np.zeros(self.cells.shape[1]))
 
 
 def histogram_information(x_ranks: NDArray, y_ranks: NDArray) -> NDArray:
@@ -43,11 +59,8 @@ def histogram_information(x_ranks: NDArray, y_ranks: NDArray) -> NDArray:
 
 
 def _cell_surprisal(cells: NDArray) -> NDArray:
-    counts, n = np.bincount(cells), len(cells)
-    return (np.log(n / np.maximum(counts, 1)) + (np.count_nonzero(counts) - 1) / (2 * n))[cells]
+    return _surprisal_of_counts(np.bincount(cells), len(cells))[cells]
 
 
-def _histogram_surprisal(values: NDArray) -> NDArray:
-    bins = int(np.sqrt(len(values)))
-    width = np.ptp(values) / bins
-    return _cell_surprisal(np.minimum(((values - values.min()) / width).astype(np.intp), bins - 1)) + np.log(width)
+def _surprisal_of_counts(counts: NDArray, n: int) -> NDArray:
+    return np.log(n / np.maximum(counts, 1)) + (np.count_nonzero(counts, axis=-1, keepdims=True) - 1) / (2 * n)

@@ -1,5 +1,7 @@
 """The figures that show the model: its layers, saturation, parameters and windows."""
 
+import math
+
 import numpy as np
 
 from neurospec.analysis.evaluation import evaluate
@@ -12,6 +14,10 @@ from neurospec.plots.layers import plot_layers
 from neurospec.plots.panels import Curve, Curves, plot_curves, plot_mosaics
 
 SIDE = 128  # pixels of the picture that goes through the layers
+MOSAIC = (
+    " In a wavelet mosaic, each coarser scale nests in the corner of the last, down to the low-pass residual. The "
+    "high-pass residual, which the paper leaves out, is at the left."
+)
 
 
 def layers(setting: Setting, out: Outcome) -> None:
@@ -21,7 +27,7 @@ def layers(setting: Setting, out: Outcome) -> None:
     picture = scene.luminance[None, top : top + side, left : left + side]
     result = setting.model.simulate(picture, setting.model.graph.upstream([*LAYERS, setting.node]), compile=False)
     caption = f"The central {side}×{side} pixels of the first scene through the achromatic cascade."
-    out.draw("fig1", plot_layers(result), caption + " In a wavelet mosaic, rows are scales and columns orientations.")
+    out.draw("fig1", plot_layers(result), caption + MOSAIC)
     out.notes.append("The paper starts from spectra. Its chromatic stage is in Fig. 6 and the opponent channels.")
 
 
@@ -61,8 +67,9 @@ def parameters(setting: Setting, out: Outcome) -> None:
 
 def windows(setting: Setting, out: Outcome) -> None:
     layout, masks = setting.pyramid, {}
-    for window in np.array(PAPER_WINDOWS).reshape(2, -1).T.ravel():
-        units = window.units(layout)[0]
+    for window in PAPER_WINDOWS:
+        side = math.isqrt(len(places := window.units(layout)))
+        units = places[(side + 1) * (side // 2)]  # the middle of a square of places
         masks[f"{window}: {len(units)} coefficients"] = np.isin(np.arange(layout.size), units)
     caption = "The coefficients of one window, in yellow. Windows slide over each patch."
     out.draw("fig15", plot_mosaics(masks, layout), caption)

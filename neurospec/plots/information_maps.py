@@ -8,6 +8,7 @@ from matplotlib.colors import Normalize, PowerNorm
 from matplotlib.figure import Figure, SubFigure
 
 from neurospec.operators.spaces import Image, Pyramid
+from neurospec.plots.fields import draw_mosaic
 from neurospec.plots.information import panels, with_errors
 from neurospec.plots.style import COLOURS, DIVERGING, SEQUENTIAL, styled
 
@@ -27,9 +28,9 @@ def plot_neighbour_maps(maps: Sequence["NeighbourMap"]) -> Figure:
     widths = [5.2 if isinstance(one.layout, Pyramid) else 3.2 for one in maps]
     across = min(len(maps), 2 if max(widths) > 4 else 4)
     down = -(-len(maps) // across)
-    figure = Figure(figsize=(max(widths) * across, (3.4 if max(widths) > 4 else 2.7) * down))
+    figure = Figure(figsize=(max(widths) * across, (2.8 if max(widths) > 4 else 2.7) * down))
     for part, one in zip(figure.subfigures(down, across, squeeze=False).ravel(), maps, strict=False):
-        part.suptitle(one.node)
+        part.suptitle(f"{one.node}: {one.reference_name}" if isinstance(one.layout, Pyramid) else one.node)
         if isinstance(one.layout, Image | Pyramid):
             _draw_bands(part, one, norm)
         else:
@@ -41,24 +42,17 @@ def plot_neighbour_maps(maps: Sequence["NeighbourMap"]) -> Figure:
 
 
 def _draw_bands(part: SubFigure, one: "NeighbourMap", norm: Normalize) -> None:
-    """A row for each scale, with the high-pass residual before the first and the low-pass after the last."""
-    layout, cells = one.layout, [(0, 0)]
+    axes, layout, own = part.subplots(), one.layout, one.reference[0]
+    count = len(layout.band_sizes) if isinstance(layout, Pyramid) else 1
+    bands = [one.grid(band).clip(0, norm.vmax) for band in range(count)]
     if isinstance(layout, Pyramid):
-        oriented = [(scale, 1 + k) for scale in range(layout.scales) for k in range(layout.orientations)]
-        cells += [*oriented, (layout.scales - 1, layout.orientations + 1)]
-    grid = part.add_gridspec(*(np.max(cells, axis=0) + 1))
-    for band, cell in enumerate(cells):
-        axes, bits = part.add_subplot(grid[cell]), np.minimum(one.grid(band), norm.vmax or 0)
-        reach = len(bits) / 2
-        picture = axes.imshow(np.maximum(bits, 0), SEQUENTIAL, norm, extent=(-reach, reach, reach, -reach))
-        if band == one.reference[0]:
-            axes.plot(0, 0, "x", color=COLOURS[1], markersize=4)
-        if isinstance(layout, Pyramid):
-            axes.set_title(one.band_name(band).removeprefix("scale "), fontsize=7, pad=2)
-            axes.set_axis_off()
-        else:
-            axes.set(xlabel="pixels across", ylabel="pixels down")
-    part.colorbar(picture, ax=part.axes, label=MUTUAL, shrink=0.8)
+        picture = draw_mosaic(axes, bands, layout, SEQUENTIAL, norm, (own, *(side // 2 for side in bands[own].shape)))  # type: ignore[arg-type]
+    else:
+        reach = len(bands[0]) / 2
+        picture = axes.imshow(bands[0], SEQUENTIAL, norm, extent=(-reach, reach, reach, -reach))
+        axes.plot(0, 0, "x", color=COLOURS[1], markersize=4)
+        axes.set(xlabel="pixels across", ylabel="pixels down")
+    part.colorbar(picture, ax=axes, label=MUTUAL, shrink=0.8)
 
 
 @styled

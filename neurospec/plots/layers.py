@@ -33,7 +33,7 @@ def plot_layers(result: Result, sample: int = 0) -> Figure:
         if not rows or is_wide or isinstance(rows[-1][0][2], Pyramid) or len(rows[-1]) == ACROSS:
             rows.append([])
         rows[-1].append(panel)
-    heights = [3.0 if isinstance(row[0][2], Pyramid) else 2.1 for row in rows]
+    heights = [4.0 if isinstance(row[0][2], Pyramid) else 2.1 for row in rows]
     figure = Figure(figsize=(10, sum(heights)))
     strips = figure.subfigures(len(rows), 1, height_ratios=heights, squeeze=False)[:, 0]
     for strip, row in zip(strips, rows, strict=True):

@@ -9,8 +9,8 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from neurospec.analysis.intervals import Measured
-from neurospec.operators.spaces import Pyramid
-from neurospec.plots.fields import mosaic
+from neurospec.operators.spaces import Pyramid, coordinate
+from neurospec.plots.fields import bands_of, draw_mosaic
 from neurospec.plots.information import panels
 from neurospec.plots.style import COLOURS, DIVERGING, SEQUENTIAL, log_axis, styled
 
@@ -105,18 +105,15 @@ def plot_maps(maps: Sequence[Map], centres: np.ndarray, xlabel: str, ylabel: str
 def plot_mosaics(
     fields: Mapping[str, np.ndarray], layout: Pyramid, units: Sequence[str] = (), marked: int | None = None
 ) -> Figure:
-    """Two abreast. With `units`, each has a colour bar; without, the fields are masks. A cross marks one unit."""
-    figure, grid = panels(len(fields), (5.2, 2.1), across=2)
+    """With `units`, each has a colour bar; without, the fields are masks. A cross marks one unit."""
+    figure, grid = panels(len(fields), (4.6, 2.4) if units else (3.6, 2.1), across=3)
+    place = None if marked is None else tuple(coordinate(layout, axis)[marked] for axis in ("band", "row", "column"))  # type: ignore[index]
     for index, (axes, (title, values)) in enumerate(zip(grid, fields.items(), strict=True)):
-        shown = mosaic(values, layout)
-        picture = axes.imshow(shown, SEQUENTIAL, vmin=min(0, float(np.min(values))))
+        norm = Normalize(min(0, float(np.min(values))), float(np.max(values)))
+        picture = draw_mosaic(axes, bands_of(values, layout), layout, SEQUENTIAL, norm, place)
         if units:
             figure.colorbar(picture, ax=axes, label=units[index], shrink=0.75, aspect=12)
-        if marked is not None:
-            row, column = np.argwhere(mosaic(np.arange(layout.size) == marked, layout) == 1)[0]
-            axes.plot(column, row, "x", color=COLOURS[1], markersize=4)
         axes.set_title(title)
-        axes.set_axis_off()
     return figure
 
 

@@ -11,7 +11,7 @@ from neurospec.learning.statistics import histogram, principal_components
 from neurospec.model import load
 from neurospec.plots.dictionary import plot_bases, plot_coefficients, plot_gabors, plot_receptive_fields
 
-PRIORS = {"absolute": "abs(x)", "cauchy": "log(1 + x**2)", "gaussian": "-exp(-x**2)"}
+OTHER_PRIORS = {"cauchy": "log(1 + x²)", "gaussian": "−exp(−x²)"}  # by the ends of their specs' names
 GABOR_LIKE = "Bases whose Gabor fit is good, localised, oriented and band-pass, in %"
 
 GABORS = Claim(
@@ -32,11 +32,10 @@ RESTRICTED = Claim(
 
 
 def sparse_code(setting: Setting, out: Outcome) -> None:
-    first, *others = PRIORS
-    coder = _learned(setting, first)
+    coder = _learned(setting, "sparse_coding")
     gabors = fit_gabors(coder.bases)
     out.judge(GABORS, _percent(gabors.passes))
-    out.draw("bases", plot_bases(coder.bases), f"Learned with S(x) = {PRIORS[first]}. Each is scaled to its peak.")
+    out.draw("bases", plot_bases(coder.bases), "Learned with S(x) = |x|. Each is scaled to its peak.")
     out.draw("bases_gabors", plot_gabors(gabors), "The Gabor function that best fits each basis.")
     _coefficients(setting, coder, out)
 
@@ -46,16 +45,16 @@ def sparse_code(setting: Setting, out: Outcome) -> None:
     out.draw("bases_fields", plot_receptive_fields(coder.bases, fields), "Bases beside their receptive fields.")
 
     shares = {}
-    for name in others:
-        bases = _learned(setting, name).bases
-        shares[PRIORS[name]] = _percent(fit_gabors(bases).passes)
-        out.draw(f"bases_{name}", plot_bases(bases), f"Learned with S(x) = {PRIORS[name]}.")
+    for name, prior in OTHER_PRIORS.items():
+        bases = _learned(setting, f"sparse_coding_{name}").bases
+        shares[prior] = _percent(fit_gabors(bases).passes)
+        out.draw(f"bases_{name}", plot_bases(bases), f"Learned with S(x) = {prior}.")
     out.judge(PRIORS_AGREE, shares)
     out.notes.append("Intervals on the bases are over the bases of one dictionary, not over scenes or seeds.")
 
 
-def _learned(setting: Setting, prior: str) -> Coder:
-    model, updates = load("sparse_coding", {"code.equations": f"S(x) = {PRIORS[prior]}"}), setting.sizes.updates
+def _learned(setting: Setting, spec: str) -> Coder:
+    model, updates = load(spec), setting.sizes.updates
     return learn(model, setting.scenes, patches=100 * updates, updates=updates, seed=setting.seed, threads=1).coder
 
 

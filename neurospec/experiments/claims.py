@@ -3,11 +3,13 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 from neurospec.analysis.intervals import Measured
 
 HOLDS, FAILS, UNTESTED = "holds", "does not hold on these data", "not tested"
 CONTRADICTED, UNDECIDED = "Contradicted", "Undecided"
+Bound = Literal["lower", "upper"]
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,12 @@ class Claim:
         side = f"above {self.above:g}" if math.isfinite(self.above) else f"below {self.below:g}"
         return f"{self.quantity}: {side}"
 
+    def admits(self, low: float, high: float) -> bool:
+        return (low > self.above or math.isinf(self.above)) and (high < self.below or math.isinf(self.below))
+
+    def excludes(self, low: float, high: float) -> bool:
+        return high <= self.above or low >= self.below
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -42,27 +50,33 @@ class Finding:
         return self.reason.partition(":")[0].lower() if self.verdict == FAILS else self.verdict
 
 
-def judge(claim: Claim, values: Mapping[str, Measured], are_ceilings: bool = False) -> Finding:
-    """A value that is undefined, or known to be wrong, decides nothing either way.
-
-    With `are_ceilings`, the truth behind a caveat can only be lower, so a value that is already too low refutes.
+def judge(claim: Claim, values: Mapping[str, Measured], bound: Bound | None = None) -> Finding:
+    """A value that is undefined, or known to be off, decides nothing, unless it is known to be a `bound` on the truth.
 
     >>> claim = Claim("gain", "There is a gain", "yes", "The gain", above=0)
-    >>> judge(claim, {"": Measured(2, 1, 3)}).verdict
-    'holds'
-    >>> judge(claim, {"": Measured(2, 1, 3, caveat="too low")}).verdict
-    'not tested'
+    >>> [judge(claim, {"": Measured(2, 1, 3, caveat="off")}, bound).verdict for bound in (None, "lower")]
+    ['not tested', 'holds']
     """
-    sound = [one for one in values.values() if not one.caveat and math.isfinite(one.high - one.low)]
-    if any(one.high <= claim.above or one.low >= claim.below for one in sound):
-        verdict, reason = FAILS, f"{CONTRADICTED}: an interval lies wholly outside the criterion."
-    elif are_ceilings and any(one.high <= claim.above for one in values.values()):
-        verdict, reason = FAILS, f"{CONTRADICTED}: this is an upper bound, and even so it is below the criterion."
-    elif any(one.low <= claim.above or one.high >= claim.below for one in sound):
+
+    def span(one: Measured) -> tuple[float, float]:
+        """Where the truth may lie."""
+        if not math.isfinite(one.high - one.low):
+            return -math.inf, math.inf
+        low = -math.inf if one.caveat and bound != "lower" else one.low
+        return low, math.inf if one.caveat and bound != "upper" else one.high
+
+    spans = [(one, *span(one)) for one in values.values()]
+    outside = [one for one, low, high in spans if claim.excludes(low, high)]
+    open_ = [one for one, low, high in spans if not claim.admits(low, high)]
+    if outside:
+        is_bound = all(one.caveat for one in outside)
+        why = f"even as {'an' if bound == 'upper' else 'a'} {bound} bound, it lies" if is_bound else "an interval lies"
+        verdict, reason = FAILS, f"{CONTRADICTED}: {why} wholly outside the criterion."
+    elif any(not one.caveat and math.isfinite(one.high - one.low) for one in open_):
         verdict, reason = FAILS, f"{UNDECIDED}: an interval reaches past the criterion's bound."
-    elif caveat := next((one.caveat for one in values.values() if one.caveat), ""):
+    elif caveat := next((one.caveat for one in open_ if one.caveat), ""):
         verdict, reason = UNTESTED, f"An estimate is unreliable: {caveat}."
-    elif not values or len(sound) < len(values):
+    elif open_ or not values:
         verdict, reason = UNTESTED, "A value could not be estimated from these data."
     else:
         verdict, reason = HOLDS, ""

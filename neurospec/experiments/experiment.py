@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from neurospec.analysis.intervals import Measured
 from neurospec.errors import NeurospecError
-from neurospec.experiments.claims import UNTESTED, Claim, Finding, judge
+from neurospec.experiments.claims import UNTESTED, Bound, Claim, Finding, judge
 from neurospec.experiments.setting import Setting
 from neurospec.plots.style import styled
 
@@ -41,8 +41,8 @@ class Outcome:
     failure: str = ""  # the error that stopped it
     seconds: float = 0.0  # of CPU time
 
-    def judge(self, claim: Claim, values: Measured | Mapping[str, Measured], are_ceilings: bool = False) -> None:
-        self.findings[claim.name] = judge(claim, {"": values} if isinstance(values, Measured) else values, are_ceilings)
+    def judge(self, claim: Claim, values: Measured | Mapping[str, Measured], bound: Bound | None = None) -> None:
+        self.findings[claim.name] = judge(claim, {"": values} if isinstance(values, Measured) else values, bound)
 
     def finding(self, claim: Claim) -> Finding:
         return self.findings.get(claim.name) or Finding(claim, {}, UNTESTED, self.failure or self.missing)

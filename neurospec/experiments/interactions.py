@@ -8,7 +8,7 @@ from neurospec.analysis.windows import Window
 from neurospec.errors import NeurospecError
 from neurospec.experiments.claims import Claim
 from neurospec.experiments.experiment import Cell, Experiment, Outcome
-from neurospec.experiments.layers import with_caveats
+from neurospec.experiments.layer_totals import with_caveats
 from neurospec.experiments.setting import PAPER_SPEC, Setting
 from neurospec.information import Estimate
 from neurospec.model import Model, load

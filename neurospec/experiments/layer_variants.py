@@ -1,41 +1,101 @@
-"""Table 1 under other estimators, gains and inputs: how much of a difference from the paper each could explain."""
+"""Table 1 by the paper's estimator, and under other gains and inputs: how much of a difference each could explain."""
 
-from functools import partial
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache, partial
 
-from neurospec.analysis.intervals import Measured
-from neurospec.analysis.redundancy import along_layers
+from neurospec.analysis.intervals import Measured, in_bits
+from neurospec.analysis.noise_floor import noise_floors, white_noise_into
+from neurospec.analysis.redundancy import Redundancy, along_layers
+from neurospec.analysis.windows import Window
+from neurospec.experiments.claims import Claim
 from neurospec.experiments.experiment import Experiment, Outcome
-from neurospec.experiments.layers import DENSE, ORIGINAL, SPARSE, Layers
-from neurospec.experiments.setting import Setting
-from neurospec.model import Model, load
+from neurospec.experiments.layer_totals import DENSE, ORIGINAL, PRINTED, SPARSE, Layers, by_window, originals, totals
+from neurospec.experiments.setting import EXPOSURES, SENSITIVITY, Setting
+from neurospec.model import load
 
-WINDOWS = (DENSE[0], SPARSE[-1])
+LARGEST = (DENSE[-1], SPARSE[-1])
+RESOLVED = {DENSE[0]: "v1", SPARSE[-1]: "dn"}  # the last layer whose estimate is more than a bound
+
+AS_PUBLISHED = Claim(
+    "dense_corrected", "The authors' method, plain RBIG less white noise, finds about 85% removed from images",
+    "85 ± 4%", "Removed from the largest window by that method, in %", 75, 95,
+)  # fmt: skip
+
+
+def as_published(setting: Setting, out: Outcome) -> None:
+    model, sizes, plain = setting.model, setting.sizes, partial(totals, windows=LARGEST, method="published")
+    rows = originals(plain(setting.unadapted(), ["luminance"])) + plain(setting, [setting.node])
+    # The authors estimate the floor too, so the part of their estimator's bias that it shares cancels.
+    noise = along_layers(
+        model, white_noise_into(model, "v1", sizes.patches, setting.seed), "v1", LARGEST,
+        samples=sizes.windows, white_noise=False, method="published", dequantise=False, seed=setting.seed,
+    )  # fmt: skip
+    floors = {window: row.per_coefficient for window, row in zip(LARGEST, noise, strict=True)}
+    conclude(by_window(rows, floors), setting.node, out)
+
+
+def conclude(found: Mapping[Window, Layers], node: str, out: Outcome) -> None:
+    out.judge(AS_PUBLISHED, found[DENSE[-1]].removed(ORIGINAL, node, corrected=True))
+    out.tabulate(
+        "table1_plain_rbig",
+        "By plain RBIG: total correlation in bits a coefficient, and the share removed, in % of the input's.",
+        ["Window", "Input", node, "White noise", "Removed, raw", "Removed, corrected", "Paper"],
+        (
+            (str(window), *map(in_bits, measured), *_raw_and_corrected(layers, node), PRINTED["wc"][window])
+            for window, layers in found.items()
+            for measured in [(layers.total(ORIGINAL), layers.total(node), layers.floor)]
+        ),
+    )
+    out.notes.append(
+        "These are what the method gives, and not total correlations: that of white noise is infinite in the dense "
+        "window. A share above 100% means that it found less in the responses to scenes than in those to noise. The "
+        "estimator follows the paper's description, and is not the authors' code."
+    )
 
 
 def variants(setting: Setting, out: Outcome) -> None:
-    def removed(model: Model, inputs: Setting, **options: Any) -> list[Measured]:
-        options |= {"samples": setting.sizes.windows, "seed": setting.seed}
-        before, after = (model.stimuli(on.scenes, on.sizes.patches, on.seed) for on in (inputs, setting))
-        pixels = along_layers(model, before, "luminance", WINDOWS, white_noise=False, **options)
-        responses = along_layers(model, after, "dn", WINDOWS, **options)
-        found = [Layers({ORIGINAL: first, "dn": last}) for first, last in zip(pixels, responses, strict=True)]
-        return [layers.removed(ORIGINAL, "dn", corrected) for layers in found for corrected in (False, True)]
+    windows = list(RESOLVED)
 
-    usual = partial(removed, setting.model, setting.unadapted())
+    def inputs(on: Setting, **options: bool) -> list[Redundancy]:
+        return originals(totals(on, ["luminance"], windows, **options))
+
+    def outputs(on: Setting, **options: bool) -> list[Redundancy]:
+        return [row for window, layer in RESOLVED.items() for row in totals(on, [layer], [window], **options)]
+
+    def removed(before: list[Redundancy], after: list[Redundancy]) -> list[Measured]:
+        floors = {w: row.white_noise or exact()[w] for w, row in zip(windows, after, strict=True)}
+        found = by_window(before + after, floors)
+        return [share for window, layer in RESOLVED.items() for share in _raw_and_corrected(found[window], layer)]
+
+    exact = cache(partial(noise_floors, setting.model, "v1", windows))
+    usual, responses = cache(partial(inputs, setting.unadapted())), cache(partial(outputs, setting))
     out.tabulate_variants(
         "table1_variants",
-        "Redundancy removed by dn, in % of the input's, where the paper has 54% (dense) and 87% (sparse). Plain RBIG "
-        "and quantised pixels give biased estimates: they show what the method contributes, and no verdict uses them.",
-        ["Variant", *(f"{window}, {kind}" for window in WINDOWS for kind in ("raw", "corrected"))],
+        "Redundancy removed, in % of the input's, where the paper has 54% (dense) and 87% (sparse). Each row changes "
+        "one thing. Quantised pixels give biased estimates, and no verdict uses any of these.",
+        ["Variant", *(f"{w}, {layer}, {kind}" for w, layer in RESOLVED.items() for kind in ("raw", "corrected"))],
         {
-            "As in Table 1 here": usual,
-            "The input taken after Von Kries": partial(removed, setting.model, setting),
-            "The authors' gains": partial(removed, load("retina_v1_published"), setting.unadapted()),
-            "Quantised pixels": partial(usual, dequantise=False),
-            "Plain RBIG, as in the paper": partial(usual, method="published"),
+            "As in Table 1 here": lambda: removed(usual(), responses()),
+            "The input taken after Von Kries": lambda: removed(inputs(setting), responses()),
+            f"The scenes' light spread over {EXPOSURES}:1": lambda: removed(
+                inputs(setting.unevenly_lit()), responses()
+            ),
+            "The authors' gains": lambda: removed(
+                usual(), outputs(replace(setting, model=load("retina_v1_published")))
+            ),
+            f"Contrast sensitivity × {SENSITIVITY}": lambda: removed(usual(), outputs(setting.more_sensitive())),
+            "Quantised pixels": lambda: removed(
+                inputs(setting.unadapted(), dequantise=False), outputs(setting, dequantise=False)
+            ),
+            "White noise through the whole cascade": lambda: removed(usual(), outputs(setting, white_noise=True)),
         },
     )
 
 
-VARIANTS = Experiment(("table1_variants",), "Table 1: variants", variants, effort=30)
+def _raw_and_corrected(layers: Layers, layer: str) -> list[Measured]:
+    return [layers.removed(ORIGINAL, layer, corrected) for corrected in (False, True)]
+
+
+PLAIN_RBIG = Experiment(("table1_plain",), "Table 1: by the authors' method", as_published, (AS_PUBLISHED,), effort=70)
+VARIANTS = Experiment(("table1_variants",), "Table 1: variants", variants, effort=20)

@@ -7,7 +7,7 @@ import numpy as np
 from neurospec.analysis.shapes import Shape, shapes
 from neurospec.experiments.claims import Claim
 from neurospec.experiments.experiment import Experiment, Outcome
-from neurospec.experiments.setting import Setting
+from neurospec.experiments.setting import SENSITIVITY, Setting
 from neurospec.model import Model
 from neurospec.plots.panels import Curve, Curves, plot_curves
 
@@ -52,6 +52,7 @@ def spatial(setting: Setting, out: Outcome) -> None:
     found |= {"masked.y": _shapes(setting, "masked.y")["all"]}
     linear = setting.model.with_parameters({"masked.gamma": 1})
     found |= {"masked, with an exponent of 1": _shapes(setting, "masked", linear)["all"]}
+    found |= {f"masked, with contrast sensitivity × {SENSITIVITY}": _shapes(setting.more_sensitive(), "masked")["all"]}
     _tabulate(out, "fig10_shapes", "masked.y is the filtered contrast before masking.", found)
 
 

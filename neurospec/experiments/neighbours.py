@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from neurospec.analysis.intervals import in_bits
+from neurospec.analysis.intervals import Measured, in_bits
 from neurospec.analysis.neighbours import NeighbourMap, neighbour_maps
 from neurospec.experiments.claims import Claim
 from neurospec.experiments.experiment import Experiment, Outcome
-from neurospec.experiments.setting import Setting
+from neurospec.experiments.setting import EXPOSURES, Setting
 from neurospec.information import Estimate
 from neurospec.plots.information_maps import MUTUAL, plot_neighbour_maps
 from neurospec.plots.panels import Curves, Map, curve_of, plot_curves, plot_maps
@@ -57,6 +57,21 @@ def spatial(setting: Setting, out: Outcome) -> None:
     out.draw("fig12_profiles", figure, "The same, averaged over direction, with 95% intervals.")
     rows = zip(distances, *rings.values(), strict=True)
     out.tabulate("fig12_profiles", "Mutual information, in bits.", ["Distance (pixels)", *rings], rows)
+
+    def reduction(original: NeighbourMap) -> list[Measured]:
+        return [in_bits(_mean(original) - _mean(maps["brightness"]))]
+
+    out.tabulate_variants(
+        "fig12_variants",
+        "What Von Kries and brightness take off the mutual information, where the paper has about 0.5 bit.",
+        ["Variant", "Mean reduction (bits)"],
+        {
+            "The scenes as they are": lambda: reduction(maps["original luminance"]),
+            f"Their light spread over {EXPOSURES}:1": lambda: reduction(
+                _map(setting.unevenly_lit(), "luminance", radius=RADIUS)
+            ),
+        },
+    )
 
 
 def oriented(setting: Setting, out: Outcome) -> None:

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
@@ -45,6 +46,7 @@ EXPERIMENTS = (
     neighbours.ORIENTED,
     cascade.WINDOWS,
     layers.TOTAL_CORRELATION,
+    layer_variants.PLAIN_RBIG,
     layer_variants.VARIANTS,
     marginals.SPARSENESS,
     full_scale.DEPTH,
@@ -123,7 +125,7 @@ def _finished(jobs: dict[Experiment, tuple], workers: int) -> Iterator[tuple[Exp
         return
     longest_first = sorted(jobs, key=lambda experiment: -experiment.effort)
     others = set(multiprocessing.active_children())
-    with ProcessPoolExecutor(min(workers, len(jobs)), multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(min(workers, len(jobs)), multiprocessing.get_context("spawn"), _end_with_parent) as pool:
         try:
             futures = {pool.submit(_perform, *jobs[experiment]): experiment for experiment in longest_first}
             yield from ((futures[future], future.result()) for future in as_completed(futures))
@@ -133,6 +135,17 @@ def _finished(jobs: dict[Experiment, tuple], workers: int) -> Iterator[tuple[Exp
             for worker in set(multiprocessing.active_children()) - others:
                 worker.terminate()
             raise
+
+
+def _end_with_parent() -> None:
+    """Or else a worker would outlive a run that is killed, and wait for ever."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _perform(experiment: Experiment, setting: Setting, store: Checkpoints, key: str) -> Outcome:

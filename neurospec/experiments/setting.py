@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from neurospec.analysis.calibration import calibrate
 from neurospec.analysis.comparison_candidates import split_node
 from neurospec.calculus.redundancy_stimuli import find_groups, origin_of
 from neurospec.errors import InputError
@@ -17,6 +18,8 @@ from neurospec.stimuli.sets import whole_number
 
 LAYERS = ("luminance", "brightness", "masked", "v1", "dn")
 PAPER_SPEC = "retina_v1_wc"
+# Two things that the paper's data and code may differ in, for the variants. Neither was fitted to anything.
+EXPOSURES, SENSITIVITY = 100, 10
 
 
 @dataclass(frozen=True)
@@ -82,8 +85,22 @@ class Setting:
 
     def unadapted(self) -> "Setting":
         """With each scene's light as its file gives it, and not relative to its white."""
-        scenes = [Scene(scene.stored, scene.image, scene.options.updated(white=1.0)) for scene in self.scenes]
-        return replace(self, scenes=scenes)
+        return self._with_whites([1.0] * len(self.scenes))
+
+    def unevenly_lit(self) -> "Setting":
+        """As if the scenes' whites spanned a ratio of EXPOSURES. Most files are exposed alike, but daylight is not."""
+        levels = np.array([scene.white_level for scene in self.fresh_scenes()])
+        return self._with_whites((levels * np.geomspace(1, EXPOSURES, len(levels))).tolist())
+
+    def _with_whites(self, whites: Sequence[float]) -> "Setting":
+        pairs = zip(self.scenes, whites, strict=True)
+        return replace(self, scenes=[Scene(s.stored, s.image, s.options.updated(white=white)) for s, white in pairs])
+
+    def more_sensitive(self) -> "Setting":
+        """With SENSITIVITY times the contrast sensitivity, whose scale the paper leaves open, so that masking is
+        stronger. The later layers' gains are measured again."""
+        model = self.model.with_parameters({"masked.equations": f"y = {SENSITIVITY} * (csf @ contrast)"})
+        return replace(self, model=calibrate(model, self.patches(self.sizes.costly_patches)).model)
 
     def coloured(self) -> "Setting":
         """With only the scenes that are not grey."""

@@ -11,9 +11,10 @@ from typer.testing import CliRunner
 
 from neurospec import experiments
 from neurospec.analysis.intervals import Measured
+from neurospec.analysis.windows import Window
 from neurospec.cli.main import app
 from neurospec.errors import InputError
-from neurospec.experiments import Setting, reproduce, running, write_report
+from neurospec.experiments import Setting, layer_totals, reproduce, running, write_report
 from neurospec.experiments.claims import FAILS, HOLDS, UNTESTED
 from neurospec.experiments.colour import STABILISES
 from neurospec.experiments.experiment import Outcome
@@ -41,6 +42,24 @@ def test_an_experiment_judges_all_its_claims(name, setting, undrawn):
     assert not only(found).failure
     assert set(only(found).findings) == set(findings(found))
     assert all(finding.values for finding in findings(found).values())
+
+
+def test_table_1_takes_one_floor_off_every_wavelet_layer(setting):
+    (found,) = layer_totals.measure(setting, [Window("sparse", 12)]).values()
+    taken = {name: found.total(name).bits - found.total(name, corrected=True).bits for name in found.rows}
+    assert taken == pytest.approx(
+        dict.fromkeys(layer_totals.IN_SPACE, 0) | dict.fromkeys(("v1", "dn", "wc"), found.floor.bits)
+    )
+    assert found.floor.bits > 0.5
+
+
+def test_each_variant_of_table_1_changes_its_numbers(setting):
+    roomy = replace(setting, sizes=replace(setting.sizes, patches=140, windows=1000))
+    outcome = only(reproduce("table1_variants", roomy))
+    rows = outcome.tables["table1_variants"].rows
+    assert not outcome.failure and not outcome.notes
+    # The photographs' white is 1, so Von Kries changes nothing there.
+    assert rows[0][1:] == rows[1][1:] and len({row[-1].value for row in rows}) == len(rows) - 1
 
 
 def test_the_verdicts_follow_the_users_interaction(tiny, undrawn):

@@ -14,10 +14,11 @@ from neurospec.analysis.plane import Plane
 from neurospec.analysis.redundancy import NEARLY_SINGULAR, Redundancy
 from neurospec.analysis.shapes import shape_of
 from neurospec.analysis.windows import PAPER_WINDOWS
-from neurospec.experiments import EXPERIMENTS, layers
+from neurospec.experiments import EXPERIMENTS, layer_variants, layers
 from neurospec.experiments.cells import Surface
 from neurospec.experiments.claims import FAILS, HOLDS, UNTESTED, Claim, judge
 from neurospec.experiments.experiment import Outcome
+from neurospec.experiments.layer_totals import IN_SPACE, by_window, with_caveats
 from neurospec.information import Estimate
 
 CLAIMS = [claim for experiment in EXPERIMENTS for claim in experiment.claims]
@@ -58,6 +59,17 @@ def test_an_estimate_known_to_be_wrong_decides_nothing(value, reach):
     assert "too low" in judge(claim, {"a": wrong}).reason
     assert judge(claim, {"a": wrong, "b": near(-1)}).verdict == FAILS
     assert judge(claim, {"a": in_bits(None), "b": near(1)}).verdict == judge(claim, {}).verdict == UNTESTED
+
+
+@pytest.mark.parametrize(
+    ("bound", "verdicts"), [("lower", [HOLDS, UNTESTED]), ("upper", [UNTESTED, FAILS]), (None, [UNTESTED] * 2)]
+)
+def test_a_bound_decides_in_its_own_direction_only(bound, verdicts):
+    positive, negative = Claim("c", "", "", "", above=0), Claim("c", "", "", "", below=0)
+    assert [judge(positive, {"": near(x, caveat="off")}, bound).verdict for x in (1, -1)] == verdicts
+    mirrored = {"lower": "upper", "upper": "lower"}.get(bound)
+    assert [judge(negative, {"": near(x, caveat="off")}, mirrored).verdict for x in (-1, 1)] == verdicts
+    assert judge(replace(positive, below=2), {"": near(1, caveat="off")}, bound).verdict == UNTESTED
 
 
 @given(st.lists(st.floats(-100, 100), min_size=3, max_size=20).filter(lambda values: np.ptp(values) > 0.1))
@@ -108,35 +120,46 @@ def test_summaries_of_a_plane(sign):
     assert rising.distance_from(surface(lambda x, y: 4 * x + 2 * y + sign)).value == pytest.approx(1, abs=0.01)
 
 
-def verdicts_on(totals, noise, scales, note=""):
-    rng, found, out = np.random.default_rng(0), {}, Outcome()
+def verdicts_on(totals, noise, scales, note="", low=()):
+    rng, rows, floors, out = np.random.default_rng(0), [], {}, Outcome()
     for window, scale in zip(PAPER_WINDOWS, scales, strict=True):
-        rows = {}
-        for name, bits in zip(
-            ("original", "luminance", "brightness", "masked", "v1", "dn", "wc"), totals[window.kind], strict=True
-        ):
-            floor = estimate(scale * noise, rng) if name in ("v1", "dn", "wc") else None
-            said = note if floor and window.kind == "dense" else ""
-            rows[name] = Redundancy(name, window, 40, estimate(scale * bits, rng), "8 scenes", floor, None, said)
-        found[window] = layers.Layers(rows)
-    layers.conclude(found, "wc", out)
+        floors[window] = noise and Estimate(math.log(2) * scale * noise, 0.0)
+        for name, bits in zip((*IN_SPACE, "v1", "dn", "wc"), totals[window.kind], strict=True):
+            total = replace(estimate(scale * bits, rng), caveat="too low" * (name in low))
+            said = note if name not in IN_SPACE and window.kind == "dense" else ""
+            rows.append(with_caveats(Redundancy(name, window, 40, total, "8 scenes", note=said)))
+    for experiment in (layers, layer_variants):
+        experiment.conclude(by_window(rows, floors), "wc", out)
     return {name: finding.verdict for name, finding in out.findings.items()}
 
 
 def test_table_1_holds_on_the_papers_numbers_and_fails_on_others():
     papers = {"dense": (4, 4, 4, 3.5, 0.62, 0.6, 0.6), "sparse": (4, 4, 4, 1, 0.62, 0.6, 0.6)}
     held = verdicts_on(papers, 0.05, (1, 1.1, 1.2, 1, 0.9, 0.8))
-    assert held == {claim.name: HOLDS for claim in layers.TOTAL_CORRELATION.claims}
+    assert held == {claim.name: HOLDS for claim in (*layers.TOTAL_CORRELATION.claims, layer_variants.AS_PUBLISHED)}
     others = dict.fromkeys(papers, (4, 3, 3, 2, 4, 4, 3))
     assert set(verdicts_on(others, 0.05, (1, 0.9, 0.8, 1, 1.1, 1.2)).values()) == {FAILS}
-    noisy = verdicts_on(dict.fromkeys(papers, (4, 4, 4, 3.5, 2.6, 2.6, 2.6)), 2, (1,) * 6)
-    assert (noisy["dense_raw"], noisy["dense_corrected"]) == (FAILS, HOLDS)
+
+
+def test_only_the_correction_turns_a_noise_floor_into_85_percent():
+    totals = dict.fromkeys(("dense", "sparse"), (4, 4, 4, 3.5, 2.6, 2.6, 2.6))
+    found, infinite = verdicts_on(totals, 2, (1,) * 6), verdicts_on(totals, None, (1,) * 6)
+    assert [found[f"{kind}_{way}"] for kind in totals for way in ("raw", "corrected")] == [FAILS, HOLDS] * 2
+    assert {infinite[name] for name in ("dense_corrected", "sparse_corrected", "wavelets_remove_most")} == {UNTESTED}
 
 
 @pytest.mark.parametrize(("left", "raw"), [(0.6, UNTESTED), (0.05, UNTESTED), (3, FAILS)])
 def test_a_lower_bound_on_a_dense_window_can_only_refute_what_was_removed(left, raw):
     totals = dict.fromkeys(("dense", "sparse"), (4, 4, 4, 3.5, left, left, left))
     found = verdicts_on(totals, 0.01, (1,) * 6, NEARLY_SINGULAR)
-    assert found["dense_raw"] == raw
-    assert {found[name] for name in ("dense_corrected", "wavelets_remove_most")} == {UNTESTED}
-    assert found["wc_equals_dn"] == HOLDS
+    assert (found["dense_raw"], found["wc_equals_dn"]) == (raw, HOLDS)
+    assert verdicts_on(totals, 0.01, (1,) * 6, NEARLY_SINGULAR, low=["original"])["dense_raw"] == UNTESTED
+
+
+@pytest.mark.parametrize(
+    ("masked", "low", "verdict"),
+    [(3.5, [], HOLDS), (1, [], FAILS), (3.5, ["masked"], HOLDS), (1, ["masked"], UNTESTED), (3.5, ["v1"], UNTESTED)],
+)
+def test_the_wavelets_lead_is_judged_despite_a_singular_window(masked, low, verdict):
+    totals = dict.fromkeys(("dense", "sparse"), (4, 4, 4, masked, 0.6, 0.6, 0.6))
+    assert verdicts_on(totals, 0.01, (1,) * 6, NEARLY_SINGULAR, low)["wavelets_remove_most"] == verdict

@@ -1,0 +1,84 @@
+"""What Table 1 rests on: the total correlation of each layer in a window, raw and less the pyramid's own."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from neurospec.analysis.intervals import Measured, percent_of
+from neurospec.analysis.noise_floor import noise_floors
+from neurospec.analysis.redundancy import NEARLY_SINGULAR, Redundancy, along_layers
+from neurospec.analysis.windows import PAPER_WINDOWS, Window
+from neurospec.experiments.setting import Setting
+from neurospec.information import Estimate
+
+ORIGINAL = "original"
+IN_SPACE = (ORIGINAL, "luminance", "brightness", "masked")
+SINGULAR = (
+    "after an interaction, a dense window's total correlation is only a lower bound, so a share removed is too high"
+)
+DENSE, SPARSE = PAPER_WINDOWS[:3], PAPER_WINDOWS[3:]
+PRINTED = {  # Table 1
+    "dn": dict(zip(PAPER_WINDOWS, ("54 ± 2", "67 ± 3", "84 ± 3", "79 ± 3", "84 ± 4", "87 ± 2"), strict=True)),
+    "wc": dict(zip(PAPER_WINDOWS, ("54 ± 1", "67 ± 3", "85 ± 4", "79 ± 3", "84 ± 3", "86 ± 3"), strict=True)),
+}
+
+
+@dataclass(frozen=True)
+class Layers:
+    """The layers in one window. A difference is None if either side has no estimate.
+
+    The authors' code takes one `floor` off every wavelet layer: that of white noise through the pyramid alone.
+    """
+
+    rows: Mapping[str, Redundancy]
+    floor: Estimate | None
+
+    def total(self, layer: str, corrected: bool = False) -> Estimate | None:
+        if corrected and layer not in IN_SPACE:
+            return replace(self.rows[layer], white_noise=self.floor).above_white_noise
+        return self.rows[layer].per_coefficient
+
+    def fall(self, before: str, after: str, corrected: bool = False) -> Estimate | None:
+        return less(self.total(before, corrected), self.total(after, corrected))
+
+    def removed(self, before: str, after: str, corrected: bool = False) -> Measured:
+        """In percent of the input's."""
+        return percent_of(self.fall(before, after, corrected), self.total(ORIGINAL))
+
+
+def less(first: Estimate | None, second: Estimate | None) -> Estimate | None:
+    return first and second and first - second
+
+
+def measure(setting: Setting, windows: Sequence[Window]) -> dict[Window, Layers]:
+    floors = noise_floors(setting.model, "v1", windows)
+    found = totals(setting, IN_SPACE[1:], windows)
+    # Single precision would round off the thinnest axes of a dense window.
+    found += totals(setting, ["v1", "dn", setting.node], windows, precision="double")
+    is_adapted = any(scene.white_level != 1 for scene in setting.fresh_scenes())
+    found = originals(totals(setting.unadapted(), ["luminance"], windows) if is_adapted else found) + found
+    return by_window([with_caveats(row) for row in found], floors)
+
+
+def totals(setting: Setting, nodes: Sequence[str], windows: Sequence[Window], **options: Any) -> list[Redundancy]:
+    patches = setting.model.stimuli(setting.scenes, setting.sizes.patches, setting.seed)
+    options = {"samples": setting.sizes.windows, "seed": setting.seed, "white_noise": False} | options
+    return along_layers(setting.model, patches, nodes, windows, **options)
+
+
+def originals(rows: Sequence[Redundancy]) -> list[Redundancy]:
+    return [replace(row, node=ORIGINAL) for row in rows if row.node == "luminance"]
+
+
+def by_window(rows: Sequence[Redundancy], floors: Mapping[Window, Estimate | None]) -> dict[Window, Layers]:
+    return {w: Layers({row.node: row for row in rows if row.window == w}, floor) for w, floor in floors.items()}
+
+
+def with_caveats(row: Redundancy) -> Redundancy:
+    """A note that the row is only a lower bound must follow its estimate into every verdict."""
+    if row.note == NEARLY_SINGULAR and row.node == "v1":  # whose relations are linear, and so are resolved
+        return replace(row, note="")
+    if "lower bound" not in row.note or row.per_coefficient is None:
+        return row
+    caveat, note = (SINGULAR, "") if row.note == NEARLY_SINGULAR else ("this is only a lower bound", row.note)
+    return replace(row, per_coefficient=replace(row.per_coefficient, caveat=caveat), note=note)

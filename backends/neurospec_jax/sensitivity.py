@@ -1,18 +1,17 @@
 """What a time course needs for its gradient to be right, and not only its value."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from sympy import Expr, Mul
 
 from neurospec.engine.dynamics import Dynamics, Fields
+from neurospec.engine.jumps import jump_levels
 from neurospec.operators.arrays import Array
 from neurospec.symbolic import primitives as p
 from neurospec_jax.tapes import traced
 
-SWITCHES = (p.Sign, p.Greater, p.GreaterEqual)
 FASTEST = 1e5  # rates beyond this many in a course are not followed, so that a cusp can be crossed
 LARGEST = 1e12  # a disturbance stops growing near this size, so that chaos does not overflow it
 
@@ -39,20 +38,9 @@ def with_disturbance(
 def switching_times(dynamics: Dynamics, inputs: Fields, state: Array) -> Array:
     """0, with a NaN slope by whatever sets the time of a jump, as `a` does in `t > a`. Steps would miss that."""
     node = dynamics.scope.node
-    drifts, states = list(node.drifts.values()), set(node.states)
-
-    def jumps(expr: Expr) -> Iterator[Expr]:
-        """Not a state's switch beside another term in the state: sign(x)·|x| is continuous, as most such are."""
-        moving = [part for part in p.operands(expr) if node.needs([part]) & states]
-        may_cancel = isinstance(expr, Mul | p.Where) and len(moving) > 1
-        if isinstance(expr, SWITCHES) and (moving or p.TIME in node.needs([expr])):
-            yield expr.args[0] - sum(expr.args[1:])
-        for part in p.operands(expr):
-            if not (may_cancel and isinstance(part, SWITCHES) and p.TIME not in node.needs([part])):
-                yield from jumps(part)
-
+    drifts = list(node.drifts.values())
     exprs = [*drifts, *(value for name, value in node.variables.items() if name in node.needs(drifts))]
-    levels = [level for expr in exprs for level in jumps(p.calls_expanded(expr))]
+    levels = [level for expr in exprs for level in jump_levels(dynamics.scope, expr, {*node.states, p.TIME})]
     tape = traced(dynamics.scope.tape([*node.inputs, *node.states, p.TIME], levels))
     values = tape(*inputs, *dynamics.stack.split(state), jnp.zeros((1, 1, 1), state.dtype))
     return sum(_unknown_slope(jnp.asarray(level, state.dtype).sum()) for level in values)

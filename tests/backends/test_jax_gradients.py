@@ -96,8 +96,15 @@ def test_the_time_of_a_switch_has_no_gradient_rather_than_0(jax):
     assert np.isnan(slopes["n.a"]) and slopes["n.g"] == pytest.approx(np.exp(-1) - np.exp(-2), 1e-6)
 
 
-def test_a_jump_that_a_state_sets_off_has_no_gradient_and_a_mere_kink_has_one(jax):
-    assert np.isnan(jax.grad(lambda u: PureFunction(node("dx/dt = u + (x > 1)", shape=()), "n", time=[3.0])(u)[0])(1.0))
+@pytest.mark.parametrize("term", ["(x > 1)", "x * (x > 1)", "where(x > 1, x, 0)"])
+def test_a_jump_that_a_state_sets_off_has_no_gradient(jax, term):
+    respond = PureFunction(node(f"dx/dt = u + {term}", shape=()), "n", time=[3.0])
+    assert np.isnan(jax.grad(lambda u: respond(u)[0])(1.0))
+
+
+def test_a_mere_kink_has_a_gradient(jax):
+    respond = PureFunction(node("dx/dt = u + (x - 1) * (x > 1)", shape=()), "n", time=[3.0])
+    assert jax.grad(lambda u: respond(u)[0])(1.0) == pytest.approx(2 * np.exp(2) - 1, 1e-3)  # 1 + u(e^(3 − 1/u) − 1)
     stimuli = np.array([[0.2, 0.3, 0.9]])
     assert_gradients_match_differences(jax, neurospec.load("three_pixel"), "wc", stimuli, [], time=[1.0])
 

@@ -1,0 +1,72 @@
+"""Which signs and comparisons make an expression jump. Many do not: sign(x)·|x| is continuous."""
+
+import copy
+from collections.abc import Iterator
+
+import numpy as np
+import sympy
+from sympy import Expr
+
+from neurospec.engine.numbers import Constant
+from neurospec.engine.scope import Scope
+from neurospec.operators.arrays import DOUBLE
+from neurospec.symbolic import primitives as p
+from neurospec.symbolic.derivative import leaves
+
+SWITCHES = (p.Sign, p.Greater, p.GreaterEqual)
+DRAWS, HALVINGS = 64, 70
+PLACES = np.r_[-np.logspace(6, -6, 49), np.logspace(-6, 6, 49)]
+
+
+def jump_levels(scope: Scope, expr: Expr, moving: set[sympy.Symbol]) -> Iterator[Expr]:
+    """For each switch that the `moving` symbols can throw and at which `expr` jumps: what crosses 0 there.
+
+    The parameters' values are not used, so a jump that only their present values close still counts.
+    """
+    expr, node = p.calls_expanded(expr), scope.node
+    for operand in (leaf.operand for leaf in leaves(expr) if isinstance(leaf, p.Apply)):
+        yield from jump_levels(scope, operand, moving)
+    for level in dict.fromkeys(_levels(expr)):
+        movers = [leaf for leaf in leaves(level) if node.needs([leaf]) & moving]
+        if movers and not all(_is_continuous(scope, expr, level, mover) for mover in movers):
+            yield level
+
+
+def _levels(expr: Expr) -> Iterator[Expr]:
+    if isinstance(expr, SWITCHES):
+        yield expr.args[0] - sum(expr.args[1:])
+    if not isinstance(expr, p.Apply):
+        for operand in p.operands(expr):
+            yield from _levels(operand)
+
+
+def _is_continuous(scope: Scope, expr: Expr, level: Expr, mover: Expr) -> bool:
+    """Whether the gap across each zero of `level` closes as it is approached, at random values of all the rest."""
+    rng, plain = np.random.default_rng(0), copy.copy(scope)
+    plain.arrays = DOUBLE
+    others = {
+        leaf: rng.uniform(0.3, 3, DRAWS) if scope.node.is_constant(leaf) else 3 * rng.standard_normal(DRAWS)
+        for leaf in leaves(expr)
+    }
+
+    def value(of: Expr, places: np.ndarray, draws: np.ndarray) -> np.ndarray:
+        known = {leaf: values[draws] for leaf, values in others.items()} | {mover: places}
+        found = plain.constant(of, {leaf: Constant(values[:, None, None]) for leaf, values in known.items()})
+        return found.values[:, 0, 0]
+
+    draws, places = (grid.ravel() for grid in np.meshgrid(np.arange(DRAWS), PLACES, indexing="ij"))
+    levels = value(level, places, draws)
+    crossings = np.flatnonzero((np.sign(levels[:-1]) * np.sign(levels[1:]) < 1) & (draws[:-1] == draws[1:]))
+    draws, left, right, side = draws[crossings], places[crossings], places[crossings + 1], np.sign(levels[crossings])
+    if not len(crossings):
+        return False
+    for _ in range(HALVINGS):
+        stays = np.sign(value(level, middle := (left + right) / 2, draws)) == side
+        left, right = np.where(stays, middle, left), np.where(stays, right, middle)
+    with np.errstate(all="ignore"):
+        wide, narrow = (
+            [value(expr, left + way * width * np.maximum(abs(left), 1e-6), draws) for way in (-1, 1)]
+            for width in (1e-9, 1e-13)
+        )
+        gap = abs(np.subtract(*narrow))
+        return not ((gap > abs(np.subtract(*wide)) / 2) & (gap > 1e-9 * abs(narrow[0]))).any()

@@ -10,12 +10,12 @@ from sympy import Symbol
 from neurospec.calculus.determinant import require_regular
 from neurospec.engine.linearise import Linearisation
 from neurospec.engine.plan import BoundNode, locate
-from neurospec.engine.scope import Scope
 from neurospec.errors import InputError, SingularError, suggestion
 from neurospec.operators import algebra
 from neurospec.operators.arrays import DOUBLE
 from neurospec.operators.matrix import Matrix
 from neurospec.operators.spaces import Space, Units, coordinate
+from neurospec.simulation.result import Result
 from neurospec.simulation.run import Run
 from neurospec.simulation.simulator import Simulator
 from neurospec.symbolic import primitives as p
@@ -95,10 +95,6 @@ def bound_node(run: Run, name: str) -> BoundNode:
     raise InputError(f"Node {name!r} does not run on these stimuli: give fields from before it.")
 
 
-def scope_of(run: Run, name: str) -> Scope:
-    return bound_node(run, name).scope
-
-
 def restoring_at(bound: BoundNode, fields: Mapping[str, np.ndarray], first: int) -> algebra.Operator:
     point = {symbol: fields[name] for symbol, name in fields_of(bound.node).items()}
     return bound.dynamics.restoring(point | {p.TIME: np.zeros((1, 1, 1))}, first)
@@ -128,11 +124,11 @@ class Point:
 
 class Chain:
     def __init__(self, model: Simulator, target: str, stimuli: Any, wrt: str | None = None) -> None:
-        self.target = target
+        self.model, self.target = model, target
         self.wrt, self.links = find_links(model.graph, target, wrt)
-        keep = [target, *(name for link in self.links for name in fields_of(link.node).values())]
-        self.run = run_exactly(model, stimuli, keep)
-        self.scopes = {link.node.name: scope_of(self.run, link.node.name) for link in self.links}
+        self._keep = [target, *(name for link in self.links for name in fields_of(link.node).values())]
+        self.run = run_exactly(model, stimuli, self._keep)
+        self.scopes = {link.node.name: bound_node(self.run, link.node.name).scope for link in self.links}
         self.forms = {
             (link.node.name, name): Linearisation(self.scopes[link.node.name], form, tuple(fields_of(link.node)))
             for link in self.links
@@ -151,8 +147,16 @@ class Chain:
         return len(self.run)
 
     def __iter__(self) -> Iterator[Point]:
+        return self._points(self.run)
+
+    def at(self, values: np.ndarray) -> Iterator[Point]:
+        """At other values of the field `wrt`, which must be all that the chain reads."""
+        given = Result({self.wrt: values.reshape(-1, *self.source.user_shape)}, {self.wrt: self.source}, {}, dict)
+        return self._points(run_exactly(self.model, given, self._keep))
+
+    def _points(self, run: Run) -> Iterator[Point]:
         largest = max(space.size for space in self.run.plan.spaces.values())
-        for first, fields in batches(self.run, max(1, BATCH_VALUES // largest**2)):
+        for first, fields in batches(run, max(1, BATCH_VALUES // largest**2)):
             yield Point(first, len(fields[self.target]), self._compose(fields, first), fields)
 
     def _compose(self, fields: Mapping[str, np.ndarray], first: int) -> algebra.Operator:

@@ -10,6 +10,8 @@ import sympy
 from neurospec.calculus.chain import Chain, Link, Point, fields_of
 from neurospec.calculus.derivatives import log_det_at
 from neurospec.calculus.determinant import local_slopes
+from neurospec.calculus.overlap import shared_response
+from neurospec.engine.jumps import jump_levels
 from neurospec.errors import InputError, SingularError
 from neurospec.operators.algebra import Operator, Product, spread
 from neurospec.operators.krylov import Inverse
@@ -105,6 +107,7 @@ def collect(chain: Chain, coupled_samples: int, seed: int, advance: Callable[[in
             f"{chain.target!r} is not a one-to-one map of {chain.wrt!r}: its determinant has one sign at sample 0 and "
             f"the other at sample {np.argmax(orientation != orientation[0])}, as that of abs(x) or x**2 has."
         )
+    _require_no_overlap(chain, inputs, last)
     if (taken := np.isfinite(coupling)).any():
         log_dets += (mean := coupling[taken].mean())
         log_dets[taken] += (coupling[taken] - mean) / taken.mean()
@@ -131,6 +134,26 @@ def _require_square(chain: Chain) -> None:
             f"{chain.target!r} is not a function of {chain.wrt!r} alone: it also reads {', '.join(sorted(others))}. "
             "Take ΔT from a field that all of its inputs come from, or compare total correlations."
         )
+
+
+def _require_no_overlap(chain: Chain, inputs: np.ndarray, last: Fold) -> None:
+    """The search is costly in a large node, so there it is made only if an equation jumps."""
+    if chain.source.size > SMALL and not any(_jumps(chain, link) for link in chain.links):
+        return
+    signs = (lambda point: spread(last(point)[0], chain.image) < 0) if last.tape else None
+    if (sample := shared_response(chain, inputs, signs)) is not None:
+        raise SingularError(
+            f"{chain.target!r} is not a one-to-one map of {chain.wrt!r}: another input gives the response of sample "
+            f"{sample} too. If it folds where its input changes sign, write it as that sign times the rest, as in "
+            "sign(r) * (abs(r) - 1). ΔT is then that of the pair."
+        )
+
+
+def _jumps(chain: Chain, link: Link) -> bool:
+    """Other than by the sign that a fold sets apart."""
+    node, parts = link.node, sign_and_state(link)
+    exprs = [parts[1] if parts else node.inlined(link.variable), *map(node.inlined, node.drifts.values())]
+    return any(list(jump_levels(chain.scopes[node.name], expr, {*link.moved, *node.states})) for expr in exprs)
 
 
 def _factors(operator: Operator) -> Iterator[tuple[Operator, int]]:

@@ -118,6 +118,26 @@ def test_maps_that_are_not_one_to_one_are_refused(cascade, three_pixel, node, rn
         model.delta_t("both", rng.normal(size=(100, 2)), wrt="n")
 
 
+@pytest.mark.parametrize(
+    ("response", "size"),
+    [
+        *((jump, size) for jump in ("r - sign(r)", "r - 0.3 * sign(r) * mean(abs(r))") for size in (3, 300)),
+        *(("where(r > 1, r - 1, r)", 100), ("sign(r) * (abs(r) - 0.5 * (abs(r) > 1))", 100)),
+        *(("r - 1/r", 3), ("sin(2 * r) / cos(2 * r)", 3)),
+    ],
+)
+def test_an_overlap_with_a_determinant_of_one_sign_is_refused(node, rng, response, size):
+    with pytest.raises(SingularError, match="another input gives"):
+        node(f"out = {response}", [size]).delta_t("n", rng.normal(size=(200, size)))
+
+
+@pytest.mark.parametrize("size", [3, 100])
+@pytest.mark.parametrize(("response", "mean"), [("r + sign(r)", 0), ("r - sign(r)", 9), ("tanh(r)", 0), ("1/r", 0)])
+def test_a_map_that_is_one_to_one_over_the_samples_is_not_refused(node, rng, response, mean, size):
+    change = node(f"out = {response}", [size]).delta_t("n", rng.normal(mean, size=(2000, size)))
+    assert abs(change.bits / size) < 0.02
+
+
 def test_mistakes_are_named(three_pixel, rng):
     pixels = rng.random((100, 3))
     for options, message in [({"wrt": "dn.gamma"}, "parameter"), ({"groups": [1, 2]}, "each of 100")]:

@@ -46,10 +46,15 @@ class Spec:
     def to_toml(self) -> str:
         """The whole model as one spec that needs no other."""
         import tomlkit
+        from tomlkit.items import Float, Trivia
 
         data: dict[str, Any] = {"format": schema.FORMAT_VERSION} | self.document.model_dump(exclude_defaults=True)
         for node in data["nodes"].values():
             node["equations"] = tomlkit.string(node.get("equations", "").strip() + "\n", multiline=True)
+            for operator in node.get("operators", {}).values():
+                if isinstance(operator, dict) and isinstance(values := operator.get("values"), list):
+                    # As one item with its own text: an item for each number takes ten times as long.
+                    operator["values"] = Float(0, Trivia(), repr(values))
         return tomlkit.dumps(data)
 
     def givers(self, path: KeyPath) -> list[Source]:

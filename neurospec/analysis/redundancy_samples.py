@@ -30,6 +30,7 @@ COMPILE_ABOVE = 3e7  # values, over all samples: a shorter run cannot repay the 
 TIME_COURSE_EFFORT = 30  # about how many steady states a time course costs
 PLACE = ("band", "scale", "row", "column")
 WINDOWS_A_PATCH = 4
+AT_ONCE = 2**20  # values
 POINT_MASS = 0.02  # the share of a unit's responses at one value, above which it is more than rounding
 
 
@@ -136,7 +137,7 @@ class Responses:
         shapes = [(self.count, k, *t, cut.units.shape[1]) for cut, k, t in zip(cuts, each, moments, strict=True)]
         require_memory({"the samples": 8 * sum(int(np.prod(s)) for s in shapes)}, "Take fewer, or smaller windows.")
         units = [cut.units + self.channel_of(cut.node) * self.spaces[cut.node].layout.size for cut in cuts]
-        picks = [((phases + np.arange(k)) * len(u) / k).astype(int) for u, k in zip(units, each, strict=True)]
+        picks = [((phases + np.arange(k)) * len(u) / k).astype(np.int32) for u, k in zip(units, each, strict=True)]
         tables, first = [np.empty(0)] * len(cuts), 0
         for block in self.blocks:
             rows, patch = slice(first, first + block.count), np.arange(block.count)[:, None, None]
@@ -149,14 +150,13 @@ class Responses:
             if advance:
                 advance(block.count)
         gathered = []
-        for cut, pick in zip(cuts, picks, strict=True):
-            is_new = self._first_visits(self.spaces[cut.node].layout, cut.units[pick, 0])
-            gathered.append(Table(tables.pop(0)[is_new], self.groups.labels[is_new.nonzero()[0]]))
+        for cut in cuts:
+            is_new = self._first_visits(self.spaces[cut.node].layout, cut.units[:, 0], picks.pop(0))
+            gathered.append(Table(_kept(tables.pop(0), is_new), self.groups.labels.repeat(is_new.sum(axis=1))))
         return gathered
 
-    def _first_visits(self, layout: Layout, units: np.ndarray) -> np.ndarray:
-        """For the units (patch, window). In a pyramid, places nearer than the coarsest scale's samples are one."""
-        scene, top, left = self.corners[:, :, None]
+    def _first_visits(self, layout: Layout, units: np.ndarray, picks: np.ndarray) -> np.ndarray:
+        """For the picks (patch, window) of units. In a pyramid, places nearer than the coarsest samples are one."""
         kind, down, across, step = units, np.zeros_like(units), np.zeros_like(units), 1
         if isinstance(layout, Image):
             kind, (down, across) = np.zeros_like(units), np.divmod(units, layout.columns)
@@ -164,8 +164,22 @@ class Responses:
             kind, scale, row, column = (np.take(coordinate(layout, axis), units).astype(int) for axis in PLACE)  # type: ignore[arg-type]
             zoom, step = 2 ** np.maximum(scale - 1, 0), 2 ** (layout.scales - 1)
             down, across = zoom * row, zoom * column
-        places = np.broadcast_arrays(scene, kind, (top + down) // step, (left + across) // step)
-        return first_visits(np.reshape(places, (4, -1))).reshape(units.shape)
+        # Patches overlap only within a scene, so a few scenes at a time keep the memory small.
+        is_new, order = np.empty(picks.shape, bool), np.argsort(self.corners[0], kind="stable")
+        starts = np.searchsorted(self.corners[0, order], self.corners[0, order[:: 1 + AT_ONCE // picks.shape[1]]])
+        for patches in np.split(order, np.unique(starts)[1:]):
+            (scene, top, left), own = self.corners[:, patches, None], picks[patches]
+            places = np.broadcast_arrays(scene, kind[own], (top + down[own]) // step, (left + across[own]) // step)
+            is_new[patches] = first_visits(np.reshape(places, (4, -1))).reshape(own.shape)
+        return is_new
+
+
+def _kept(table: np.ndarray, is_kept: np.ndarray) -> np.ndarray:
+    """`table[is_kept]` in the table's own memory, since there may not be room for two."""
+    rows, chosen = table.reshape(is_kept.size, *table.shape[2:]), np.flatnonzero(is_kept)
+    for start in range(0, len(chosen), count := 1 + AT_ONCE // rows[0].size):
+        rows[start : min(start + count, len(chosen))] = rows[chosen[start : start + count]]
+    return rows[: len(chosen)]
 
 
 def model_of(source: Source) -> Simulator:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,6 +32,10 @@ class Measured:
         value, low, high = (f"{number:z.{digits}f}" for number in (self.value, self.low, self.high))
         return f"{value} ({low} to {high})"
 
+    def within(self, least: float, most: float) -> "Measured":
+        """Cut off at the limits of the quantity itself."""
+        return replace(self, low=float(np.maximum(self.low, least)), high=float(np.minimum(self.high, most)))
+
 
 def around(value: float, error: float, groups: float, caveat: str = "") -> Measured:
     """Student's interval, for a standard error that rests on so many independent groups."""
@@ -51,6 +55,14 @@ def percent_of(part: Estimate | None, whole: Estimate | None) -> Measured:
         return in_bits(None)
     rest, error = share_removed(whole, part)
     return around(100 * (1 - rest), 100 * error, _groups(whole), part.caveat or whole.caveat)
+
+
+def percent_passing(passes: np.ndarray) -> Measured:
+    """Of independent trials, with Wilson's interval, which keeps a width at 0 and at 100%."""
+    from scipy.stats import binomtest
+
+    low, high = binomtest(int(passes.sum()), len(passes)).proportion_ci(method="wilson")
+    return Measured(100 * float(passes.mean()), 100 * float(low), 100 * float(high))
 
 
 def of_mean(values: ArrayLike, groups: ArrayLike | None = None) -> Measured:

@@ -1,4 +1,4 @@
-"""The shape of a marginal: how flat it is, how sparse, and whether it dips at zero."""
+"""The shape of a marginal: how flat it is, how sparse, and where its modes are."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +10,9 @@ from neurospec.analysis.intervals import Measured, of_sums
 from neurospec.analysis.marginals import BINS, SAMPLES, TAIL, pools_of
 from neurospec.analysis.redundancy_samples import Cut, Responses, Source
 
-MAGNITUDE_BINS = 10  # from 0 to twice the median magnitude
+SIDE_BINS = 10  # on each side of a central one
+NEAR = 2.1  # median magnitudes, within which a dip at 0 is sought
+BULK = 0.95  # the share of the responses within which modes are sought, since the tails' bins are noisy
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +21,8 @@ class Shape:
 
     edges: np.ndarray
     counts: np.ndarray  # between the edges, which leave out the outer 0.1% on each side
-    magnitudes: np.ndarray  # counts of |response| near 0
+    near: np.ndarray  # counts about 0
+    bulk: np.ndarray  # coarser counts, further out
     moments: np.ndarray  # about the mean, of orders 0, 2 and 4
 
     @property
@@ -34,18 +37,23 @@ class Shape:
 
     @property
     def dip(self) -> Measured:
-        """The density at 0 over the highest one beside it: under 1 if there is a mode on each side."""
-        return of_sums(lambda counts: counts[0] / counts[1:].max(), self.magnitudes)
+        """Michelson contrast of the lower of the two sides' peaks against the density at 0: positive for a dip."""
+        return of_sums(_dip, self.near).within(-1, 1)
+
+    @property
+    def side_modes(self) -> Measured:
+        """The same of the lesser side's peak against the trough on its way to 0, where there may be a spike."""
+        return of_sums(_side_modes, self.bulk).within(-1, 1)
 
     @property
     def flatness(self) -> Measured:
         """The histogram's entropy, in bits above that of a flat one, so never positive."""
-        return of_sums(_flatness, self.counts)
+        return of_sums(_flatness, self.counts).within(-np.inf, 0)
 
     @property
     def kurtosis(self) -> Measured:
         """A Gaussian's is 3."""
-        return of_sums(_kurtosis, self.moments)
+        return of_sums(_kurtosis, self.moments).within(1, np.inf)
 
     def flatter_than(self, other: "Shape") -> Measured:
         return of_sums(lambda own, its: _flatness(own) - _flatness(its), self.counts, other.counts)
@@ -65,14 +73,46 @@ def shapes(source: Source, stimuli: Any, node: str, samples: int = SAMPLES, **op
 
 def shape_of(values: np.ndarray, groups: np.ndarray) -> Shape:
     edges = np.histogram_bin_edges([], BINS, tuple(np.quantile(values, [TAIL, 1 - TAIL]).tolist()))
-    near, mean, rows = 2 * float(np.median(np.abs(values))), values.mean(dtype=float), []
+    median, most = np.quantile(np.abs(values), [0.5, BULK]).tolist()
+    mean, rows = values.mean(dtype=float), []
     for label in np.unique(groups):
         own = values[groups == label].astype(float)
         squares = np.square(own - mean)
         counts = np.histogram(own, BINS, (edges[0], edges[-1]))[0]
-        magnitudes = np.histogram(np.abs(own), MAGNITUDE_BINS, (0, near))[0]
-        rows.append((counts, magnitudes, (len(own), squares.sum(), squares @ squares)))
+        near, bulk = (np.histogram(own, 2 * SIDE_BINS + 1, (-reach, reach))[0] for reach in (NEAR * median, most))
+        rows.append((counts, near, bulk, (len(own), squares.sum(), squares @ squares)))
     return Shape(edges, *map(np.array, zip(*rows, strict=True)))
+
+
+def four_blobs(pairs: np.ndarray, groups: np.ndarray) -> Measured:
+    """For (sample, 2): the least Michelson contrast of a quadrant's peak against the half-axes that bound it."""
+    ranges = [(-reach, reach) for reach in NEAR * np.median(np.abs(pairs), axis=0)]
+    counts = [np.histogramdd(pairs[groups == label], SIDE_BINS + 1, ranges)[0] for label in np.unique(groups)]
+
+    def least_contrast(total: np.ndarray) -> float:
+        quadrants = [np.rot90(total, turns)[SIDE_BINS // 2 :, SIDE_BINS // 2 :] for turns in range(4)]
+        return min(_contrast(q[1:, 1:].max(), max(q[0].max(), q[:, 0].max())) for q in quadrants)
+
+    return of_sums(least_contrast, np.array(counts)).within(-1, 1)
+
+
+def _contrast(peak: Any, trough: Any) -> Any:
+    return (peak - trough) / np.maximum(peak + trough, 1)
+
+
+def _sides(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each from the central bin outwards."""
+    return counts[SIDE_BINS:], counts[SIDE_BINS::-1]
+
+
+def _dip(counts: np.ndarray) -> float:
+    return min(_contrast(side[1:].max(), side[0]) for side in _sides(counts))
+
+
+def _side_modes(counts: np.ndarray) -> float:
+    # A bin in a sparse tail is no mode, however it compares with the one before it.
+    full = [np.maximum(side, counts.mean() / 10) for side in _sides(counts)]
+    return min(_contrast(side[1:], np.minimum.accumulate(side[:-1])).max() for side in full)
 
 
 def _flatness(counts: np.ndarray) -> float:

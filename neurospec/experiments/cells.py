@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from neurospec.analysis.intervals import Measured, in_bits, of_estimates
+from neurospec.analysis.intervals import Measured, in_bits, of_estimates, percent_passing
 from neurospec.analysis.plane import Plane
 from neurospec.information import Estimate
 
@@ -49,7 +49,11 @@ class Surface:
         return self.summary(lambda bits: np.linalg.pinv(places)[axis] @ bits)
 
     def percent_positive(self) -> Measured:
-        return self.summary(lambda bits: 100 * np.mean(bits > 0))
+        """Leaving out a scene may change no sign, so the interval is at least that of so many trials."""
+        by_scenes = self.summary(lambda bits: 100 * np.mean(bits > 0)).within(0, 100)
+        by_cells = percent_passing(np.array([estimate.bits > 0 for estimate in self.cells.values()]))
+        low, high = np.minimum(by_scenes.low, by_cells.low), np.maximum(by_scenes.high, by_cells.high)
+        return replace(by_scenes, low=float(low), high=float(high))
 
     def excess_where_populated(self) -> Measured:
         """The mean of the fullest cells, which together hold half of the samples, less that of the others."""
@@ -59,10 +63,10 @@ class Surface:
 
     def distance_from(self, other: "Surface") -> Measured:
         """The absolute difference, in the cell of the average sample."""
-        return self.summary(lambda own, its: np.average(abs(own - its), weights=self.counts), other)
+        return self.summary(lambda own, its: np.average(abs(own - its), weights=self.counts), other).within(0, np.inf)
 
     def correlation_with(self, other: "Surface") -> Measured:
-        return self.summary(lambda own, its: np.corrcoef(own, its)[0, 1], other)
+        return self.summary(lambda own, its: np.corrcoef(own, its)[0, 1], other).within(-1, 1)
 
     def spread_over(self, other: "Surface") -> Measured:
         """The ratio of the standard deviations over cells."""

@@ -8,7 +8,8 @@ from typing import Literal
 from neurospec.analysis.intervals import Measured
 
 HOLDS, FAILS, UNTESTED = "holds", "does not hold on these data", "not tested"
-CONTRADICTED, UNDECIDED = "Contradicted", "Undecided"
+CONTRADICTED, UNDECIDED = "contradicted", "undecided"  # the two ways of not holding
+ROUNDING = 1e-6  # an effect that is truly 0 can come out as small as this, with one sign in every scene
 Bound = Literal["lower", "upper"]
 
 
@@ -31,7 +32,8 @@ class Claim:
         return f"{self.quantity}: {side}"
 
     def admits(self, low: float, high: float) -> bool:
-        return (low > self.above or math.isinf(self.above)) and (high < self.below or math.isinf(self.below))
+        is_above, is_below = low > self.above + ROUNDING, high < self.below - ROUNDING
+        return (is_above or math.isinf(self.above)) and (is_below or math.isinf(self.below))
 
     def excludes(self, low: float, high: float) -> bool:
         return high <= self.above or low >= self.below
@@ -41,13 +43,16 @@ class Claim:
 class Finding:
     claim: Claim
     values: dict[str, Measured]
-    verdict: str
-    reason: str = ""
+    outcome: str  # HOLDS, CONTRADICTED, UNDECIDED or UNTESTED
+    why: str = ""
 
     @property
-    def brief(self) -> str:
-        """The verdict in a word or two, which tell the two ways of not holding apart."""
-        return self.reason.partition(":")[0].lower() if self.verdict == FAILS else self.verdict
+    def verdict(self) -> str:
+        return FAILS if self.outcome in (CONTRADICTED, UNDECIDED) else self.outcome
+
+    @property
+    def reason(self) -> str:
+        return f"{self.outcome.capitalize()}: {self.why}" if self.verdict == FAILS else self.why
 
 
 def judge(claim: Claim, values: Mapping[str, Measured], bound: Bound | None = None) -> Finding:
@@ -70,14 +75,14 @@ def judge(claim: Claim, values: Mapping[str, Measured], bound: Bound | None = No
     open_ = [one for one, low, high in spans if not claim.admits(low, high)]
     if outside:
         is_bound = all(one.caveat for one in outside)
-        why = f"even as {'an' if bound == 'upper' else 'a'} {bound} bound, it lies" if is_bound else "an interval lies"
-        verdict, reason = FAILS, f"{CONTRADICTED}: {why} wholly outside the criterion."
+        what = f"even as {'an' if bound == 'upper' else 'a'} {bound} bound, it lies" if is_bound else "an interval lies"
+        outcome, why = CONTRADICTED, f"{what} wholly outside the criterion."
     elif any(not one.caveat and math.isfinite(one.high - one.low) for one in open_):
-        verdict, reason = FAILS, f"{UNDECIDED}: an interval reaches past the criterion's bound."
+        outcome, why = UNDECIDED, "an interval reaches past the criterion's bound."
     elif caveat := next((one.caveat for one in open_ if one.caveat), ""):
-        verdict, reason = UNTESTED, f"An estimate is unreliable: {caveat}."
+        outcome, why = UNTESTED, f"An estimate is unreliable: {caveat}."
     elif open_ or not values:
-        verdict, reason = UNTESTED, "A value could not be estimated from these data."
+        outcome, why = UNTESTED, "A value could not be estimated from these data."
     else:
-        verdict, reason = HOLDS, ""
-    return Finding(claim, dict(values), verdict, reason)
+        outcome, why = HOLDS, ""
+    return Finding(claim, dict(values), outcome, why)

@@ -29,6 +29,18 @@ DECORRELATES = Claim(
 )  # fmt: skip
 
 
+def qualify_von_kries(claim: Claim, setting: Setting, out: Outcome) -> None:
+    """What adaptation does to luminance depends on the files' own units, and on nothing else."""
+    span = (whites := setting.whites).max() / whites.min()
+    if span < 1.001:
+        out.leave_untested(claim, "These scenes have one white, as display images do, so Von Kries changes nothing.")
+    else:
+        out.notes.append(
+            f"The original luminance is in each file's own units, in which the scenes' whites span {span:.3g}:1. That "
+            "is the light's range only if the files share one calibration."
+        )
+
+
 def adaptation(setting: Setting, out: Outcome) -> None:
     spectral = [scene for scene in setting.scenes if scene.wavelengths is not None]
     for number, scene in enumerate((spectral or setting.coloured().scenes)[:SCENES_SHOWN], 1):
@@ -38,7 +50,16 @@ def adaptation(setting: Setting, out: Outcome) -> None:
     if len(spectral) < FEWEST_SPECTRAL:
         out.missing = f"This needs {FEWEST_SPECTRAL} or more scenes of spectral radiance: {SUPPLY}"
         return
-    cones = _pixels(replace(setting, scenes=spectral), "cones", "adapted")
+    measured = replace(setting, scenes=spectral)
+    if guessed := [scene.name for scene in measured.fresh_scenes() if "estimated" in scene.assumptions["white"]]:
+        # Estimating the white from the scene's own colours would make the claim true by construction.
+        out.missing = f"This needs each scene's true white, and {guessed[0]} has none: give it with --assume white=."
+        return
+    colours = np.array([scene.white / scene.white.sum() for scene in measured.fresh_scenes()])
+    if np.ptp(colours, axis=0).max() < 1e-6:
+        out.missing = "This needs scenes under lights of different colours, and these have one white."
+        return
+    cones = _pixels(measured, "cones", "adapted")
     scenes, sums = cones.pop("scene"), []
     for values in cones.values():
         means = np.array([values[scenes == scene].mean(axis=0) for scene in np.unique(scenes)])
@@ -52,11 +73,13 @@ def opponency(setting: Setting, out: Outcome) -> None:
         out.missing = f"These scenes are grey. RGB scenes will do, or {SUPPLY}"
         return
     pixels = _pixels(coloured, "adapted", "opponent")
+    # A fill value, or a clipped highlight, is one colour many times over.
+    distinct = np.sort(np.unique(pixels["adapted"], axis=0, return_index=True)[1])
     before, after = (
-        information.total_correlation(pixels[node], seed=setting.seed, groups=pixels["scene"])
+        information.total_correlation(pixels[node][distinct], seed=setting.seed, groups=pixels["scene"][distinct])
         for node in ("adapted", "opponent")
     )
-    out.judge(DECORRELATES, percent_of(before - after, before))
+    out.judge(DECORRELATES, percent_of(before - after, before), None if after.caveat else "lower")
     values = {"adapted cones: L, M, S": in_bits(before), "opponent channels: A, T, D": in_bits(after)}
     caption = f"Total correlation among the three channels of one pixel, in {len(coloured.scenes)} coloured scenes."
     out.draw("opponent", plot_intervals(values, "total correlation (bits a pixel)"), caption)

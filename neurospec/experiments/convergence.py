@@ -7,14 +7,16 @@ import numpy as np
 from neurospec.analysis.calibration import calibrate
 from neurospec.analysis.comparison import compare
 from neurospec.analysis.intervals import Measured, of_mean
-from neurospec.experiments.claims import Claim
+from neurospec.errors import DivergenceError, NumericalError, OscillationError
+from neurospec.experiments.claims import CONTRADICTED, HOLDS, Claim, Finding
 from neurospec.experiments.experiment import Experiment, Outcome
 from neurospec.experiments.setting import PAPER_SPEC, Setting, groups_of
 from neurospec.model import Model, load, loads
 from neurospec.plots.panels import Curve, Curves, plot_curves
 from neurospec.stimuli import Stimuli
 
-PATCHES, STEP, STEPS = 35, 0.05, 800
+PATCHES, TIME_CONSTANTS = 35, 12
+STEP_COUNTS = (800, 3200, 12800)  # a stiff network needs the shorter steps
 ON_PUBLISHED_GAINS = """
 extends = "retina_v1_published"
 [nodes.wc]
@@ -29,18 +31,23 @@ SETTLES = Claim(
     "log10 of the last update's relative energy over the first's", below=-6,
 )  # fmt: skip
 MATCHES = Claim(
-    "matches_dn", "It converges to the response of divisive normalisation", "shown in a figure",
+    "matches_dn", "The network converges to the response of divisive normalisation", "shown in a figure",
     "Energy of the difference, in % of that of dn", below=1,
 )  # fmt: skip
 BEATS_NULL = Claim(
-    "beats_null", "It is nearer to divisive normalisation than no interaction is", "implied, not measured",
-    "Its mismatch less the null's, in points", below=0,
+    "beats_null", "The network is nearer to divisive normalisation than no interaction is",
+    "implied, not measured", "Its mismatch less the null's, in points", below=0,
 )  # fmt: skip
 
 
 def convergence(setting: Setting, out: Outcome) -> None:
     patches = setting.patches(setting.sizes.costly_patches)
-    own, null, excess = _mismatches(setting.model, setting.node, patches)
+    try:
+        own, null, excess = _mismatches(setting.model, setting.node, patches)
+    except (DivergenceError, OscillationError) as error:
+        out.findings[SETTLES.name] = Finding(SETTLES, {}, CONTRADICTED, str(error))
+        out.missing = f"Node {setting.node!r} has no steady state to compare."
+        return
     out.judge(MATCHES, own)
     out.judge(BEATS_NULL, excess)
 
@@ -62,10 +69,17 @@ def convergence(setting: Setting, out: Outcome) -> None:
             "Fitted mapping": variant(load("retina_v1_wc_fitted", {"dn.beta": 4})),
         },
     )
-    if setting.model.graph.node(setting.node).states:
-        _integrate(setting, out, null)
-    else:
+    if not setting.model.graph.node(setting.node).states:
         out.missing = f"Node {setting.node!r} has no dynamics to integrate."
+        return
+    duration = TIME_CONSTANTS * setting.time_constant()
+    for count in STEP_COUNTS:
+        try:
+            _integrate(setting, out, null, float(f"{duration / count:.2g}"), count)
+        except NumericalError as error:
+            out.findings[SETTLES.name] = Finding(SETTLES, {}, CONTRADICTED, str(error))
+        if out.finding(SETTLES).outcome == HOLDS:
+            break
 
 
 def _mismatches(model: Model, node: str, patches: Stimuli) -> list[Measured]:
@@ -76,11 +90,11 @@ def _mismatches(model: Model, node: str, patches: Stimuli) -> list[Measured]:
     return [of_mean(100 * values, groups) for values in (own, null, own - null)]
 
 
-def _integrate(setting: Setting, out: Outcome, null: Measured) -> None:
+def _integrate(setting: Setting, out: Outcome, null: Measured, step: float, count: int) -> None:
     patches, node = setting.patches(PATCHES), setting.node
-    steps = np.unique(np.geomspace(1, STEPS, 30).round().astype(int))
+    steps = np.unique(np.geomspace(1, count, 30).round().astype(int))
     kept = np.union1d(steps - 1, steps)
-    options = {"time": STEP * kept, "method": "euler", "step": STEP, "precision": "double"}
+    options = {"time": step * kept, "method": "euler", "step": step, "precision": "double"}
     result = setting.model.simulate(patches, [node, "dn"], compile=False, **options)
     course, target = result.arrays[node], result.arrays["dn"][:, None]
     after, before = (course[:, np.searchsorted(kept, places)] for places in (steps, steps - 1))
@@ -93,12 +107,14 @@ def _integrate(setting: Setting, out: Outcome, null: Measured) -> None:
         return Curve(steps, mean, (mean - reach, mean + reach))
 
     beside_null = {node: spread(difference), "null": Curve(steps, np.full(len(steps), null.value / 100))}
-    across = f"Euler steps of {STEP}"
+    across = f"Euler steps of {step:g}"
     panels = [
         Curves("Update", across, "relative energy", {node: spread(update)}, log="xy"),
         Curves("Difference from dn", across, "relative energy", beside_null, log="xy"),
     ]
-    out.draw("fig4", plot_curves(panels), f"From the node's initial state: mean ± 3 sd over {PATCHES} patches.")
+    caption = f"From the node's initial state, for {TIME_CONSTANTS} time constants of its slowest mode. "
+    caption += f"Mean ± 3 sd over {PATCHES} patches; the band runs off the axis where it is below 0."
+    out.draw("fig4", plot_curves(panels), caption)
 
 
 def _energy(values: np.ndarray) -> np.ndarray:

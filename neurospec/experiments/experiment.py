@@ -2,7 +2,8 @@
 
 import io
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 from matplotlib.figure import Figure
 
@@ -13,6 +14,7 @@ from neurospec.experiments.setting import Setting
 from neurospec.plots.style import styled
 
 Cell = str | float | Measured
+Found = TypeVar("Found")
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,10 @@ class Outcome:
     def judge(self, claim: Claim, values: Measured | Mapping[str, Measured], bound: Bound | None = None) -> None:
         self.findings[claim.name] = judge(claim, {"": values} if isinstance(values, Measured) else values, bound)
 
+    def leave_untested(self, claim: Claim, why: str) -> None:
+        """Its values stay, for what they are worth."""
+        self.findings[claim.name] = replace(self.finding(claim), outcome=UNTESTED, why=why)
+
     def finding(self, claim: Claim) -> Finding:
         return self.findings.get(claim.name) or Finding(claim, {}, UNTESTED, self.failure or self.missing)
 
@@ -61,14 +67,17 @@ class Outcome:
     def tabulate_variants(
         self, name: str, caption: str, header: Sequence[str], variants: Mapping[str, Callable[[], Sequence[Cell]]]
     ) -> None:
-        """A row for each variant. One that cannot be run leaves its error as a note."""
-        rows: list[list[Cell]] = []
+        self.tabulate(name, caption, header, ([label, *row] for label, row in self.attempt(variants).items()))
+
+    def attempt(self, variants: Mapping[str, Callable[[], Found]]) -> dict[str, Found]:
+        """Those that can be run. Any other, such as one that the user's spec has no names for, leaves a note."""
+        found = {}
         for label, measure in variants.items():
             try:
-                rows.append([label, *measure()])
+                found[label] = measure()
             except NeurospecError as error:
                 self.notes.append(f"There is no value for “{label}”. {error}")
-        self.tabulate(name, caption, header, rows)
+        return found
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ def as_data(replication: Replication) -> dict[str, Any]:
     claims = [
         {"experiment": experiment.names[0], **asdict(finding.claim), "criterion": finding.claim.criterion}
         | {"values": {label: asdict(one) for label, one in finding.values.items()}}
-        | {"verdict": finding.verdict, "reason": finding.reason}
+        | {"verdict": finding.verdict, "outcome": finding.outcome, "reason": finding.reason}
         for experiment, finding in replication.findings
     ]
     experiments = {
@@ -34,7 +34,7 @@ def as_data(replication: Replication) -> dict[str, Any]:
     made_with = {
         "scenes": {scene.name: scene.assumptions for scene in setting.fresh_scenes()},
         "rated_pairs": len(setting.scores or ()),
-        "interaction": f"{setting.model.name}:{setting.node}",
+        "interaction": setting.interaction,
         "spec": setting.model.to_toml(),
         "sizes": asdict(setting.sizes),
         "seed": setting.seed,
@@ -58,8 +58,10 @@ def claims_table(replication: Replication) -> Table:
         claim = finding.claim
         values: Iterable[tuple[str, Cell]] = finding.values.items() or [("", "")]
         about = [experiment.names[0], claim.name, claim.statement, claim.paper, claim.criterion]
-        rows += [[*about, label, value, finding.verdict, finding.reason] for label, value in values]
-    return Table("", ["experiment", "name", "claim", "paper", "criterion", "of", "value", "verdict", "reason"], rows)
+        judged = [finding.verdict, finding.reason, finding.outcome, replication.setting.interaction]
+        rows += [[*about, label, value, *judged] for label, value in values]
+    header = ["experiment", "name", "claim", "paper", "criterion", "of", "value", "verdict", "reason", "outcome"]
+    return Table("", [*header, "interaction"], rows)
 
 
 def as_csv(table: Table) -> str:

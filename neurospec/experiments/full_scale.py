@@ -2,7 +2,7 @@
 
 from neurospec.analysis.calibration import calibrate
 from neurospec.analysis.intervals import in_bits
-from neurospec.analysis.plane import delta_t_plane
+from neurospec.analysis.plane import Plane, delta_t_plane
 from neurospec.experiments.cells import CONTRAST, LUMINANCE, Surface, population
 from neurospec.experiments.claims import Claim
 from neurospec.experiments.experiment import Experiment, Outcome
@@ -52,8 +52,7 @@ def plane(setting: Setting, out: Outcome) -> None:
         node: delta_t_plane(setting.model, node, patches, "v1", rbig=False, seed=setting.seed, **options)  # type: ignore[arg-type]
         for node in ("dn", setting.node)
     }
-    out.judge(POSITIVE, {node: Surface.of(one).mean() for node, one in planes.items()})
-    out.judge(PEAKS, {node: Surface.of(one).excess_where_populated() for node, one in planes.items()})
+    conclude(planes, out)
     maps = [Map("Natural images", population(planes["dn"]), "% of patches")]
     maps += [Map(f"{node}: ΔT", one.bits(), "bits a patch") for node, one in planes.items()]
     caption = f"ΔT across the interaction, from {most} patches in each cell. Grey cells have fewer."
@@ -69,6 +68,11 @@ def plane(setting: Setting, out: Outcome) -> None:
             for terms in [map(in_bits, (change, change.jacobian, change.marginal))]
         ),
     )
+
+
+def conclude(planes: dict[str, Plane], out: Outcome) -> None:
+    out.judge(POSITIVE, {node: Surface.of(one).mean() for node, one in planes.items()})
+    out.judge(PEAKS, {node: Surface.of(one).excess_where_populated() for node, one in planes.items()})
 
 
 DEPTH = Experiment(("depth",), "Shallow and deep cascades", depth, (SHALLOW_REMOVES_MORE,), effort=15)

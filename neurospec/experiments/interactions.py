@@ -15,12 +15,12 @@ from neurospec.model import Model, load
 from neurospec.plots.panels import Curves, curve_of, plot_curves, plot_intervals
 from neurospec.spec.library import shipped_specs
 
-WINDOW, DURATION = Window("sparse", 12), 16.0
+WINDOW, TIME_CONSTANTS = Window("sparse", 12), 4
 UNIT = "bits a coefficient"
 
 FALLS_IN_TIME = Claim(
     "falls_in_time", "Total correlation falls as the network settles", "left for future work",
-    f"Change from the start to time {DURATION:g}, in {UNIT}", below=0,
+    f"Change over {TIME_CONSTANTS} time constants, in {UNIT}", below=0,
 )  # fmt: skip
 BEATS_NONE = Claim(
     "removes_more_than_none", "Both interactions remove more redundancy than no interaction", "not measured",
@@ -33,7 +33,8 @@ def over_time(setting: Setting, out: Outcome) -> None:
         out.missing = f"Node {setting.node!r} has no dynamics to follow."
         return
     patches, samples = setting.patches(setting.sizes.costly_patches), setting.sizes.windows
-    rows = in_time(setting.model, patches, setting.node, DURATION, WINDOW, samples=samples, seed=setting.seed)
+    duration = float(f"{TIME_CONSTANTS * setting.time_constant():.2g}")
+    rows = in_time(setting.model, patches, setting.node, duration, WINDOW, samples=samples, seed=setting.seed)
     rows = list(map(with_caveats, rows))
     times, totals = [row.time or 0.0 for row in rows], [in_bits(row.per_coefficient) for row in rows]
     changes = list(map(in_bits, since_start(rows)))
@@ -50,7 +51,7 @@ def over_time(setting: Setting, out: Outcome) -> None:
 
 
 def ranking(setting: Setting, out: Outcome) -> None:
-    patches, own = setting.patches(setting.sizes.costly_patches), f"{setting.model.name}:{setting.node}"
+    patches, own = setting.patches(setting.sizes.costly_patches), setting.interaction
     nodes = {name: (load(name), "interaction") for name in shipped_interactions()}
     nodes |= {f"{spec}:{node}": (load(spec), node) for spec, node in OTHERS} | {own: (setting.model, setting.node)}
     nodes[own_dn := f"{setting.model.name}:dn"] = setting.model, "dn"

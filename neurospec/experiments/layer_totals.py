@@ -14,7 +14,8 @@ from neurospec.information import Estimate
 ORIGINAL = "original"
 IN_SPACE = (ORIGINAL, "luminance", "brightness", "masked")
 SINGULAR = (
-    "after an interaction, a dense window's total correlation is only a lower bound, so a share removed is too high"
+    "after an interaction, a dense window's total correlation is only a lower bound, so a share removed is too high, "
+    "even past 100%"
 )
 DENSE, SPARSE = PAPER_WINDOWS[:3], PAPER_WINDOWS[3:]
 PRINTED = {  # Table 1
@@ -55,7 +56,7 @@ def measure(setting: Setting, windows: Sequence[Window]) -> dict[Window, Layers]
     found = totals(setting, IN_SPACE[1:], windows)
     # Single precision would round off the thinnest axes of a dense window.
     found += totals(setting, ["v1", "dn", setting.node], windows, precision="double")
-    is_adapted = any(scene.white_level != 1 for scene in setting.fresh_scenes())
+    is_adapted = (setting.whites != 1).any()
     found = originals(totals(setting.unadapted(), ["luminance"], windows) if is_adapted else found) + found
     return by_window([with_caveats(row) for row in found], floors)
 

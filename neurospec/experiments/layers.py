@@ -6,6 +6,7 @@ from itertools import pairwise
 from neurospec.analysis.intervals import Measured, in_bits, percent_of
 from neurospec.analysis.windows import PAPER_WINDOWS, Window
 from neurospec.experiments.claims import Claim
+from neurospec.experiments.colour import qualify_von_kries
 from neurospec.experiments.experiment import Experiment, Outcome
 from neurospec.experiments.layer_totals import DENSE, ORIGINAL, PRINTED, SPARSE, Layers, less, measure
 from neurospec.experiments.setting import Setting
@@ -15,17 +16,18 @@ from neurospec.plots.panels import plot_branches
 RAW, CORRECTED = "Removed from the largest window, in %", "Removed from the largest window, after correction, in %"
 
 DENSE_RAW = Claim("dense_raw", "The cascade removes about 85% of the redundancy of images", "85 ± 4%", RAW, 75, 95)
-SPARSE_RAW = Claim("sparse_raw", "It removes about 85% from subsampled fields", "86 ± 3%", RAW, 76, 96)
+SPARSE_RAW = Claim("sparse_raw", "The cascade removes about 85% from subsampled fields", "86 ± 3%", RAW, 76, 96)
 SPARSE_CORRECTED = Claim(
-    "sparse_corrected", "It does so with the correction for white noise in the authors' code", "86 ± 3%",
-    CORRECTED, 76, 96,
+    "sparse_corrected",
+    "Less white noise, as in the authors' code, the cascade removes about 85% from subsampled fields",
+    "86 ± 3%", CORRECTED, 76, 96,
 )  # fmt: skip
 EQUAL = Claim(
     "wc_equals_dn", "Wilson-Cowan and divisive normalisation remove the same from subsampled fields",
     "within 1 point", "Difference, in % of the input's", above=-3, below=3,
 )  # fmt: skip
 LITTLE_LEFT = Claim(
-    "interaction_adds_little", "There, the interaction removes little beyond linear V1, which is the null",
+    "interaction_adds_little", "In subsampled fields, the interaction removes little beyond linear V1",
     "not substantial", "Removed after v1, in % of the input's", above=-10, below=10,
 )  # fmt: skip
 POINTWISE = Claim(
@@ -33,8 +35,8 @@ POINTWISE = Claim(
     "Removed up to brightness, in % of the input's", above=-10, below=10,
 )  # fmt: skip
 WAVELETS = Claim(
-    "wavelets_remove_most", "In images, the wavelet transform brings the biggest reduction", "shown in a figure",
-    "Removed by v1 (corrected) less that by masked contrast, in % of the input's", above=0,
+    "wavelets_remove_most", "Less white noise, the wavelet transform removes more from images than contrast does",
+    "the biggest reduction", "Removed by v1 less that by masked contrast, in % of the input's", above=0,
 )  # fmt: skip
 CONTRAST = Claim(
     "contrast_removes_most", "In subsampled fields, most of the reduction comes from contrast", "shown in a figure",
@@ -49,6 +51,7 @@ GROWS = Claim(
 def total_correlation(setting: Setting, out: Outcome) -> None:
     found = measure(setting, PAPER_WINDOWS)
     conclude(found, setting.node, out)
+    qualify_von_kries(POINTWISE, setting, out)
     _show(found, setting.node, out)
 
 
@@ -91,14 +94,16 @@ def _show(found: Mapping[Window, Layers], node: str, out: Outcome) -> None:
     caption = (
         "With 95% intervals; a hollow point is only a lower bound. The original is the file's own light, and luminance "
         "is after Von Kries. As in the authors' code, one value is subtracted from the three wavelet layers: that of "
-        "Gaussian white noise through the pyramid alone."
+        "Gaussian white noise through the pyramid alone. Dotted lines join v1 to each interaction. In the dense "
+        "20 px window, v1 and that value are infinite, so they and every corrected point are missing. A hollow point "
+        "below 0 shows how far the bound falls short."
     )
     out.draw("fig16", plot_branches(panels, PER_COEFFICIENT, branches=2), caption)
     for corrected, name in ((False, "raw"), (True, "corrected")):
         out.tabulate(
             f"table1_{name}",
             f"Table 1, {name}{' for white noise' * corrected}: redundancy removed, in % of the input's. The null has "
-            "no interaction, so its total correlation is that of v1.",
+            "no interaction, so its total correlation is that of v1. A share is undefined where that is infinite.",
             ["Window", "Paper: dn", "Paper: wc", "dn", node, "Null"],
             (
                 [str(window), *(printed[window] for printed in PRINTED.values())]

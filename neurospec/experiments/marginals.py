@@ -1,28 +1,31 @@
 """Figs. 10 and 11: marginal densities along the cascade, and the sparseness of wavelets."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from neurospec.analysis.shapes import Shape, shapes
 from neurospec.experiments.claims import Claim
-from neurospec.experiments.experiment import Experiment, Outcome
+from neurospec.experiments.experiment import Cell, Experiment, Outcome
 from neurospec.experiments.setting import SENSITIVITY, Setting
-from neurospec.model import Model
+from neurospec.model import Model, load
 from neurospec.plots.panels import Curve, Curves, plot_curves
 
-DIP = "Density at 0 over the highest beside it"
+DIP = "Michelson contrast of the lower side's peak against the density at 0"
+VISIBLE = 0.05  # a contrast, at which the trough is 10% below the peak
 EQUALISES = Claim(
     "brightness_equalises", "Brightness has a flatter density than luminance", "shown in a figure",
     "Gain in the entropy of the histogram, in bits", above=0,
 )  # fmt: skip
 MASKED_BIMODAL = Claim(
-    "masked_bimodal", "Masked contrast is bimodal, with a dip at zero", "shown in a figure", DIP, below=0.9
-)
+    "masked_bimodal", "Masked contrast has a mode on each side of zero", "shown in a figure",
+    "Michelson contrast of the lesser one against the trough between it and 0", above=VISIBLE,
+)  # fmt: skip
 HEAVY_TAILS = Claim("heavy_tails", "Linear V1 responses are heavy-tailed", "shown in a figure", "Kurtosis", above=3)
 V1_BIMODAL = Claim(
-    "interactions_bimodal", "Both interactions make V1 responses bimodal", "shown in a figure", DIP, below=0.9
-)
+    "interactions_bimodal", "Both interactions give V1 responses two modes around a dip at zero", "shown in a figure",
+    DIP, above=VISIBLE,
+)  # fmt: skip
 SPARSER = Claim(
     "sparser_on_luminance", "Wavelets are sparser on luminance than on contrast", "stated, not shown",
     "log2 of the ratio of kurtoses", above=0,
@@ -33,7 +36,7 @@ def spatial(setting: Setting, out: Outcome) -> None:
     found = {"as in the file": _shapes(setting.unadapted(), "luminance")["all"]}
     found |= {node: _shapes(setting, node)["all"] for node in ("luminance", "brightness", "contrast", "masked")}
     out.judge(EQUALISES, found["brightness"].flatter_than(found["luminance"]))
-    out.judge(MASKED_BIMODAL, found["masked"].dip)
+    out.judge(MASKED_BIMODAL, found["masked"].side_modes)
     result = setting.model.simulate(setting.patches(64), ["luminance", "brightness"], compile=False)
     light, brightness = (values.reshape(64, -1) for values in result.arrays.values())
     transforms = {
@@ -49,16 +52,20 @@ def spatial(setting: Setting, out: Outcome) -> None:
         _densities("Masked contrast", "response", {"": found["masked"]}),
     ]
     out.draw("fig10", plot_curves(panels), "Densities pooled over position, less the outer 0.1% on each side.")
-    found |= {"masked.y": _shapes(setting, "masked.y")["all"]}
-    linear = setting.model.with_parameters({"masked.gamma": 1})
-    found |= {"masked, with an exponent of 1": _shapes(setting, "masked", linear)["all"]}
-    found |= {f"masked, with contrast sensitivity × {SENSITIVITY}": _shapes(setting.more_sensitive(), "masked")["all"]}
+    variants = {
+        "masked.y": lambda: _shapes(setting, "masked.y"),
+        "masked, with an exponent of 1": lambda: _shapes(
+            setting, "masked", setting.model.with_parameters({"masked.gamma": 1})
+        ),
+        f"masked, with contrast sensitivity × {SENSITIVITY}": lambda: _shapes(setting.more_sensitive(), "masked"),
+    }
+    found |= {name: parts["all"] for name, parts in out.attempt(variants).items()}
     _tabulate(out, "fig10_shapes", "masked.y is the filtered contrast before masking.", found)
 
 
 def oriented(setting: Setting, out: Outcome) -> None:
     interactions = ("dn", setting.node)
-    found = {node: _scales(_shapes(setting, node)) for node in ("v1", *interactions, "dn.e")}
+    found = {node: _scales(_shapes(setting, node)) for node in ("v1", *interactions)}
     out.judge(HEAVY_TAILS, {scale: shape.kurtosis for scale, shape in found["v1"].items()})
     out.judge(V1_BIMODAL, {f"{n}, {scale}": shape.dip for n in interactions for scale, shape in found[n].items()})
     panels = [_densities(node, "response", found[node], log="y") for node in ("v1", *interactions)]
@@ -66,8 +73,14 @@ def oriented(setting: Setting, out: Outcome) -> None:
         _densities(f"{node}, standardised", "response (sd)", found[node], True) for node in ("v1", *interactions)
     ]
     out.draw("fig11", plot_curves(panels), "Densities pooled over position and orientation. Scale 1 is the finest.")
+    found["no interaction"] = _scales(_shapes(setting, "interaction", load("none")))
     rows = {f"{node}, {scale}": shape for node, parts in found.items() for scale, shape in parts.items()}
-    _tabulate(out, "fig11_shapes", "dn.e is the energy alone, with no sign and no interaction.", rows)
+    _tabulate(
+        out,
+        "fig11_shapes",
+        "With no interaction, the response is each unit's own signed energy, as in the spec none.",
+        rows,
+    )
 
 
 def sparseness(setting: Setting, out: Outcome) -> None:
@@ -102,9 +115,16 @@ def _densities(title: str, xlabel: str, found: Mapping[str, Shape], standardise:
 
 
 def _tabulate(out: Outcome, name: str, remark: str, found: Mapping[str, Shape]) -> None:
-    caption = f"Flatness is the histogram's entropy less a flat one's. A Gaussian's kurtosis is 3. {remark}"
-    rows = ((label, shape.flatness, shape.kurtosis, shape.dip) for label, shape in found.items())
-    out.tabulate(name, caption.strip(), ["Field", "Flatness (bits)", "Kurtosis", DIP], rows)
+    caption = (
+        "Flatness is the histogram's entropy less a flat one's. A Gaussian's kurtosis is 3. The last two columns are "
+        f"Michelson contrasts, which are positive for a dip at 0 and for a mode on each side of 0. {remark}"
+    )
+    rows: Iterable[Sequence[Cell]] = (
+        [label, one.flatness, one.kurtosis, one.dip if is_signed else "", one.side_modes if is_signed else ""]
+        for label, one in found.items()
+        for is_signed in [one.edges[0] < 0]
+    )
+    out.tabulate(name, caption.strip(), ["Field", "Flatness (bits)", "Kurtosis", "Dip", "Side modes"], rows)
 
 
 SPATIAL = Experiment(("fig10",), "Fig. 10: marginals in space", spatial, (EQUALISES, MASKED_BIMODAL), effort=6)

@@ -9,6 +9,7 @@ import numpy as np
 from neurospec.analysis.intervals import Measured, in_bits
 from neurospec.analysis.neighbours import NeighbourMap, neighbour_maps
 from neurospec.experiments.claims import Claim
+from neurospec.experiments.colour import qualify_von_kries
 from neurospec.experiments.experiment import Experiment, Outcome
 from neurospec.experiments.setting import EXPOSURES, Setting
 from neurospec.information import Estimate
@@ -45,15 +46,17 @@ def spatial(setting: Setting, out: Outcome) -> None:
     maps |= {node: _map(setting, node, radius=RADIUS) for node in ("luminance", "brightness", "masked")}
     out.judge(REACHES_FAR, in_bits(_ring(maps["brightness"], RADIUS)))
     out.judge(HALF_A_BIT, in_bits(_mean(maps["original luminance"]) - _mean(maps["brightness"])))
+    qualify_von_kries(HALF_A_BIT, setting, out)
     out.judge(VANISHES, in_bits(_ring(maps["masked"], RADIUS // 2)))
-    degrees = np.arange(-RADIUS, RADIUS + 1) / (setting.model.spec.document.samples_per_degree or 64)
+    degrees = np.arange(-RADIUS, RADIUS + 1) / setting.samples_per_degree
     panels = [Map(name, one.grid()[::-1].T.clip(0), MUTUAL) for name, one in maps.items()]
     figure = plot_maps(panels, degrees, "across (degrees)", "up (degrees)", across=2)
     out.draw("fig12", figure, "Mutual information with the pixel at the centre, which is grey, on one scale.")
     distances = range(1, RADIUS + 1)
     rings = {name: [in_bits(_ring(one, distance)) for distance in distances] for name, one in maps.items()}
     curves = {name: curve_of(degrees[RADIUS + 1 :], values) for name, values in rings.items()}
-    figure = plot_curves([Curves("", "distance (degrees)", MUTUAL, curves)])
+    profiles = [Curves(name, "distance (degrees)", MUTUAL, {"": curve}) for name, curve in curves.items()]
+    figure = plot_curves(profiles, across=2, sharey=True)
     out.draw("fig12_profiles", figure, "The same, averaged over direction, with 95% intervals.")
     rows = zip(distances, *rings.values(), strict=True)
     out.tabulate("fig12_profiles", "Mutual information, in bits.", ["Distance (pixels)", *rings], rows)
@@ -75,13 +78,17 @@ def spatial(setting: Setting, out: Outcome) -> None:
 
 
 def oriented(setting: Setting, out: Outcome) -> None:
-    node, angles = setting.node, {"vertical": 0, "diagonal": 45}
+    node, count = setting.node, setting.pyramid.orientations
+    if count < 4 or count % 2:
+        out.missing = f"This needs a pyramid with diagonal and orthogonal bands, and v1 has {count} orientations."
+        return
+    angles = {"vertical": 0, "diagonal": count // 4 * 180 / count}
     maps = {(n, name): _map(setting, n, orientation=angles[name]) for n in ("v1", node) for name in angles}
     maps["dn", "vertical"] = _map(setting, "dn")
     linear, own = maps["v1", "vertical"], maps["v1", "vertical"].reference[0]
     step = int(linear.offsets[linear.bands == own].max(initial=0) // (len(linear.grid()) // 2))
     near = _ring(linear, step)
-    beside = {"farther": _ring(linear, 4 * step), "orthogonal": _ring(linear, step, own + 2)}
+    beside = {"farther": _ring(linear, 4 * step), "orthogonal": _ring(linear, step, own + count // 2)}
     out.judge(DECAYS, {name: in_bits(near - other) for name, other in beside.items()})
     means = {key: _mean(one) for key, one in maps.items()}
     removed = {key: in_bits(means["v1", key[1]] - mean) for key, mean in means.items()}
@@ -96,7 +103,7 @@ def oriented(setting: Setting, out: Outcome) -> None:
         for band in (own, own + 1)
     ]
     pixels = np.unique(linear.offsets[linear.bands == own])
-    degrees = pixels / (setting.model.spec.document.samples_per_degree or 64)
+    degrees = pixels / setting.samples_per_degree
     figure = plot_maps(panels, degrees, "across (degrees)", "up (degrees)", across=2)
     out.draw("fig14", figure, "The vertical unit against its own band (left) and the next orientation (right).")
     out.tabulate(

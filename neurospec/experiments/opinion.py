@@ -35,7 +35,7 @@ def opinion(setting: Setting, out: Outcome) -> None:
     out.draw("fig5", plot_ratings(shown, agreement), f"Opinion against distance, for {len(setting.scores)} pairs.")
     out.tabulate(
         "fig5_correlations",
-        "Correlation with opinion. Intervals are from resampling whole reference pictures.",
+        f"Correlation with opinion. Intervals are the wider from resampling {' and '.join(agreement.resamplings)}.",
         ["Measure", "Pearson", "Spearman", "Pearson, less v1's", "Spearman, less v1's"],
         (
             [name]

@@ -1,8 +1,6 @@
-"""One self-contained page, and beside it the figures as PDF and the numbers as JSON and CSV."""
+"""A replication as one self-contained page."""
 
 import base64
-import json
-import os
 from collections import Counter
 from collections.abc import Iterable
 from html import escape
@@ -11,58 +9,17 @@ from pathlib import Path
 from string import Template
 
 from neurospec.analysis.intervals import Measured
-from neurospec.errors import InputError
 from neurospec.experiments.claims import CONTRADICTED, HOLDS, UNDECIDED, UNTESTED, Finding
 from neurospec.experiments.experiment import Cell, Drawing, Experiment, Outcome, Table
-from neurospec.experiments.export import as_csv, as_data, claims_table
 from neurospec.experiments.running import Replication
-from neurospec.files import replacing
 from neurospec.simulation.simulator import versions
 
 MOST_ROWS_OPEN, MOST_SCENES_NAMED = 14, 12
 
 
-def make_folder(folder: str | os.PathLike[str]) -> Path:
-    try:
-        Path(folder).mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from None
-    return Path(folder)
-
-
-def write_report(replication: Replication, folder: str | os.PathLike[str]) -> Path:
-    """Write everything into a folder, and give the page's path."""
-    contents = {
-        "results.json": json.dumps(as_data(replication), indent=1, allow_nan=False).encode(),
-        "claims.csv": as_csv(claims_table(replication)).encode("utf-8-sig"),  # the mark tells Excel that it is UTF-8
-    }
-    for outcome in replication.outcomes.values():
-        contents |= {f"figures/{name}.pdf": drawing.pdf for name, drawing in outcome.figures.items()}
-        contents |= {f"tables/{name}.csv": as_csv(table).encode("utf-8-sig") for name, table in outcome.tables.items()}
-    contents["report.html"] = as_html(replication).encode()
-    stale = _earlier_files(Path(folder)) - {Path(folder, name) for name in contents}
-    for name, content in contents.items():
-        make_folder((path := Path(folder, name)).parent)
-        with replacing(path) as scratch:
-            scratch.write_bytes(content)
-    for path in stale:
-        path.unlink()
-    return Path(folder, "report.html")
-
-
-def _earlier_files(folder: Path) -> set[Path]:
-    """The figures and tables of an earlier report here, which would pass for the new one's."""
-    try:
-        earlier = json.loads((folder / "results.json").read_bytes())["experiments"].values()
-        kinds = {"figures": "*.pdf", "tables": "*.csv"}
-        return {p for one in earlier for k in kinds for p in (folder / k).glob(kinds[k]) if p.stem in one[k]}
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):
-        return set()
-
-
 def tally(replication: Replication) -> str:
-    counts = Counter(finding.brief for _, finding in replication.findings)
-    refuted, open_ = counts[CONTRADICTED.lower()], counts[UNDECIDED.lower()]
+    counts = Counter(finding.outcome for _, finding in replication.findings)
+    refuted, open_ = counts[CONTRADICTED], counts[UNDECIDED]
     failing = f"{refuted + open_} do not hold on these data ({refuted} contradicted, {open_} undecided)"
     return f"Claims: {counts[HOLDS]} hold, {failing}, {counts[UNTESTED]} not tested."
 
@@ -73,7 +30,7 @@ def as_html(replication: Replication) -> str:
     facts = {
         "Scenes": f"{len(names)}: {', '.join(names[:MOST_SCENES_NAMED])}" + ", …" * (len(names) > MOST_SCENES_NAMED),
         "Opinion scores": f"{len(setting.scores)} pairs" if setting.scores else "none",
-        "Interaction": f"{setting.model.name}:{setting.node}, wherever a claim at full scale says Wilson-Cowan",
+        "Interaction": f"{setting.interaction}, wherever a claim at full scale says Wilson-Cowan",
         "Sample sizes": f"{setting.sizes.name}, with seed {setting.seed}",
         "Software": ", ".join(f"{name} {number}" for name, number in versions().items()),
     }
@@ -87,7 +44,7 @@ def as_html(replication: Replication) -> str:
 
 
 def _claim_row(experiment: Experiment, finding: Finding) -> str:
-    claim, look, link = finding.claim, finding.brief.replace(" ", "-"), escape(experiment.title.partition(":")[0])
+    claim, look, link = finding.claim, finding.outcome.replace(" ", "-"), escape(experiment.title.partition(":")[0])
     values = "".join(f"<div>{escape(f'{k}: ' * bool(k))}{_cell(value)}</div>" for k, value in finding.values.items())
     return _row(
         [

@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
 from dataclasses import dataclass, replace
@@ -28,7 +29,7 @@ from neurospec.experiments import (
 )
 from neurospec.experiments.claims import Finding
 from neurospec.experiments.experiment import Experiment, Outcome
-from neurospec.experiments.setting import Setting
+from neurospec.experiments.setting import REDUCED, Setting
 from neurospec.fingerprints import fingerprint
 
 EXPERIMENTS = (
@@ -113,19 +114,21 @@ def reproduce(
         on_done(experiment)
     reused = len(outcomes)
     jobs = {one: (one, settings[one.takes_scores], store, keys[one]) for one in chosen if one not in outcomes}
-    for experiment, outcome in _finished(jobs, workers):
+    for experiment, outcome in _finished(jobs, workers, setting.sizes.windows > REDUCED.windows):
         outcomes[experiment] = outcome
         on_done(experiment)
     return Replication(setting, {experiment: outcomes[experiment] for experiment in chosen}, reused)
 
 
-def _finished(jobs: dict[Experiment, tuple], workers: int) -> Iterator[tuple[Experiment, Outcome]]:
+def _finished(jobs: dict[Experiment, tuple], workers: int, are_large: bool) -> Iterator[tuple[Experiment, Outcome]]:
     if min(workers, len(jobs)) < 2:
         yield from ((experiment, _perform(*job)) for experiment, job in jobs.items())
         return
     longest_first = sorted(jobs, key=lambda experiment: -experiment.effort)
     others = set(multiprocessing.active_children())
-    with ProcessPoolExecutor(min(workers, len(jobs)), multiprocessing.get_context("spawn"), _end_with_parent) as pool:
+    # A process keeps much of the memory that a large experiment freed, so each of those gets a new one.
+    context, lifetime = multiprocessing.get_context("spawn"), 1 if are_large else None
+    with ProcessPoolExecutor(min(workers, len(jobs)), context, _end_with_parent, max_tasks_per_child=lifetime) as pool:
         try:
             futures = {pool.submit(_perform, *jobs[experiment]): experiment for experiment in longest_first}
             yield from ((futures[future], future.result()) for future in as_completed(futures))
@@ -155,6 +158,8 @@ def _perform(experiment: Experiment, setting: Setting, store: Checkpoints, key: 
             experiment.run(setting, outcome)
     except NeurospecError as error:
         outcome.failure = str(error)
+    except Exception:
+        outcome.failure = f"This is a fault in neurospec.\n{traceback.format_exc()}"
     outcome.seconds = time.process_time() - start
     if not outcome.failure:
         store[key] = outcome

@@ -74,6 +74,19 @@ class Setting:
         return cls(model, node, scenes, ratings, sizes, whole_number("seed", seed, 0))
 
     @property
+    def interaction(self) -> str:
+        return f"{self.model.name}:{self.node}"
+
+    @property
+    def samples_per_degree(self) -> float:
+        return self.model.spec.document.samples_per_degree or 64
+
+    @property
+    def whites(self) -> np.ndarray:
+        """The luminance of each scene's white, in its file's units."""
+        return np.array([scene.white_level for scene in self.fresh_scenes()])
+
+    @property
     def pyramid(self) -> Pyramid:
         layout = self.model.spaces(["v1"])["v1"].layout
         assert isinstance(layout, Pyramid)
@@ -83,14 +96,17 @@ class Setting:
         """Dequantised, and at the same places for the same count."""
         return (model or self.model).stimuli(self.scenes, count, self.seed, dequantise=True, **options)
 
+    def time_constant(self) -> float:
+        """Of the interaction's slowest mode, on a few patches, so that durations suit a network of any speed."""
+        return float(np.median(self.model.stability(self.node, self.patches(3), count=1).time_constant))
+
     def unadapted(self) -> "Setting":
         """With each scene's light as its file gives it, and not relative to its white."""
         return self._with_whites([1.0] * len(self.scenes))
 
     def unevenly_lit(self) -> "Setting":
         """As if the scenes' whites spanned a ratio of EXPOSURES. Most files are exposed alike, but daylight is not."""
-        levels = np.array([scene.white_level for scene in self.fresh_scenes()])
-        return self._with_whites((levels * np.geomspace(1, EXPOSURES, len(levels))).tolist())
+        return self._with_whites((self.whites * np.geomspace(1, EXPOSURES, len(self.scenes))).tolist())
 
     def _with_whites(self, whites: Sequence[float]) -> "Setting":
         pairs = zip(self.scenes, whites, strict=True)

@@ -1,13 +1,15 @@
 """Olshausen & Field: the bases that a sparse code learns, and the histogram of its coefficients."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
-from neurospec.analysis.intervals import Measured, of_mean
+from neurospec.analysis.intervals import of_mean, percent_passing
 from neurospec.experiments.claims import Claim
 from neurospec.experiments.experiment import Experiment, Outcome
 from neurospec.experiments.setting import Setting, groups_of
 from neurospec.learning import Coder, coefficient_histograms, fit_gabors, learn, receptive_fields, spread
-from neurospec.learning.statistics import histogram, principal_components
+from neurospec.learning.statistics import codes_beside_pca, histogram
 from neurospec.model import load
 from neurospec.plots.dictionary import plot_bases, plot_coefficients, plot_gabors, plot_receptive_fields
 
@@ -22,8 +24,8 @@ PRIORS_AGREE = Claim(
     "priors_agree", "The other two priors give qualitatively the same bases", "stated, not shown", GABOR_LIKE, above=50
 )
 LOW_ENTROPY = Claim(
-    "low_entropy", "The coefficients are peaked and heavy-tailed, so of low entropy", "shown in a sketch",
-    "Entropy at equal variance less that of PCA, within each scene, in bits", below=0,
+    "low_entropy", "A sparse code's coefficients are peaked and heavy-tailed, so of low entropy",
+    "shown in a sketch", "Entropy at equal variance less that of PCA, within each scene, in bits", below=0,
 )  # fmt: skip
 RESTRICTED = Claim(
     "fields_are_restricted", "Receptive fields mapped with spots are more restricted than the bases", "a little",
@@ -32,10 +34,14 @@ RESTRICTED = Claim(
 
 
 def sparse_code(setting: Setting, out: Outcome) -> None:
-    coder = _learned(setting, "sparse_coding")
+    others = {prior: _learned(setting, f"sparse_coding_{name}").bases for name, prior in OTHER_PRIORS.items()}
+    conclude(setting, _learned(setting, "sparse_coding"), others, out)
+
+
+def conclude(setting: Setting, coder: Coder, others: Mapping[str, np.ndarray], out: Outcome) -> None:
     gabors = fit_gabors(coder.bases)
-    out.judge(GABORS, _percent(gabors.passes))
-    out.draw("bases", plot_bases(coder.bases), "Learned with S(x) = |x|. Each is scaled to its peak.")
+    out.judge(GABORS, percent_passing(gabors.passes))
+    out.draw("bases", plot_bases(coder.bases, "Bases learned with S(x) = |x|"), "Each is scaled to its peak.")
     out.draw("bases_gabors", plot_gabors(gabors), "The Gabor function that best fits each basis.")
     _coefficients(setting, coder, out)
 
@@ -44,12 +50,9 @@ def sparse_code(setting: Setting, out: Outcome) -> None:
     out.judge(RESTRICTED, of_mean(spread(fields[mapped]) - spread(coder.bases[mapped])))
     out.draw("bases_fields", plot_receptive_fields(coder.bases, fields), "Bases beside their receptive fields.")
 
-    shares = {}
-    for name, prior in OTHER_PRIORS.items():
-        bases = _learned(setting, f"sparse_coding_{name}").bases
-        shares[prior] = _percent(fit_gabors(bases).passes)
-        out.draw(f"bases_{name}", plot_bases(bases), f"Learned with S(x) = {prior}.")
-    out.judge(PRIORS_AGREE, shares)
+    out.judge(PRIORS_AGREE, {prior: percent_passing(fit_gabors(bases).passes) for prior, bases in others.items()})
+    for name, (prior, bases) in zip(OTHER_PRIORS, others.items(), strict=True):
+        out.draw(f"bases_{name}", plot_bases(bases, f"Bases learned with S(x) = {prior}"), "Under another prior.")
     out.notes.append("Intervals on the bases are over the bases of one dictionary, not over scenes or seeds.")
 
 
@@ -61,22 +64,17 @@ def _learned(setting: Setting, spec: str) -> Coder:
 def _coefficients(setting: Setting, coder: Coder, out: Outcome) -> None:
     stimuli = coder.model.stimuli(setting.scenes, setting.sizes.windows, setting.seed + 1)  # not those learned from
     patches, groups = coder.patches(stimuli), groups_of(stimuli)
-    flat = patches.reshape(len(patches), -1)
-    code, components = coder.encode(patches), (flat - flat.mean(axis=0)) @ principal_components(flat)
-    active = [own for own in (groups == group for group in np.unique(groups)) if code[own].any()]
-    out.judge(LOW_ENTROPY, of_mean([histogram(code[own]).bits - histogram(components[own]).bits for own in active]))
+    codes = codes_beside_pca(coder, patches)
+    scenes = (groups == group for group in np.unique(groups))
+    active = [scene for scene in scenes if all(code[scene].any() for code in codes.values())]
+    bits = {name: np.array([histogram(code[scene]).bits for scene in active]) for name, code in codes.items()}
+    own = bits.pop("sparse code")
+    out.judge(LOW_ENTROPY, {f"against {name}": of_mean(own - rival) for name, rival in bits.items()})
+    out.notes.append("The prior makes any code peaked. The lead over PCA under the same prior is what the bases add.")
     found = coefficient_histograms(coder, patches)
     out.draw("histogram", plot_coefficients(found), "Coefficients of fresh patches, pooled over all the scenes.")
     rows = ((name, one.bits, one.kurtosis) for name, one in found.items())
     out.tabulate("histogram", "Pooled over all the scenes.", ["Code", "Entropy (bits)", "Excess kurtosis"], rows)
-
-
-def _percent(passes: np.ndarray) -> Measured:
-    """With Wilson's interval, which keeps a width at 0 and at 100%."""
-    from scipy.stats import binomtest
-
-    low, high = binomtest(int(passes.sum()), len(passes)).proportion_ci(method="wilson")
-    return Measured(100 * float(passes.mean()), 100 * float(low), 100 * float(high))
 
 
 SPARSE_CODE = Experiment(

@@ -8,40 +8,41 @@ import numpy as np
 from neurospec import information
 from neurospec.analysis.intervals import Measured, in_bits
 from neurospec.analysis.plane import Plane, delta_t_plane
-from neurospec.analysis.shapes import shape_of
+from neurospec.analysis.shapes import four_blobs
 from neurospec.experiments.cells import CONTRAST, LUMINANCE, Surface, population
 from neurospec.experiments.claims import Claim
 from neurospec.experiments.experiment import Experiment, Outcome
+from neurospec.experiments.marginals import VISIBLE
 from neurospec.experiments.setting import Setting, groups_of
 from neurospec.model import Model, load
 from neurospec.plots.panels import Map, plot_clouds, plot_maps
 from neurospec.stimuli import Stimuli, cells
 
-NODES, POINTS_SHOWN = ("dn", "wc"), 2000
+NODES, POINTS_SHOWN = ("dn", "wc"), 8000
 AUTHORS_DURATION = 500 * 1e-5  # their Euler steps
 
 BLOBS = Claim(
     "four_blobs", "Both interactions split the two AC responses of three pixels into four blobs", "shown in a figure",
-    "Density at 0 over the highest beside it", below=0.9,
+    "Least Michelson contrast of a quadrant's peak against the axes beside it", above=VISIBLE,
 )  # fmt: skip
 JACOBIAN_FALLS = Claim(
     "jacobian_falls", "The Jacobian term of ΔT falls with luminance and contrast", "shown in a figure",
     "Slope over the cells, in bits", below=0,
 )  # fmt: skip
 JACOBIAN_RULES = Claim(
-    "jacobian_rules", "The marginal term varies less, so the Jacobian sets the trend", "shown in a figure",
+    "jacobian_rules", "The marginal term of ΔT varies less, so the Jacobian sets the trend", "shown in a figure",
     "Sd over cells of the marginal term, over that of the Jacobian term", below=0.5,
 )  # fmt: skip
 AGREES = Claim(
     "theory_matches_rbig", "ΔT by theory and by RBIG agree", "shown in a figure",
-    "Mean absolute difference, in bits", below=0.1,
+    "Absolute difference in the average sample's cell, in bits", below=0.1,
 )  # fmt: skip
 POSITIVE = Claim(
     "positive_everywhere", "With three pixels, the interaction reduces redundancy almost everywhere",
     "shown in a figure", "Cells with ΔT above 0, in %", above=90,
 )  # fmt: skip
 PEAKS = Claim(
-    "peaks_where_populated", "Its ΔT is greatest where natural images are most frequent",
+    "peaks_where_populated", "The interaction's ΔT is greatest where natural images are most frequent",
     "shown in a figure", "ΔT in the fullest cells less that in the others, in bits", above=0,
 )  # fmt: skip
 # The text has ΔT across the interaction (eq. 3.1), and the appendix has it across the whole model (eq. A.18).
@@ -60,20 +61,20 @@ SAME_TREND = Claim(
 def clouds(setting: Setting, out: Outcome) -> None:
     model = load("three_pixel")
     triples = setting.patches(setting.sizes.triples // 10, model)
-    found = model.simulate(triples, ["luminance", "frequency", *NODES, "wc.e"], compile=False).arrays
-    dips = {
-        name: [shape_of(found[name][:, unit], groups_of(triples)).dip for unit in (1, 2)]
-        for name in ("frequency", "wc.e", *NODES)
+    found = dict(model.simulate(triples, ["luminance", "frequency", *NODES, "wc.e"], compile=False).arrays)
+    found["no interaction"] = np.sign(found["frequency"]) * found["wc.e"]
+    blobs = {
+        name: four_blobs(found[name][:, 1:], groups_of(triples)) for name in ("frequency", "no interaction", *NODES)
     }
-    out.judge(BLOBS, {f"{node}, AC {k + 1}": dip for node in NODES for k, dip in enumerate(dips[node])})
+    out.judge(BLOBS, {node: blobs[node] for node in NODES})
     shown = np.random.default_rng(setting.seed).permutation(len(triples))[:POINTS_SHOWN]
     axes = dict.fromkeys(("frequency", *NODES), ("DC", "AC 1", "AC 2"))
     axes = {"luminance": ("pixel 1", "pixel 2", "pixel 3")} | axes
     figure = plot_clouds({name: (found[name][shown], labels) for name, labels in axes.items()})
     caption = "Three neighbouring pixels through the model, less the outer 0.5% on each axis. Luminance is of the white"
     out.draw("fig7", figure, caption + ", and responses have no unit. Below, the view along the first axis.")
-    caption = "Density at 0 over the highest beside it. wc.e is the energy alone, with no interaction."
-    out.tabulate("fig7_dips", caption, ["Field", "AC 1", "AC 2"], ([name, *row] for name, row in dips.items()))
+    caption = f"{BLOBS.quantity}. With no interaction, the response is the signed energy of wc."
+    out.tabulate("fig7_blobs", caption, ["Field", "Contrast"], blobs.items())
 
 
 def efficiency(setting: Setting, out: Outcome) -> None:
@@ -81,21 +82,12 @@ def efficiency(setting: Setting, out: Outcome) -> None:
     options: dict[str, Any] = {"most": setting.sizes.cell, "seed": setting.seed}
     triples = setting.patches(setting.sizes.triples, model)
     planes = {node: delta_t_plane(model, node, triples, **options) for node in NODES}
-    theory, jacobian, marginal, rbig = (
-        {node: Surface.of(plane, term) for node, plane in planes.items()}
-        for term in ("", "jacobian", "marginal", "rbig")
-    )
-    axes = ("luminance", "contrast")
-    out.judge(JACOBIAN_FALLS, {f"{n}, {name}": jacobian[n].slope(k) for n in NODES for k, name in enumerate(axes)})
-    out.judge(JACOBIAN_RULES, {node: marginal[node].spread_over(jacobian[node]) for node in NODES})
-    out.judge(AGREES, {node: theory[node].distance_from(rbig[node]) for node in NODES})
-    out.judge(POSITIVE, {node: theory[node].percent_positive() for node in NODES})
-    out.judge(PEAKS, {node: theory[node].excess_where_populated() for node in NODES})
-    out.judge(SAME_TREND, theory["wc"].correlation_with(theory["dn"]))
-    whole = {node: delta_t_plane(model, node, triples, "luminance", rbig=False, **options) for node in NODES}
-    out.judge(WHOLE_POSITIVE, {node: Surface.of(whole[node]).percent_positive() for node in NODES})
-    out.judge(WHOLE_PEAKS, {node: Surface.of(whole[node]).excess_where_populated() for node in NODES})
+    whole = {node: delta_t_plane(model, node, triples, "luminance", rbig=node == "wc", **options) for node in NODES}
+    conclude(planes, whole, out)
     _draw(planes, whole, out)
+    theory = {node: Surface.of(plane) for node, plane in planes.items()}
+    if left_out := len(planes["wc"].cells) - len(theory["wc"].cells):
+        out.notes.append(f"The verdicts leave out {left_out} cells that one scene fills, which cannot be resampled.")
     out.tabulate_variants(
         "fig9_variants",
         "Other readings of the protocol. The authors' 500 steps of 1e-5 leave the state near its start, where eq. 3.1 "
@@ -116,6 +108,24 @@ def efficiency(setting: Setting, out: Outcome) -> None:
             for cell, change in plane.cells.items()
         ),
     )
+
+
+def conclude(planes: dict[str, Plane], whole: dict[str, Plane], out: Outcome) -> None:
+    theory, jacobian, marginal, rbig = (
+        {node: Surface.of(plane, term) for node, plane in planes.items()}
+        for term in ("", "jacobian", "marginal", "rbig")
+    )
+    axes = ("luminance", "contrast")
+    out.judge(JACOBIAN_FALLS, {f"{n}, {name}": jacobian[n].slope(k) for n in NODES for k, name in enumerate(axes)})
+    out.judge(JACOBIAN_RULES, {node: marginal[node].spread_over(jacobian[node]) for node in NODES})
+    # Across an interaction ΔT is so small that an estimate of 0 would agree with it. From the pixels it is not.
+    from_pixels = Surface.of(whole["wc"]).distance_from(Surface.of(whole["wc"], "rbig"))
+    out.judge(AGREES, {n: theory[n].distance_from(rbig[n]) for n in NODES} | {"wc, from the pixels": from_pixels})
+    out.judge(POSITIVE, {node: theory[node].percent_positive() for node in NODES})
+    out.judge(PEAKS, {node: theory[node].excess_where_populated() for node in NODES})
+    out.judge(SAME_TREND, theory["wc"].correlation_with(theory["dn"]))
+    out.judge(WHOLE_POSITIVE, {node: Surface.of(whole[node]).percent_positive() for node in NODES})
+    out.judge(WHOLE_PEAKS, {node: Surface.of(whole[node]).excess_where_populated() for node in NODES})
 
 
 def _trend(surface: Surface) -> list[Measured]:
@@ -140,7 +150,7 @@ def _draw(planes: dict[str, Plane], whole: dict[str, Plane], out: Outcome) -> No
     some = planes["wc"]
     titles = {"theory": "ΔT", "jacobian": "Jacobian term", "marginal": "marginal term"}
     terms = [
-        Map(f"{node}: {title}", plane.bits(term), "bits", scale=term + node)
+        Map(f"{node}: {title}", plane.bits(term), "bits", scale=term)
         for node, plane in planes.items()
         for term, title in titles.items()
     ]

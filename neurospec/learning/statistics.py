@@ -63,24 +63,28 @@ def histogram(coefficients: np.ndarray) -> Histogram:
     return Histogram(centres, counts / counts.sum(), float(np.square(squares).mean() - 3))
 
 
-def coefficient_histograms(coder: Coder, patches: np.ndarray, **options: Any) -> dict[str, Histogram]:
-    """Those of the sparse code, of the same patches' principal components, and of a Gaussian.
+def codes_beside_pca(coder: Coder, patches: np.ndarray, **options: Any) -> dict[str, np.ndarray]:
+    """The sparse code, and the same patches' principal components.
 
     The prior lowers the entropy of any code by dropping detail, so the components also go through the same network.
     """
-    from scipy.special import ndtr
-
-    flat, centres = patches.reshape(len(patches), -1), np.arange(-8, 8 + BIN_WIDTH, BIN_WIDTH)
-    components = principal_components(flat)
+    components = principal_components(flat := patches.reshape(len(patches), -1))
     rival = at_unit_length(coder).with_dictionary(components[:, : coder.dictionary.shape[1]])
     return {
-        "sparse code": histogram(coder.encode(patches, **options)),
-        "PCA": histogram((flat - flat.mean(axis=0)) @ components),
-        "PCA, same prior": histogram(rival.encode(patches, **options)),
-        "Gaussian": Histogram(
-            centres, ndtr(BIN_WIDTH / 2 - np.abs(centres)) - ndtr(-BIN_WIDTH / 2 - np.abs(centres)), 0.0
-        ),
+        "sparse code": coder.encode(patches, **options),
+        "PCA": (flat - flat.mean(axis=0)) @ components,
+        "PCA, same prior": rival.encode(patches, **options),
     }
+
+
+def coefficient_histograms(coder: Coder, patches: np.ndarray, **options: Any) -> dict[str, Histogram]:
+    """Those of `codes_beside_pca`, and of a Gaussian."""
+    from scipy.special import ndtr
+
+    centres = np.arange(-8, 8 + BIN_WIDTH, BIN_WIDTH)
+    gaussian = Histogram(centres, ndtr(BIN_WIDTH / 2 - np.abs(centres)) - ndtr(-BIN_WIDTH / 2 - np.abs(centres)), 0.0)
+    codes = codes_beside_pca(coder, patches, **options)
+    return {name: histogram(code) for name, code in codes.items()} | {"Gaussian": gaussian}
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ def plot_curves(shown: Sequence[Curves], across: int = 3, **shared: Any) -> Figu
 @styled
 def plot_branches(shown: Mapping[str, Mapping[str, Mapping[str, Measured]]], ylabel: str, branches: int) -> Figure:
     """By panel, line and layer. The last `branches` layers all follow the one before them. A caveat shows as hollow."""
-    figure, grid = panels(len(shown), (4.2, 3), across=2)
+    figure, grid = panels(len(shown), (4.2, 3.4), across=2)
     for axes, (title, lines) in zip(grid, shown.items(), strict=True):
         for index, (colour, (name, values)) in enumerate(zip(COLOURS, lines.items(), strict=False)):
             x, fork = np.arange(len(values)) + 0.1 * (index - (len(lines) - 1) / 2), len(values) - branches
@@ -77,7 +77,7 @@ def plot_branches(shown: Mapping[str, Mapping[str, Mapping[str, Measured]]], yla
             axes.set_xticks(range(len(values)), list(values), rotation=35, ha="right", rotation_mode="anchor")
         axes.axhline(0, color=COLOURS[-1], linewidth=0.6)
         axes.set_title(title)
-        axes.legend(fontsize=8)
+        axes.legend(fontsize=8, loc="upper center", bbox_to_anchor=(0.5, -0.3), ncols=len(lines))
     figure.supylabel(ylabel, fontsize="medium")
     return figure
 
@@ -126,14 +126,14 @@ def plot_clouds(clouds: Mapping[str, tuple[np.ndarray, Sequence[str]]]) -> Figur
         limits = np.quantile(points, [0.005, 0.995], axis=0)
         x, y, z = points[((points >= limits[0]) & (points <= limits[1])).all(axis=1)].T
         deep: Any = figure.add_subplot(2, len(clouds), index + 1, projection="3d")
-        deep.scatter(x, y, z, s=2, lw=0, rasterized=True)
+        deep.scatter(x, y, z, s=1.5, lw=0, alpha=0.4, rasterized=True)
         deep.set(title=title, xlabel=names[0], ylabel=names[1], zlabel=names[2])
-        deep.set_box_aspect(None, zoom=0.85)
+        deep.set_box_aspect(None, zoom=0.8)
         deep.locator_params(nbins=3)
-        deep.xaxis.labelpad = deep.yaxis.labelpad = deep.zaxis.labelpad = -2
-        deep.tick_params(labelsize=7, pad=-2)
+        deep.xaxis.labelpad = deep.yaxis.labelpad = deep.zaxis.labelpad = 1
+        deep.tick_params(labelsize=7, pad=0)
         flat = figure.add_subplot(2, len(clouds), len(clouds) + index + 1)
-        flat.scatter(y, z, s=3, lw=0, rasterized=True)
+        flat.scatter(y, z, s=2, lw=0, alpha=0.35, rasterized=True)
         flat.set(xlabel=names[1], ylabel=names[2])
         flat.locator_params(nbins=4)
     return figure

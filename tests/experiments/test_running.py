@@ -9,15 +9,17 @@ from PIL import Image
 from skimage import data
 from typer.testing import CliRunner
 
+import neurospec
 from neurospec import experiments
 from neurospec.analysis.intervals import Measured
+from neurospec.analysis.noise_floor import noise_floors
 from neurospec.analysis.windows import Window
 from neurospec.cli.main import app
 from neurospec.errors import InputError
-from neurospec.experiments import Setting, layer_totals, reproduce, running, write_report
+from neurospec.experiments import Setting, layer_totals, layer_variants, reproduce, running, write_report
 from neurospec.experiments.claims import FAILS, HOLDS, UNTESTED
 from neurospec.experiments.colour import STABILISES
-from neurospec.experiments.experiment import Outcome
+from neurospec.experiments.experiment import Drawing, Outcome
 from neurospec.stimuli import ReadOptions, scenes_from_array
 
 
@@ -30,15 +32,9 @@ def only(replication):
     return outcome
 
 
-@pytest.fixture
-def undrawn(monkeypatch):
-    """Figures are made, but not rendered, which is most of a tiny run's time."""
-    monkeypatch.setattr(Outcome, "draw", lambda self, name, figure, caption: self.notes.append(name))
-
-
-@pytest.mark.parametrize("name", ["fig8", "fig10", "fig11", "fig12", "fig13", "sparseness", "opponent", "depth"])
+@pytest.mark.parametrize("name", ["fig8", "full_scale"])
 def test_an_experiment_judges_all_its_claims(name, setting, undrawn):
-    found = reproduce(name, setting)
+    found = reproduce(name, replace(setting, sizes=replace(setting.sizes, patches=140, coupled=60), node="dn"))
     assert not only(found).failure
     assert set(only(found).findings) == set(findings(found))
     assert all(finding.values for finding in findings(found).values())
@@ -53,6 +49,25 @@ def test_table_1_takes_one_floor_off_every_wavelet_layer(setting):
     assert found.floor.bits > 0.5
 
 
+def test_the_authors_method_measures_its_own_floor(setting, monkeypatch):
+    monkeypatch.setattr(layer_variants, "LARGEST", (Window("dense", 4), Window("sparse", 28)))
+    monkeypatch.setattr(layer_variants, "conclude", lambda found, node, out: out.notes.append(found))
+    (found,) = only(reproduce("table1_plain", replace(setting, sizes=replace(setting.sizes, patches=500)))).notes
+    (exact,) = noise_floors(setting.model, "v1", [window := Window("sparse", 28)]).values()
+    assert (found[window].floor.method, found[window].floor.bits) == ("published", pytest.approx(exact.bits, rel=0.2))
+
+
+def test_von_kries_is_not_judged_on_scenes_of_one_white(setting, undrawn):
+    finding = findings(reproduce("fig12", setting))["adaptation_half_a_bit"]
+    assert finding.verdict == UNTESTED and "one white" in finding.reason
+
+
+def test_a_static_interaction_has_nothing_to_draw_or_follow(tiny, undrawn):
+    static = reproduce(["fig2", "fig3", "time"], Setting.open(spec="none", sizes=tiny))
+    assert all("'interaction' has no" in outcome.missing for outcome in static.outcomes.values())
+    assert findings(static)["falls_in_time"].verdict == UNTESTED
+
+
 def test_each_variant_of_table_1_changes_its_numbers(setting):
     roomy = replace(setting, sizes=replace(setting.sizes, patches=140, windows=1000))
     outcome = only(reproduce("table1_variants", roomy))
@@ -62,22 +77,16 @@ def test_each_variant_of_table_1_changes_its_numbers(setting):
     assert rows[0][1:] == rows[1][1:] and len({row[-1].value for row in rows}) == len(rows) - 1
 
 
-def test_the_verdicts_follow_the_users_interaction(tiny, undrawn):
-    exact = findings(reproduce("fig4", Setting.open(spec="shunting", sizes=tiny)))
-    assert {name: one.verdict for name, one in exact.items()} == dict.fromkeys(exact, HOLDS)
-    static = reproduce(["fig2", "fig3", "time"], Setting.open(spec="none", sizes=tiny))
-    assert all("'interaction' has no" in outcome.missing for outcome in static.outcomes.values())
-    assert findings(static)["falls_in_time"].verdict == UNTESTED
-
-
-@pytest.mark.parametrize(("white", "verdict"), [("own", HOLDS), ("wrong", FAILS)])
+@pytest.mark.parametrize(
+    ("white", "verdict"), [("own", HOLDS), ("wrong", FAILS), ("shared", UNTESTED), (None, UNTESTED)]
+)
 def test_adaptation_needs_spectra_and_the_right_white(white, verdict, setting, undrawn):
     rng, scenes = np.random.default_rng(0), []
     for tilt in np.linspace(-0.8, 0.8, 12):
         light = 1 + tilt * np.linspace(-1, 1, 33)
         cube = rng.uniform(0.2, 0.6, (8, 8, 33)) * light
-        cube[0, 0] = light if white == "own" else light[::-1]
-        scenes += scenes_from_array(cube, wavelengths="400:10:720", white="0:1,0:1")
+        cube[0, 0] = {"own": light, "wrong": light[::-1]}.get(white, 1)
+        scenes += scenes_from_array(cube, wavelengths="400:10:720", white=white and "0:1,0:1")
     assert findings(reproduce("fig6", replace(setting, scenes=scenes)))[STABILISES.name].verdict == verdict
 
 
@@ -151,6 +160,26 @@ def test_the_report_keeps_text_as_text_and_shows_caveats(tmp_path, setting):
     (tmp_path / "tables/mine.csv").touch()
     write_report(running.Replication(setting, {experiment: Outcome()}, 0), tmp_path)
     assert [path.name for path in (tmp_path / "tables").iterdir()] == ["mine.csv"]
+
+
+@pytest.mark.parametrize("name", ["report.html", "results.json", "claims.csv", "figures/fig3.pdf", "tables/some.csv"])
+def test_a_report_replaces_no_file_of_the_users(name, tmp_path, setting):
+    (path := tmp_path / name).parent.mkdir(exist_ok=True)
+    path.write_text('{"mine": 1}')
+    (experiment,), outcome = experiments.select("fig3"), Outcome(figures={"fig3": Drawing("", b"", b"")})
+    outcome.tabulate("some", "", ["value"], [[1]])
+    with pytest.raises(InputError, match="no earlier report wrote"):
+        write_report(running.Replication(setting, {experiment: outcome}, 0), tmp_path)
+    if "some" not in name:  # the command knows these names before it starts
+        assert CliRunner().invoke(app, ["reproduce", "fig3", "--out", str(tmp_path)]).exit_code == 1
+    assert [(one, one.read_text()) for one in tmp_path.rglob("*.*")] == [(path, '{"mine": 1}')]
+
+
+def test_an_edit_that_a_variant_has_no_names_for_costs_only_that_variant(setting, undrawn):
+    spec = setting.model.to_toml().replace("y   = csf", "z = csf").replace("(y)", "(z)")
+    outcome = only(reproduce("fig10", replace(setting, model=neurospec.loads(spec))))
+    assert not outcome.failure and any("“masked.y”" in note for note in outcome.notes)
+    assert "masked, with an exponent of 1" in [row[0] for row in outcome.tables["fig10_shapes"].rows]
 
 
 def test_the_command_in_two_processes(tmp_path, tiny, monkeypatch):

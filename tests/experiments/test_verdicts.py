@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,13 +13,14 @@ from scipy import stats
 from neurospec.analysis.intervals import Measured, in_bits, of_estimates, of_mean, percent_of
 from neurospec.analysis.plane import Plane
 from neurospec.analysis.redundancy import NEARLY_SINGULAR, Redundancy
-from neurospec.analysis.shapes import shape_of
+from neurospec.analysis.shapes import four_blobs, shape_of
 from neurospec.analysis.windows import PAPER_WINDOWS
-from neurospec.experiments import EXPERIMENTS, layer_variants, layers
+from neurospec.experiments import EXPERIMENTS, layer_variants, layers, three_pixels
 from neurospec.experiments.cells import Surface
-from neurospec.experiments.claims import FAILS, HOLDS, UNTESTED, Claim, judge
+from neurospec.experiments.claims import CONTRADICTED, FAILS, HOLDS, UNTESTED, Claim, judge
 from neurospec.experiments.experiment import Outcome
 from neurospec.experiments.layer_totals import IN_SPACE, by_window, with_caveats
+from neurospec.experiments.marginals import VISIBLE
 from neurospec.information import Estimate
 
 CLAIMS = [claim for experiment in EXPERIMENTS for claim in experiment.claims]
@@ -98,8 +100,33 @@ def test_shapes_against_closed_forms():
     span = 2 * stats.norm.ppf(0.999)
     assert normal.flatness.value == pytest.approx(np.log2(np.sqrt(2 * np.pi * np.e) / span), abs=0.03)
     assert flat.flatter_than(normal).low > 0 > normal.flatter_than(flat).high
-    assert two_modes.dip.value == pytest.approx(2 * np.exp(-2), abs=0.05)
-    assert min(normal.dip.high, laplace.dip.high, flat.dip.high) > 0.9
+    centre, peak = 2 * np.exp(-2), 1 + np.exp(-8)
+    for found in (two_modes.dip, two_modes.side_modes):
+        assert found.value == pytest.approx((peak - centre) / (peak + centre), abs=0.04)
+    assert max(found.high for one in (normal, laplace, flat) for found in (one.dip, one.side_modes)) < VISIBLE
+
+
+def test_modes_must_stand_on_both_sides_and_may_have_a_spike_between():
+    rng = np.random.default_rng(0)
+    one_sided = shape_of(abs(rng.normal(size=80_000)) ** 0.6, GROUPS)
+    assert max(one_sided.dip.high, one_sided.side_modes.high) < VISIBLE
+    spiked = shape_of(rng.normal(0, 0.2, 80_000) + rng.choice([-1, 0, 0, 1], 80_000), GROUPS)
+    assert spiked.dip.high < 0 < VISIBLE < spiked.side_modes.low
+
+
+@pytest.mark.parametrize(
+    ("centres", "are_four"),
+    [
+        ([(1, 1), (1, -1), (-1, 1), (-1, -1)], True),
+        ([(1, 1), (-1, -1)], False),  # though each axis alone is bimodal
+        ([(1, 0), (0, 1), (-1, 0), (0, -1)], False),
+        ([(0, 0)], False),
+    ],
+)
+def test_four_blobs_are_one_in_each_quadrant(centres, are_four):
+    rng = np.random.default_rng(0)
+    found = four_blobs(rng.choice(centres, 80_000) + rng.normal(0, 0.5, (80_000, 2)), GROUPS)
+    assert found.low > VISIBLE if are_four else found.high < VISIBLE
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -114,10 +141,41 @@ def test_summaries_of_a_plane(sign):
     tilted, rising = surface(lambda x, y: sign * (4 - 2 * x - y)), surface(lambda x, y: 4 * x + 2 * y)
     assert [tilted.slope(axis).value for axis in (0, 1)] == pytest.approx([-2 * sign, -sign], abs=0.01)
     assert tilted.excess_where_populated().value == pytest.approx(sign * 1.5 * 9 / 8, abs=0.01)
-    assert tilted.percent_positive().value == 100 * (sign > 0)
+    assert (share := tilted.percent_positive()).value == 100 * (sign > 0) and 25 < share.high - share.low < 35
     assert tilted.correlation_with(rising).value == pytest.approx(-sign, abs=0.01)
     assert tilted.spread_over(rising).value == pytest.approx(0.5, abs=0.01)
     assert rising.distance_from(surface(lambda x, y: 4 * x + 2 * y + sign)).value == pytest.approx(1, abs=0.01)
+
+
+def outcomes_over_a_plane(theory, jacobian, rbig, whole, dn_sign=1):
+    """Each is a function of luminance plus contrast, and the fullest cell is at 0."""
+    rng, centres, counts = np.random.default_rng(0), np.linspace(0, 1, 7), np.full((7, 7), 10)
+    counts[0, 0] = 1000
+
+    def plane(total, sign=1):
+        def change(x):
+            terms = {"jacobian": jacobian(x), "marginal": total(x) - jacobian(x), "rbig": rbig(total(x))}
+            own = estimate(total(x if sign > 0 else 2 - x), rng)
+            estimates = {name: estimate(bits, rng) for name, bits in terms.items()}
+            return SimpleNamespace(**vars(own), **estimates, bits=own.bits, resampled="8 scenes")
+
+        return Plane(centres, counts, {cell: change(centres[list(cell)].sum()) for cell in np.ndindex(7, 7)})
+
+    planes = {"dn": plane(theory, dn_sign), "wc": plane(theory)}
+    three_pixels.conclude(planes, dict.fromkeys(planes, plane(whole)), out := Outcome())
+    return {name: finding.outcome for name, finding in out.findings.items()}
+
+
+def test_figs_8_and_9_hold_on_surfaces_like_the_papers_and_fail_on_others():
+    held = outcomes_over_a_plane(lambda x: 3 - x, lambda x: 2 - 1.1 * x, lambda bits: bits, lambda x: 4 - x)
+    assert held == {claim.name: HOLDS for claim in three_pixels.EFFICIENCY.claims}
+    others = outcomes_over_a_plane(lambda x: x - 1.5, lambda x: 0.1 * x, lambda bits: 1, lambda x: x - 1.5, -1)
+    assert set(others.values()) == {CONTRADICTED}
+
+
+def test_an_estimator_that_gives_0_does_not_agree_with_theory():
+    found = outcomes_over_a_plane(lambda x: 0.02 * x, lambda x: -x, lambda bits: 0, lambda x: 2 - x)
+    assert found["theory_matches_rbig"] == CONTRADICTED
 
 
 def verdicts_on(totals, noise, scales, note="", low=()):

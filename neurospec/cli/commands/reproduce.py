@@ -32,7 +32,8 @@ def reproduce(
     """Run both papers' experiments, and judge each of their claims."""
     from neurospec import experiments as e
     from neurospec.experiments.export import as_data
-    from neurospec.experiments.report import make_folder, tally
+    from neurospec.experiments.report import tally
+    from neurospec.experiments.report_files import make_folder, require_free
 
     names = o.names(experiments)
     for name in names:
@@ -47,11 +48,12 @@ def reproduce(
         report(titles, as_json, table(["name", "experiment", "claims"], rows))
         return
     setting = e.Setting.open(images, scores, spec, e.FULL if full else e.REDUCED, seed, o.read_options(assume))
+    require_free(out, [f"figures/{name}.pdf" for one in chosen for name in one.names])
     kept = make_folder(out / "checkpoints")
     with progress("Reproducing", sum(one.effort for one in chosen)) as advance:
         found = e.reproduce(names, setting, checkpoints=kept, workers=workers, on_done=lambda one: advance(one.effort))
     page = e.write_report(found, out)
-    verdicts = [[one.names[0], finding.brief, finding.claim.statement] for one, finding in found.findings]
+    verdicts = [[one.names[0], finding.outcome, finding.claim.statement] for one, finding in found.findings]
     report(
         as_data(found) | {"report": page},
         as_json,

@@ -1,0 +1,71 @@
+"""The folder of a report: the page, the figures as PDF, and the numbers as JSON and CSV."""
+
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from neurospec.errors import InputError
+from neurospec.experiments.export import as_csv, as_data, claims_table
+from neurospec.experiments.report import as_html
+from neurospec.experiments.running import Replication
+from neurospec.files import replacing
+
+ALWAYS = ("results.json", "claims.csv", "report.html")
+SUFFIXES = {"figures": "pdf", "tables": "csv"}
+
+
+def make_folder(folder: str | os.PathLike[str]) -> Path:
+    try:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from None
+    return Path(folder)
+
+
+def write_report(replication: Replication, folder: str | os.PathLike[str]) -> Path:
+    """Write everything into a folder, in place of an earlier report there, and give the page's path."""
+    contents = {
+        "results.json": json.dumps(as_data(replication), indent=1, allow_nan=False).encode(),
+        "claims.csv": as_csv(claims_table(replication)).encode("utf-8-sig"),  # the mark tells Excel that it is UTF-8
+    }
+    for outcome in replication.outcomes.values():
+        contents |= {f"figures/{name}.pdf": drawing.pdf for name, drawing in outcome.figures.items()}
+        contents |= {f"tables/{name}.csv": as_csv(table).encode("utf-8-sig") for name, table in outcome.tables.items()}
+    contents["report.html"] = as_html(replication).encode()
+    require_free(folder, contents)
+    # In this order, results.json lists every file of ours, wherever the writing stops.
+    for name in _earlier_files(Path(folder)) - contents.keys():
+        Path(folder, name).unlink()
+    for name, content in contents.items():
+        make_folder((path := Path(folder, name)).parent)
+        with replacing(path) as scratch:
+            scratch.write_bytes(content)
+    return Path(folder, "report.html")
+
+
+def require_free(folder: str | os.PathLike[str], names: Iterable[str]) -> None:
+    """Only the files of an earlier report may be replaced."""
+    earlier = _earlier_files(Path(folder))
+    for name in (*ALWAYS, *names):
+        if name not in earlier and Path(folder, name).exists():
+            raise InputError(
+                f"The report would replace {Path(folder, name)}, which no earlier report wrote. Move that file, or "
+                "choose another folder."
+            )
+
+
+def _earlier_files(folder: Path) -> set[str]:
+    try:
+        results = json.loads((folder / "results.json").read_bytes())
+        if "neurospec" not in results["setting"]["versions"]:
+            return set()
+        return set(ALWAYS) | {
+            f"{kind}/{path.name}"
+            for experiment in results["experiments"].values()
+            for kind, suffix in SUFFIXES.items()
+            for path in (folder / kind).glob(f"*.{suffix}")
+            if path.stem in experiment[kind]
+        }
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return set()

@@ -87,10 +87,10 @@ def shape_of(values: np.ndarray, groups: np.ndarray) -> Shape:
 def four_blobs(pairs: np.ndarray, groups: np.ndarray) -> Measured:
     """For (sample, 2): the least Michelson contrast of a quadrant's peak against the half-axes that bound it."""
     ranges = [(-reach, reach) for reach in NEAR * np.median(np.abs(pairs), axis=0)]
-    counts = [np.histogramdd(pairs[groups == label], SIDE_BINS + 1, ranges)[0] for label in np.unique(groups)]
+    counts = [np.histogramdd(pairs[groups == label], 2 * SIDE_BINS + 1, ranges)[0] for label in np.unique(groups)]
 
     def least_contrast(total: np.ndarray) -> float:
-        quadrants = [np.rot90(total, turns)[SIDE_BINS // 2 :, SIDE_BINS // 2 :] for turns in range(4)]
+        quadrants = [np.rot90(total, turns)[SIDE_BINS:, SIDE_BINS:] for turns in range(4)]
         return min(_contrast(q[1:, 1:].max(), max(q[0].max(), q[:, 0].max())) for q in quadrants)
 
     return of_sums(least_contrast, np.array(counts)).within(-1, 1)

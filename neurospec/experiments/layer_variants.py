@@ -98,4 +98,4 @@ def _raw_and_corrected(layers: Layers, layer: str) -> list[Measured]:
 
 
 PLAIN_RBIG = Experiment(("table1_plain",), "Table 1: by the authors' method", as_published, (AS_PUBLISHED,), effort=70)
-VARIANTS = Experiment(("table1_variants",), "Table 1: variants", variants, effort=20)
+VARIANTS = Experiment(("table1_variants",), "Table 1: variants", variants, effort=16)

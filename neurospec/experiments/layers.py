@@ -8,7 +8,7 @@ from neurospec.analysis.windows import PAPER_WINDOWS, Window
 from neurospec.experiments.claims import Claim
 from neurospec.experiments.colour import qualify_von_kries
 from neurospec.experiments.experiment import Experiment, Outcome
-from neurospec.experiments.layer_totals import DENSE, ORIGINAL, PRINTED, SPARSE, Layers, less, measure
+from neurospec.experiments.layer_totals import DENSE, ORIGINAL, PRINTED, SINGULAR, SPARSE, Layers, less, measure
 from neurospec.experiments.setting import Setting
 from neurospec.plots.information import PER_COEFFICIENT
 from neurospec.plots.panels import plot_branches
@@ -95,7 +95,7 @@ def _show(found: Mapping[Window, Layers], node: str, out: Outcome) -> None:
         "With 95% intervals; a hollow point is only a lower bound. The original is the file's own light, and luminance "
         "is after Von Kries. As in the authors' code, one value is subtracted from the three wavelet layers: that of "
         "Gaussian white noise through the pyramid alone. Dotted lines join v1 to each interaction. In the dense "
-        "20 px window, v1 and that value are infinite, so they and every corrected point are missing. A hollow point "
+        "20 px window, v1 and that value are infinite, so those points are missing. A hollow point "
         "below 0 shows how far the bound falls short."
     )
     out.draw("fig16", plot_branches(panels, PER_COEFFICIENT, branches=2), caption)
@@ -121,6 +121,7 @@ def _show(found: Mapping[Window, Layers], node: str, out: Outcome) -> None:
             for name, row in layers.rows.items()
         ),
     )
+    out.notes.append(f"† {SINGULAR.capitalize()}.")
     floors = (f"{w}: {f'{layers.floor.bits:.3f}' if layers.floor else 'infinite'}" for w, layers in found.items())
     out.notes.append(
         f"The correction is exact, in bits a coefficient: {'; '.join(floors)}. Where it is infinite, the window's "
@@ -133,5 +134,5 @@ def _show(found: Mapping[Window, Layers], node: str, out: Outcome) -> None:
 
 TOTAL_CORRELATION = Experiment(
     ("fig16", "table1"), "Fig. 16 and Table 1: total correlation along the cascade", total_correlation,
-    (DENSE_RAW, SPARSE_RAW, SPARSE_CORRECTED, EQUAL, LITTLE_LEFT, POINTWISE, WAVELETS, CONTRAST, GROWS), effort=110,
+    (DENSE_RAW, SPARSE_RAW, SPARSE_CORRECTED, EQUAL, LITTLE_LEFT, POINTWISE, WAVELETS, CONTRAST, GROWS), effort=120,
 )  # fmt: skip

@@ -15,6 +15,12 @@ from neurospec.experiments.running import Replication
 from neurospec.simulation.simulator import versions
 
 MOST_ROWS_OPEN, MOST_SCENES_NAMED = 14, 12
+NAMES = {
+    "masked": "contrast after masking",
+    "v1": "the linear wavelets",
+    "dn": "divisive normalisation",
+    "wc": "Wilson-Cowan",
+}
 
 
 def tally(replication: Replication) -> str:
@@ -31,6 +37,7 @@ def as_html(replication: Replication) -> str:
         "Scenes": f"{len(names)}: {', '.join(names[:MOST_SCENES_NAMED])}" + ", …" * (len(names) > MOST_SCENES_NAMED),
         "Opinion scores": f"{len(setting.scores)} pairs" if setting.scores else "none",
         "Interaction": f"{setting.interaction}, wherever a claim at full scale says Wilson-Cowan",
+        "Layers": "; ".join(f"{name} is {meaning}" for name, meaning in NAMES.items()),
         "Sample sizes": f"{setting.sizes.name}, with seed {setting.seed}",
         "Software": ", ".join(f"{name} {number}" for name, number in versions().items()),
     }

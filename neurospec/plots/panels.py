@@ -129,8 +129,8 @@ def plot_clouds(clouds: Mapping[str, tuple[np.ndarray, Sequence[str]]]) -> Figur
         deep.scatter(x, y, z, s=1.5, lw=0, alpha=0.4, rasterized=True)
         deep.set(title=title, xlabel=names[0], ylabel=names[1], zlabel=names[2])
         deep.set_box_aspect(None, zoom=0.8)
-        deep.locator_params(nbins=3)
-        deep.xaxis.labelpad = deep.yaxis.labelpad = deep.zaxis.labelpad = 1
+        deep.locator_params(nbins=2)
+        deep.xaxis.labelpad, deep.yaxis.labelpad, deep.zaxis.labelpad = 1, 4, 8
         deep.tick_params(labelsize=7, pad=0)
         flat = figure.add_subplot(2, len(clouds), len(clouds) + index + 1)
         flat.scatter(y, z, s=2, lw=0, alpha=0.35, rasterized=True)

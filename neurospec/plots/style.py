@@ -26,6 +26,8 @@ STYLE: dict[Any, Any] = {
     "legend.frameon": False,
     "image.interpolation": "nearest",
     "figure.constrained_layout.use": True,
+    "figure.constrained_layout.h_pad": 0.08,
+    "figure.constrained_layout.w_pad": 0.08,
     "savefig.dpi": 150,
     "pdf.fonttype": 42,
 }

@@ -126,7 +126,7 @@ def test_modes_must_stand_on_both_sides_and_may_have_a_spike_between():
 def test_four_blobs_are_one_in_each_quadrant(centres, are_four):
     rng = np.random.default_rng(0)
     found = four_blobs(rng.choice(centres, 80_000) + rng.normal(0, 0.5, (80_000, 2)), GROUPS)
-    assert found.low > VISIBLE if are_four else found.high < VISIBLE
+    assert found.low > VISIBLE if are_four else found.value < 0
 
 
 @pytest.mark.parametrize("sign", [1, -1])

@@ -38,9 +38,8 @@ def with_disturbance(
 def switching_times(dynamics: Dynamics, inputs: Fields, state: Array) -> Array:
     """0, with a NaN slope by whatever sets the time of a jump, as `a` does in `t > a`. Steps would miss that."""
     node = dynamics.scope.node
-    drifts = list(node.drifts.values())
-    exprs = [*drifts, *(value for name, value in node.variables.items() if name in node.needs(drifts))]
-    levels = [level for expr in exprs for level in jump_levels(dynamics.scope, expr, {*node.states, p.TIME})]
+    moving = {*node.states, p.TIME}
+    levels = [level for drift in node.drifts.values() for level in jump_levels(dynamics.scope, drift, moving)]
     tape = traced(dynamics.scope.tape([*node.inputs, *node.states, p.TIME], levels))
     values = tape(*inputs, *dynamics.stack.split(state), jnp.zeros((1, 1, 1), state.dtype))
     return sum(_unknown_slope(jnp.asarray(level, state.dtype).sum()) for level in values)

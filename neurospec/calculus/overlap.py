@@ -14,27 +14,34 @@ from neurospec.errors import NumericalError
 from neurospec.operators.krylov import Inverse
 
 SEARCHED_VALUES, MOST_PAIRS, FEWEST_PAIRS = 2**12, 64, 3
-STEPS, DENSE_SIZE = 12, 64
+STEPS, DENSE_SIZE = 14, 64
 ARRIVED, DISTINCT = 1e-7, 1e-3  # as shares of each unit's range
+SPACINGS = 3  # of the samples, within which a value counts as among them
 
 
 def shared_response(chain: Chain, inputs: np.ndarray, signs: Callable[[Point], np.ndarray] | None) -> int | None:
-    """A sample whose response another input also gives, in about the range that each unit has over the samples.
+    """A sample whose response another input also gives, with values like those that the samples have.
 
     With `signs`, which are kept beside the response, that input must have the same ones.
     """
     pairs = min(max(SEARCHED_VALUES // inputs.shape[1], FEWEST_PAIRS), MOST_PAIRS, len(inputs) // 2)
-    goals, starts = np.random.default_rng(0).choice(len(inputs), (2, pairs), replace=False)
+    chosen, starts = np.random.default_rng(0).choice(len(inputs), (2, pairs), replace=False)
+    goals, guesses = inputs[chosen], inputs[starts]
     low, high = inputs.min(axis=0), inputs.max(axis=0)
     ranges = np.maximum(high - low, np.finfo(float).tiny)
-    # Among many units, any sample is the extreme one of some, and another input may need to go a little further.
-    low, high = low - np.minimum(abs(low), ranges) / 4, high + np.minimum(abs(high), ranges) / 4
 
     def rows(points: list[Point], read: Callable[[Point], np.ndarray]) -> np.ndarray:
         return np.concatenate([read(point).reshape(point.count, -1) for point in points])
 
+    def strays(values: np.ndarray) -> np.ndarray:
+        """Units that went where no sample is. Those that only followed the others a little do not count."""
+        moves, some = np.abs(values - goals) / ranges, inputs[:: 1 + len(inputs) // 2000]
+        gaps = np.array([np.abs(some - row).min(axis=0) for row in values]) / ranges
+        is_apart = (gaps > SPACINGS / len(some)) | (values < low) | (values > high)
+        return is_apart & (moves > 0.1 * moves.max(axis=1, keepdims=True))
+
     with suppress(NumericalError), np.errstate(all="ignore"):  # the search may go where the model has no value
-        known, guesses = list(chain.at(inputs[goals])), inputs[starts]
+        known = list(chain.at(goals))
         wanted = rows(known, lambda point: point.fields[chain.target]).reshape(pairs, *chain.image.shape)
 
         def newton(point: Point) -> np.ndarray:
@@ -43,15 +50,20 @@ def shared_response(chain: Chain, inputs: np.ndarray, signs: Callable[[Point], n
 
         if signs:  # so start with them
             guesses = np.where(rows(known, signs) == rows(list(chain.at(guesses)), signs), guesses, -guesses)
-        for _ in range(STEPS):
-            steps = rows(points := list(chain.at(guesses := guesses.clip(low, high))), newton)
-            arrived = (np.abs(steps) / ranges).max(axis=1) < ARRIVED
-            is_other = arrived & ((np.abs(guesses - inputs[goals]) / ranges).max(axis=1) > DISTINCT)
+        for turn in range(STEPS):
+            steps = np.nan_to_num(rows(points := list(chain.at(guesses)), newton), nan=np.inf)
+            arrived = np.abs(steps) / ranges < ARRIVED
+            is_other = arrived.all(axis=1) & ((np.abs(guesses - goals) / ranges).max(axis=1) > DISTINCT)
             if signs:
                 is_other &= (rows(points, signs) == rows(known, signs)).all(axis=1)
-            if is_other.any():
-                return int(goals[is_other.argmax()])
-            if arrived.all():
+            if is_other.any() and (is_other := is_other & ~strays(guesses).any(axis=1)).any():
+                return int(chosen[is_other.argmax()])
+            # One unit that overlaps is enough, so any that is lost goes back to the sample's own value.
+            guesses = guesses - steps
+            lost = ~((guesses > low - ranges / 4) & (guesses < high + ranges / 4))
+            if turn == STEPS // 2 or arrived.all():
+                lost |= strays(guesses) | (np.abs(steps) / ranges > DISTINCT)
+            if arrived.all() and not lost.any():
                 break
-            guesses = guesses - np.nan_to_num(steps)
+            guesses = np.where(lost | ((low >= 0) & (guesses < 0)), goals, guesses)
     return None

@@ -137,8 +137,9 @@ def _require_square(chain: Chain) -> None:
 
 
 def _require_no_overlap(chain: Chain, inputs: np.ndarray, last: Fold) -> None:
-    """The search is costly in a large node, so there it is made only if an equation jumps."""
-    if chain.source.size > SMALL and not any(_jumps(chain, link) for link in chain.links):
+    """The search is costly through a large network's steady states, so there it is made only if an equation jumps."""
+    is_costly = chain.source.size > SMALL and any(link.node.drifts for link in chain.links)
+    if is_costly and not any(_jumps(chain, link) for link in chain.links):
         return
     signs = (lambda point: spread(last(point)[0], chain.image) < 0) if last.tape else None
     if (sample := shared_response(chain, inputs, signs)) is not None:
@@ -152,7 +153,7 @@ def _require_no_overlap(chain: Chain, inputs: np.ndarray, last: Fold) -> None:
 def _jumps(chain: Chain, link: Link) -> bool:
     """Other than by the sign that a fold sets apart."""
     node, parts = link.node, sign_and_state(link)
-    exprs = [parts[1] if parts else node.inlined(link.variable), *map(node.inlined, node.drifts.values())]
+    exprs = [parts[1] if parts else link.variable, *node.drifts.values()]
     return any(list(jump_levels(chain.scopes[node.name], expr, {*link.moved, *node.states})) for expr in exprs)
 
 

@@ -12,6 +12,7 @@ from neurospec.engine.scope import Scope
 from neurospec.operators.arrays import DOUBLE
 from neurospec.symbolic import primitives as p
 from neurospec.symbolic.derivative import leaves
+from neurospec.symbolic.node import TooLargeError
 
 SWITCHES = (p.Sign, p.Greater, p.GreaterEqual)
 DRAWS, HALVINGS = 64, 70
@@ -23,31 +24,51 @@ def jump_levels(scope: Scope, expr: Expr, moving: set[sympy.Symbol]) -> Iterator
 
     The parameters' values are not used, so a jump that only their present values close still counts.
     """
-    expr, node = p.calls_expanded(expr), scope.node
-    for operand in (leaf.operand for leaf in leaves(expr) if isinstance(leaf, p.Apply)):
-        yield from jump_levels(scope, operand, moving)
-    for level in dict.fromkeys(_levels(expr)):
-        movers = [leaf for leaf in leaves(level) if node.needs([leaf]) & moving]
-        if movers and not all(_is_continuous(scope, expr, level, mover) for mover in movers):
-            yield level
+    node = scope.node
+    try:
+        pending = [node.inlined(expr)]
+    except TooLargeError:  # taken apart, a switch is not seen to cancel, which errs on the safe side
+        pending = [expr, *(node.variables[name] for name in node.variables_behind([expr]))]
+    while pending:
+        part = p.calls_expanded(pending.pop())
+        pending += [leaf.operand for leaf in leaves(part) if isinstance(leaf, p.Apply)]
+        for level in dict.fromkeys(_levels(part)):
+            movers = [leaf for leaf in leaves(level) if node.needs([leaf]) & moving]
+            if not all(_is_continuous(scope, part, level, mover) for mover in movers):
+                yield level
 
 
 def _levels(expr: Expr) -> Iterator[Expr]:
     if isinstance(expr, SWITCHES):
         yield expr.args[0] - sum(expr.args[1:])
+    if expr.is_Pow and isinstance(expr.base, p.Abs) and expr.exp.is_negative:  # x/|x| is a sign too
+        yield expr.base.args[0]
     if not isinstance(expr, p.Apply):
         for operand in p.operands(expr):
             yield from _levels(operand)
+
+
+def _bystanders(expr: Expr, mover: Expr) -> list[Expr]:
+    """The symbols and the outermost functions that do not see `mover`. Such a function, as (a > 4), may open a jump."""
+    if mover in leaves(expr):
+        return [] if expr == mover else [part for operand in p.operands(expr) for part in _bystanders(operand, mover)]
+    if expr.is_Add or expr.is_Mul or expr.is_Pow or expr.is_number:
+        return [part for operand in expr.args for part in _bystanders(operand, mover)]
+    return [expr]
 
 
 def _is_continuous(scope: Scope, expr: Expr, level: Expr, mover: Expr) -> bool:
     """Whether the gap across each zero of `level` closes as it is approached, at random values of all the rest."""
     rng, plain = np.random.default_rng(0), copy.copy(scope)
     plain.arrays = DOUBLE
-    others = {
-        leaf: rng.uniform(0.3, 3, DRAWS) if scope.node.is_constant(leaf) else 3 * rng.standard_normal(DRAWS)
-        for leaf in leaves(expr)
-    }
+    conditions = expr.atoms(p.Greater, p.GreaterEqual) | {choice.args[0] for choice in expr.atoms(p.Where)}
+
+    def drawn(part: Expr) -> np.ndarray:
+        if part in conditions:
+            return rng.integers(2, size=DRAWS).astype(float)
+        return rng.uniform(0.3, 3, DRAWS) if scope.node.is_constant(part) else 3 * rng.standard_normal(DRAWS)
+
+    others = {part: drawn(part) for part in _bystanders(expr, mover)}
 
     def value(of: Expr, places: np.ndarray, draws: np.ndarray) -> np.ndarray:
         known = {leaf: values[draws] for leaf, values in others.items()} | {mover: places}
@@ -58,8 +79,6 @@ def _is_continuous(scope: Scope, expr: Expr, level: Expr, mover: Expr) -> bool:
     levels = value(level, places, draws)
     crossings = np.flatnonzero((np.sign(levels[:-1]) * np.sign(levels[1:]) < 1) & (draws[:-1] == draws[1:]))
     draws, left, right, side = draws[crossings], places[crossings], places[crossings + 1], np.sign(levels[crossings])
-    if not len(crossings):
-        return False
     for _ in range(HALVINGS):
         stays = np.sign(value(level, middle := (left + right) / 2, draws)) == side
         left, right = np.where(stays, middle, left), np.where(stays, right, middle)
@@ -69,4 +88,5 @@ def _is_continuous(scope: Scope, expr: Expr, level: Expr, mover: Expr) -> bool:
             for width in (1e-9, 1e-13)
         )
         gap = abs(np.subtract(*narrow))
-        return not ((gap > abs(np.subtract(*wide)) / 2) & (gap > 1e-9 * abs(narrow[0]))).any()
+        stays_open = (gap > abs(np.subtract(*wide)) / 2) & (gap > 1e-9 * abs(narrow[0]))
+    return bool(np.isfinite(gap).any() and not stays_open.any())

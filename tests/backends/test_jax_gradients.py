@@ -103,7 +103,7 @@ def test_a_jump_that_a_state_sets_off_has_no_gradient(jax, term):
 
 
 def test_a_mere_kink_has_a_gradient(jax):
-    respond = PureFunction(node("dx/dt = u + (x - 1) * (x > 1)", shape=()), "n", time=[3.0])
+    respond = PureFunction(node("y = x - 1\ndx/dt = u + y * (x > 1)\nout = x", shape=()), "n", time=[3.0])
     assert jax.grad(lambda u: respond(u)[0])(1.0) == pytest.approx(2 * np.exp(2) - 1, 1e-3)  # 1 + u(e^(3 − 1/u) − 1)
     stimuli = np.array([[0.2, 0.3, 0.9]])
     assert_gradients_match_differences(jax, neurospec.load("three_pixel"), "wc", stimuli, [], time=[1.0])

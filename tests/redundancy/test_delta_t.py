@@ -123,7 +123,14 @@ def test_maps_that_are_not_one_to_one_are_refused(cascade, three_pixel, node, rn
     [
         *((jump, size) for jump in ("r - sign(r)", "r - 0.3 * sign(r) * mean(abs(r))") for size in (3, 300)),
         *(("where(r > 1, r - 1, r)", 100), ("sign(r) * (abs(r) - 0.5 * (abs(r) > 1))", 100)),
-        *(("r - 1/r", 3), ("sin(2 * r) / cos(2 * r)", 3)),
+        *(
+            ("r - 1/r", 3),
+            ("r - 1/r", 64),
+            ("r - 1/r", 1000),
+            ("x\ndx/dt = r - sign(r) - x", 100),
+            ("r - r/abs(r)", 100),
+            ("sin(2 * r) / cos(2 * r)", 3),
+        ),
     ],
 )
 def test_an_overlap_with_a_determinant_of_one_sign_is_refused(node, rng, response, size):
@@ -136,6 +143,12 @@ def test_an_overlap_with_a_determinant_of_one_sign_is_refused(node, rng, respons
 def test_a_map_that_is_one_to_one_over_the_samples_is_not_refused(node, rng, response, mean, size):
     change = node(f"out = {response}", [size]).delta_t("n", rng.normal(mean, size=(2000, size)))
     assert abs(change.bits / size) < 0.02
+
+
+@pytest.mark.parametrize(("response", "low", "high"), [("sin(r)", 0, 1.55), ("r - sign(r)", 1.05, 3)])
+def test_an_overlap_where_there_are_no_samples_does_not_count(node, rng, response, low, high):
+    inputs = rng.choice([-1, 1], (2000, 3)) * rng.uniform(low, high, (2000, 3))
+    assert abs(node(f"out = {response}").delta_t("n", inputs).bits) < 0.05
 
 
 def test_mistakes_are_named(three_pixel, rng):

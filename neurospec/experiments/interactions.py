@@ -7,6 +7,7 @@ from neurospec.analysis.redundancy import along_layers, in_time, since_start
 from neurospec.analysis.windows import Window
 from neurospec.errors import NeurospecError
 from neurospec.experiments.claims import Claim
+from neurospec.experiments.convergence import time_constant_of
 from neurospec.experiments.experiment import Cell, Experiment, Outcome
 from neurospec.experiments.layer_totals import with_caveats
 from neurospec.experiments.setting import PAPER_SPEC, Setting
@@ -29,16 +30,18 @@ BEATS_NONE = Claim(
 
 
 def over_time(setting: Setting, out: Outcome) -> None:
-    if not setting.model.graph.node(setting.node).states:
-        out.missing = f"Node {setting.node!r} has no dynamics to follow."
+    if (time_constant := time_constant_of(setting, out)) is None:
         return
     patches, samples = setting.patches(setting.sizes.costly_patches), setting.sizes.windows
-    duration = float(f"{TIME_CONSTANTS * setting.time_constant():.2g}")
+    duration = float(f"{TIME_CONSTANTS * time_constant:.2g}")
     rows = in_time(setting.model, patches, setting.node, duration, WINDOW, samples=samples, seed=setting.seed)
     rows = list(map(with_caveats, rows))
     times, totals = [row.time or 0.0 for row in rows], [in_bits(row.per_coefficient) for row in rows]
     changes = list(map(in_bits, since_start(rows)))
     out.judge(FALLS_IN_TIME, changes[-1])
+    if rows[0].per_coefficient is None:
+        why = 'The response at the start has no total correlation. Start the state from its input: initial.x = "e".'
+        out.leave_untested(FALLS_IN_TIME, why)
     across = "time (the node's own unit)"
     panels = [
         Curves("Total correlation", across, UNIT, {"": curve_of(times, totals)}, marker="o"),
@@ -47,7 +50,7 @@ def over_time(setting: Setting, out: Outcome) -> None:
     out.draw("time", plot_curves(panels), f"{setting.node} in {WINDOW} windows, with 95% intervals.")
     header = ["Time", "Total correlation", "Change since the start"]
     out.tabulate("time", f"In {UNIT}.", header, zip(times, totals, changes, strict=True))
-    out.notes += [f"At time {row.time:g}: {row.note}" for row in rows if row.note]
+    out.notes += [f"At time {row.time:g}: {row.note}" for row in rows if row.note and (row.time or row.per_coefficient)]
 
 
 def ranking(setting: Setting, out: Outcome) -> None:

@@ -8,6 +8,7 @@ from neurospec.analysis.intervals import Measured, percent_of
 from neurospec.analysis.noise_floor import noise_floors
 from neurospec.analysis.redundancy import NEARLY_SINGULAR, Redundancy, along_layers
 from neurospec.analysis.windows import PAPER_WINDOWS, Window
+from neurospec.experiments.experiment import Outcome
 from neurospec.experiments.setting import Setting
 from neurospec.information import Estimate
 
@@ -51,14 +52,21 @@ def less(first: Estimate | None, second: Estimate | None) -> Estimate | None:
     return first and second and first - second
 
 
-def measure(setting: Setting, windows: Sequence[Window]) -> dict[Window, Layers]:
-    floors = noise_floors(setting.model, "v1", windows)
+def measure(setting: Setting, windows: Sequence[Window], out: Outcome) -> dict[Window, Layers]:
+    attempted = out.attempt({"the correction": lambda: noise_floors(setting.model, "v1", windows)})
+    floors = attempted.get("the correction", dict.fromkeys(windows))
+    if attempted:
+        listed = "; ".join(f"{w}: {f'{floor.bits:.3f}' if floor else 'infinite'}" for w, floor in floors.items())
+        out.notes.append(
+            f"The correction is exact, in bits a coefficient: {listed}. Where it is infinite, the window's linear "
+            "coefficients obey exact relations, so nothing is left to correct."
+        )
     found = totals(setting, IN_SPACE[1:], windows)
     # Single precision would round off the thinnest axes of a dense window.
     found += totals(setting, ["v1", "dn", setting.node], windows, precision="double")
     is_adapted = (setting.whites != 1).any()
     found = originals(totals(setting.unadapted(), ["luminance"], windows) if is_adapted else found) + found
-    return by_window([with_caveats(row) for row in found], floors)
+    return by_window([with_caveats(row, row.node == "v1" and bool(attempted)) for row in found], floors)
 
 
 def totals(setting: Setting, nodes: Sequence[str], windows: Sequence[Window], **options: Any) -> list[Redundancy]:
@@ -75,9 +83,9 @@ def by_window(rows: Sequence[Redundancy], floors: Mapping[Window, Estimate | Non
     return {w: Layers({row.node: row for row in rows if row.window == w}, floor) for w, floor in floors.items()}
 
 
-def with_caveats(row: Redundancy) -> Redundancy:
+def with_caveats(row: Redundancy, is_linear: bool = False) -> Redundancy:
     """A note that the row is only a lower bound must follow its estimate into every verdict."""
-    if row.note == NEARLY_SINGULAR and row.node == "v1":  # whose relations are linear, and so are resolved
+    if row.note == NEARLY_SINGULAR and is_linear:  # the estimator resolves linear relations
         return replace(row, note="")
     if "lower bound" not in row.note or row.per_coefficient is None:
         return row

@@ -49,7 +49,7 @@ GROWS = Claim(
 
 
 def total_correlation(setting: Setting, out: Outcome) -> None:
-    found = measure(setting, PAPER_WINDOWS)
+    found = measure(setting, PAPER_WINDOWS, out)
     conclude(found, setting.node, out)
     qualify_von_kries(POINTWISE, setting, out)
     _show(found, setting.node, out)
@@ -122,11 +122,6 @@ def _show(found: Mapping[Window, Layers], node: str, out: Outcome) -> None:
         ),
     )
     out.notes.append(f"† {SINGULAR.capitalize()}.")
-    floors = (f"{w}: {f'{layers.floor.bits:.3f}' if layers.floor else 'infinite'}" for w, layers in found.items())
-    out.notes.append(
-        f"The correction is exact, in bits a coefficient: {'; '.join(floors)}. Where it is infinite, the window's "
-        "linear coefficients obey exact relations, so nothing is left to correct."
-    )
     for window, layers in found.items():
         explained = () if layers.floor else ("v1",)
         out.notes += [f"{window}, {k}: {row.note}" for k, row in layers.rows.items() if row.note and k not in explained]

@@ -96,10 +96,6 @@ class Setting:
         """Dequantised, and at the same places for the same count."""
         return (model or self.model).stimuli(self.scenes, count, self.seed, dequantise=True, **options)
 
-    def time_constant(self) -> float:
-        """Of the interaction's slowest mode, on a few patches, so that durations suit a network of any speed."""
-        return float(np.median(self.model.stability(self.node, self.patches(3), count=1).time_constant))
-
     def unadapted(self) -> "Setting":
         """With each scene's light as its file gives it, and not relative to its white."""
         return self._with_whites([1.0] * len(self.scenes))

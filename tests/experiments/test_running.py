@@ -41,12 +41,36 @@ def test_an_experiment_judges_all_its_claims(name, setting, undrawn):
 
 
 def test_table_1_takes_one_floor_off_every_wavelet_layer(setting):
-    (found,) = layer_totals.measure(setting, [Window("sparse", 12)]).values()
+    (found,) = layer_totals.measure(setting, [Window("sparse", 12)], Outcome()).values()
     taken = {name: found.total(name).bits - found.total(name, corrected=True).bits for name in found.rows}
     assert taken == pytest.approx(
         dict.fromkeys(layer_totals.IN_SPACE, 0) | dict.fromkeys(("v1", "dn", "wc"), found.floor.bits)
     )
     assert found.floor.bits > 0.5
+
+
+def test_a_nonlinear_v1_loses_only_the_correction(setting):
+    model = setting.model.with_parameters({"v1.equations": "out = tanh(pyramid @ masked)"})
+    (found,) = layer_totals.measure(replace(setting, model=model), [Window("sparse", 12)], out := Outcome()).values()
+    assert found.total("dn") and not found.total("dn", corrected=True) and "not linear" in out.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "equations", "why"),
+    [
+        ("fig4", "dx/dt = drive - x\ndy/dt = (x - y) / 3000\nout = x + y", "too stiff"),
+        ("time", "dx/dt = drive - x - y\ndy/dt = drive - x - y\nout = x", "does not decay"),
+        ("time", "dx/dt = drive - x\nout = x", "initial"),
+    ],
+)
+def test_a_network_that_cannot_be_followed_is_not_judged(name, equations, why, setting, undrawn, monkeypatch):
+    monkeypatch.setattr(Outcome, "attempt", lambda self, variants: {})
+    monkeypatch.setattr("neurospec.experiments.convergence._mismatches", lambda *_: [Measured(1, 0, 2)] * 3)
+    monkeypatch.setattr("neurospec.experiments.convergence.STEP_COUNTS", (100, 200))
+    model = neurospec.load("none", {"interaction.equations": equations})
+    found = reproduce(name, replace(setting, model=model, node="interaction"))
+    (_, finding), *_ = found.findings
+    assert not only(found).failure and finding.verdict == UNTESTED and why in finding.reason
 
 
 def test_the_authors_method_measures_its_own_floor(setting, monkeypatch):

@@ -185,7 +185,7 @@ def verdicts_on(totals, noise, scales, note="", low=()):
         for name, bits in zip((*IN_SPACE, "v1", "dn", "wc"), totals[window.kind], strict=True):
             total = replace(estimate(scale * bits, rng), caveat="too low" * (name in low))
             said = note if name not in IN_SPACE and window.kind == "dense" else ""
-            rows.append(with_caveats(Redundancy(name, window, 40, total, "8 scenes", note=said)))
+            rows.append(with_caveats(Redundancy(name, window, 40, total, "8 scenes", note=said), name == "v1"))
     for experiment in (layers, layer_variants):
         experiment.conclude(by_window(rows, floors), "wc", out)
     return {name: finding.verdict for name, finding in out.findings.items()}

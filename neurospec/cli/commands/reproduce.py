@@ -48,7 +48,7 @@ def reproduce(
         report(titles, as_json, table(["name", "experiment", "claims"], rows))
         return
     setting = e.Setting.open(images, scores, spec, e.FULL if full else e.REDUCED, seed, o.read_options(assume))
-    require_free(out, [f"figures/{name}.pdf" for one in chosen for name in one.names])
+    require_free(out, [f"figures/{name}.pdf" for one in chosen for name in one.names if name.startswith("fig")])
     kept = make_folder(out / "checkpoints")
     with progress("Reproducing", sum(one.effort for one in chosen)) as advance:
         found = e.reproduce(names, setting, checkpoints=kept, workers=workers, on_done=lambda one: advance(one.effort))

@@ -25,7 +25,7 @@ def reproduce(
     ),
     seed: o.Seed = 0,
     assume: o.Assume = None,
-    workers: Annotated[int, typer.Option(min=1, help="Processes. With --full, each takes up to 1.6 GB.")] = 2,
+    workers: Annotated[int, typer.Option(min=1, help="Processes. With --full, each takes up to 2 GB.")] = 2,
     listing: Annotated[bool, typer.Option("--list", help="Name the experiments, and run none.")] = False,
     as_json: o.Json = False,
 ) -> None:

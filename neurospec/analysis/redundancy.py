@@ -124,8 +124,12 @@ def in_time(
 def since_start(rows: Sequence[Redundancy]) -> list[Estimate | None]:
     """Each row's paired change from its node's first time, which is far more precise than either value."""
     starts = {row.node: row.per_coefficient for row in reversed(rows)}
-    pairs = ((row.per_coefficient, starts[row.node]) for row in rows)
-    return [now and start and now - start for now, start in pairs]
+    return [less(row.per_coefficient, starts[row.node]) for row in rows]
+
+
+def less(first: Estimate | None, second: Estimate | None) -> Estimate | None:
+    """The difference, or None if either side has no estimate."""
+    return first and second and first - second
 
 
 class _Steps:

@@ -114,7 +114,7 @@ def _require_reached(scope: Scope, point: Mapping[Symbol, np.ndarray], count: in
     """A state that balances an input may be unstable, or not the one that the dynamics go to. So run them."""
     backend = find_backend("numpy")
     dynamics = Dynamics(scope, lambda tape: tape)
-    if dynamics.forces.holds_any(point):
+    if dynamics.forces.held(point).any():
         raise SingularError("a unit rests at a kink, as the zeros of a sparse code do, and many inputs leave it there")
     solution = backend.steady_state(dynamics, [point[name] for name in scope.node.inputs], count, Settings())
     reached = zip(dynamics.stack.split(solution.state), scope.node.states, strict=True)

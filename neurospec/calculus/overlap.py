@@ -49,13 +49,14 @@ def shared_response(chain: Chain, inputs: np.ndarray, signs: Callable[[Point], n
             return Inverse(point.jacobian, DENSE_SIZE).apply(miss)
 
         if signs:  # so start with them
-            guesses = np.where(rows(known, signs) == rows(list(chain.at(guesses)), signs), guesses, -guesses)
+            wanted_signs = rows(known, signs)
+            guesses = np.where(wanted_signs == rows(list(chain.at(guesses)), signs), guesses, -guesses)
         for turn in range(STEPS):
             steps = np.nan_to_num(rows(points := list(chain.at(guesses)), newton), nan=np.inf)
             arrived = np.abs(steps) / ranges < ARRIVED
             is_other = arrived.all(axis=1) & ((np.abs(guesses - goals) / ranges).max(axis=1) > DISTINCT)
             if signs:
-                is_other &= (rows(points, signs) == rows(known, signs)).all(axis=1)
+                is_other &= (rows(points, signs) == wanted_signs).all(axis=1)
             if is_other.any() and (is_other := is_other & ~strays(guesses).any(axis=1)).any():
                 return int(chosen[is_other.argmax()])
             # One unit that overlaps is enough, so any that is lost goes back to the sample's own value.

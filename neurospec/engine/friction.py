@@ -57,9 +57,6 @@ class Forces:
         free = [part.is_free(x) for x, part in zip(self.node.states, self.parts, strict=True)]
         return self.dynamics.stack.join(self.dynamics.scope.tape(list(point), free)(*point.values()), (count,)) == 0
 
-    def holds_any(self, point: Mapping[Symbol, np.ndarray]) -> bool:
-        return bool(self.held(point).any())
-
     def refuse_sticking(self, solvers: str) -> None:
         """For a backend whose solvers need a continuous drift."""
         if self.can_stick:

@@ -46,9 +46,8 @@ def adaptation(setting: Setting, out: Outcome) -> None:
     for number, scene in enumerate((spectral or setting.coloured().scenes)[:SCENES_SHOWN], 1):
         options = scene.options if spectral or scene.options.white else scene.options.updated(white="estimated")
         caption = "A spectral scene." if spectral else "An RGB scene stands in for spectra, as an illustration only."
-        out.draw(
-            "fig6" + f"_{number}" * (number > 1), plot_adaptation(Scene(scene.stored, scene.image, options)), caption
-        )
+        name = "fig6" if number == 1 else f"fig6_{number}"
+        out.draw(name, plot_adaptation(Scene(scene.stored, scene.image, options)), caption)
     if len(spectral) < FEWEST_SPECTRAL:
         out.missing = f"This needs {FEWEST_SPECTRAL} or more scenes of spectral radiance: {SUPPLY}"
         return

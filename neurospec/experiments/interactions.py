@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from neurospec.analysis.intervals import in_bits
-from neurospec.analysis.redundancy import along_layers, in_time, since_start
+from neurospec.analysis.redundancy import along_layers, in_time, less, since_start
 from neurospec.analysis.windows import Window
 from neurospec.errors import NeurospecError
 from neurospec.experiments.claims import Claim
@@ -67,8 +67,7 @@ def ranking(setting: Setting, out: Outcome) -> None:
     shipped_v1, own_v1 = total(load(PAPER_SPEC), "v1"), total(setting.model, "v1")
 
     def removed(model: Model, node: str) -> Estimate | None:
-        before, after = own_v1 if model is setting.model else shipped_v1, total(model, node)
-        return before and after and before - after
+        return less(own_v1 if model is setting.model else shipped_v1, total(model, node))
 
     found = {}
     for name, (model, node) in nodes.items():

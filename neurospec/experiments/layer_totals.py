@@ -6,7 +6,7 @@ from typing import Any
 
 from neurospec.analysis.intervals import Measured, percent_of
 from neurospec.analysis.noise_floor import noise_floors
-from neurospec.analysis.redundancy import NEARLY_SINGULAR, Redundancy, along_layers
+from neurospec.analysis.redundancy import NEARLY_SINGULAR, Redundancy, along_layers, less
 from neurospec.analysis.windows import PAPER_WINDOWS, Window
 from neurospec.experiments.experiment import Outcome
 from neurospec.experiments.setting import Setting
@@ -46,10 +46,6 @@ class Layers:
     def removed(self, before: str, after: str, corrected: bool = False) -> Measured:
         """In percent of the input's."""
         return percent_of(self.fall(before, after, corrected), self.total(ORIGINAL))
-
-
-def less(first: Estimate | None, second: Estimate | None) -> Estimate | None:
-    return first and second and first - second
 
 
 def measure(setting: Setting, windows: Sequence[Window], out: Outcome) -> dict[Window, Layers]:

@@ -9,7 +9,7 @@ from neurospec.analysis.noise_floor import noise_floors, white_noise_into
 from neurospec.analysis.redundancy import Redundancy, along_layers
 from neurospec.analysis.windows import Window
 from neurospec.experiments.claims import Claim
-from neurospec.experiments.experiment import Experiment, Outcome
+from neurospec.experiments.experiment import Cell, Experiment, Outcome
 from neurospec.experiments.layer_totals import DENSE, ORIGINAL, PRINTED, SPARSE, Layers, by_window, originals, totals
 from neurospec.experiments.setting import EXPOSURES, SENSITIVITY, Setting
 from neurospec.model import load
@@ -37,15 +37,15 @@ def as_published(setting: Setting, out: Outcome) -> None:
 
 def conclude(found: Mapping[Window, Layers], node: str, out: Outcome) -> None:
     out.judge(AS_PUBLISHED, found[DENSE[-1]].removed(ORIGINAL, node, corrected=True))
+    rows: list[list[Cell]] = []
+    for window, layers in found.items():
+        measured = map(in_bits, (layers.total(ORIGINAL), layers.total(node), layers.floor))
+        rows.append([str(window), *measured, *_raw_and_corrected(layers, node), PRINTED["wc"][window]])
     out.tabulate(
         "table1_plain_rbig",
         "By plain RBIG: total correlation in bits a coefficient, and the share removed, in % of the input's.",
         ["Window", "Input", node, "White noise", "Removed, raw", "Removed, corrected", "Paper"],
-        (
-            (str(window), *map(in_bits, measured), *_raw_and_corrected(layers, node), PRINTED["wc"][window])
-            for window, layers in found.items()
-            for measured in [(layers.total(ORIGINAL), layers.total(node), layers.floor)]
-        ),
+        rows,
     )
     out.notes.append(
         "These are what the method gives, and not total correlations: that of white noise is infinite in the dense "

@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from neurospec.analysis.intervals import Measured, in_bits, percent_of
+from neurospec.analysis.redundancy import less
 from neurospec.analysis.windows import PAPER_WINDOWS, Window
 from neurospec.experiments.claims import Claim
 from neurospec.experiments.colour import qualify_von_kries
 from neurospec.experiments.experiment import Experiment, Outcome
-from neurospec.experiments.layer_totals import DENSE, ORIGINAL, PRINTED, SINGULAR, SPARSE, Layers, less, measure
+from neurospec.experiments.layer_totals import DENSE, ORIGINAL, PRINTED, SINGULAR, SPARSE, Layers, measure
 from neurospec.experiments.setting import Setting
 from neurospec.plots.information import PER_COEFFICIENT
 from neurospec.plots.panels import plot_branches

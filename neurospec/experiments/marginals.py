@@ -1,6 +1,6 @@
 """Figs. 10 and 11: marginal densities along the cascade, and the sparseness of wavelets."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -119,11 +119,11 @@ def _tabulate(out: Outcome, name: str, remark: str, found: Mapping[str, Shape]) 
         "Flatness is the histogram's entropy less a flat one's. A Gaussian's kurtosis is 3. The last two columns are "
         f"Michelson contrasts, which are positive for a dip at 0 and for a mode on each side of 0. {remark}"
     )
-    rows: Iterable[Sequence[Cell]] = (
-        [label, one.flatness, one.kurtosis, one.dip if is_signed else "", one.side_modes if is_signed else ""]
-        for label, one in found.items()
-        for is_signed in [one.edges[0] < 0]
-    )
+    rows: list[list[Cell]] = []
+    for label, one in found.items():
+        is_signed = one.edges[0] < 0
+        contrasts: list[Cell] = [one.dip, one.side_modes] if is_signed else ["", ""]
+        rows.append([label, one.flatness, one.kurtosis, *contrasts])
     out.tabulate(name, caption.strip(), ["Field", "Flatness (bits)", "Kurtosis", "Dip", "Side modes"], rows)
 
 

@@ -44,8 +44,12 @@ REDUCES = Claim(
 def spatial(setting: Setting, out: Outcome) -> None:
     maps = {"original luminance": _map(setting.unadapted(), "luminance", radius=RADIUS)}
     maps |= {node: _map(setting, node, radius=RADIUS) for node in ("luminance", "brightness", "masked")}
+
+    def reduction(original: NeighbourMap) -> Measured:
+        return in_bits(_mean(original) - _mean(maps["brightness"]))
+
     out.judge(REACHES_FAR, in_bits(_ring(maps["brightness"], RADIUS)))
-    out.judge(HALF_A_BIT, in_bits(_mean(maps["original luminance"]) - _mean(maps["brightness"])))
+    out.judge(HALF_A_BIT, reduction(maps["original luminance"]))
     qualify_von_kries(HALF_A_BIT, setting, out)
     out.judge(VANISHES, in_bits(_ring(maps["masked"], RADIUS // 2)))
     degrees = np.arange(-RADIUS, RADIUS + 1) / setting.samples_per_degree
@@ -60,19 +64,15 @@ def spatial(setting: Setting, out: Outcome) -> None:
     out.draw("fig12_profiles", figure, "The same, averaged over direction, with 95% intervals.")
     rows = zip(distances, *rings.values(), strict=True)
     out.tabulate("fig12_profiles", "Mutual information, in bits.", ["Distance (pixels)", *rings], rows)
-
-    def reduction(original: NeighbourMap) -> list[Measured]:
-        return [in_bits(_mean(original) - _mean(maps["brightness"]))]
-
     out.tabulate_variants(
         "fig12_variants",
         "What Von Kries and brightness take off the mutual information, where the paper has about 0.5 bit.",
         ["Variant", "Mean reduction (bits)"],
         {
-            "The scenes as they are": lambda: reduction(maps["original luminance"]),
-            f"Their light spread over {EXPOSURES}:1": lambda: reduction(
-                _map(setting.unevenly_lit(), "luminance", radius=RADIUS)
-            ),
+            "The scenes as they are": lambda: [reduction(maps["original luminance"])],
+            f"Their light spread over {EXPOSURES}:1": lambda: [
+                reduction(_map(setting.unevenly_lit(), "luminance", radius=RADIUS))
+            ],
         },
     )
 

@@ -8,8 +8,8 @@ from neurospec.analysis.intervals import of_mean, percent_passing
 from neurospec.experiments.claims import Claim
 from neurospec.experiments.experiment import Experiment, Outcome
 from neurospec.experiments.setting import Setting, groups_of
-from neurospec.learning import Coder, coefficient_histograms, fit_gabors, learn, receptive_fields, spread
-from neurospec.learning.statistics import codes_beside_pca, histogram
+from neurospec.learning import Coder, fit_gabors, learn, receptive_fields, spread
+from neurospec.learning.statistics import codes_beside_pca, histogram, histograms_beside_gaussian
 from neurospec.model import load
 from neurospec.plots.dictionary import plot_bases, plot_coefficients, plot_gabors, plot_receptive_fields
 
@@ -71,7 +71,7 @@ def _coefficients(setting: Setting, coder: Coder, out: Outcome) -> None:
     own = bits.pop("sparse code")
     out.judge(LOW_ENTROPY, {f"against {name}": of_mean(own - rival) for name, rival in bits.items()})
     out.notes.append("The prior makes any code peaked. The lead over PCA under the same prior is what the bases add.")
-    found = coefficient_histograms(coder, patches)
+    found = histograms_beside_gaussian(codes)
     out.draw("histogram", plot_coefficients(found), "Coefficients of fresh patches, pooled over all the scenes.")
     rows = ((name, one.bits, one.kurtosis) for name, one in found.items())
     out.tabulate("histogram", "Pooled over all the scenes.", ["Code", "Entropy (bits)", "Excess kurtosis"], rows)

@@ -1,6 +1,6 @@
 """What a sparse code does: its receptive fields, the entropy of its coefficients, and the error that it leaves."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -79,11 +79,14 @@ def codes_beside_pca(coder: Coder, patches: np.ndarray, **options: Any) -> dict[
 
 def coefficient_histograms(coder: Coder, patches: np.ndarray, **options: Any) -> dict[str, Histogram]:
     """Those of `codes_beside_pca`, and of a Gaussian."""
+    return histograms_beside_gaussian(codes_beside_pca(coder, patches, **options))
+
+
+def histograms_beside_gaussian(codes: Mapping[str, np.ndarray]) -> dict[str, Histogram]:
     from scipy.special import ndtr
 
     centres = np.arange(-8, 8 + BIN_WIDTH, BIN_WIDTH)
     gaussian = Histogram(centres, ndtr(BIN_WIDTH / 2 - np.abs(centres)) - ndtr(-BIN_WIDTH / 2 - np.abs(centres)), 0.0)
-    codes = codes_beside_pca(coder, patches, **options)
     return {name: histogram(code) for name, code in codes.items()} | {"Gaussian": gaussian}
 
 

@@ -84,14 +84,13 @@ def learn(
     coder = coder if patch_size is None else resized(coder, patch_size)
     coder = with_random_dictionary(coder, bases, np.random.default_rng((seed, START)))
     start = Progress(0, coder.dictionary.astype(np.float32), np.zeros(coder.dictionary.shape[1], np.float32))
-    if gain in (None, "variance") and not has_scale(coder):
-        if gain is not None:
-            raise InputError(
-                f"The gain 'variance' needs a cost that sees each coefficient only through the dictionary and as "
-                f"{coder.rule.state} / {SCALE}, with one number for {SCALE}. Use the gain 'unit'."
-            )
-        gain = "unit"
-    gain = "variance" if gain is None else gain
+    if gain is None:
+        gain = "variance" if has_scale(coder) else "unit"
+    elif gain == "variance" and not has_scale(coder):
+        raise InputError(
+            f"The gain 'variance' needs a cost that sees each coefficient only through the dictionary and as "
+            f"{coder.rule.state} / {SCALE}, with one number for {SCALE}. Use the gain 'unit'."
+        )
     schedule = Schedule(updates, CHUNK * -(-len(start.variance) // 128) if batch is None else batch, rate, gain)
     coder, pool, stimuli = prepared(coder, images, whole_number("number of patches", patches, 1), seed, options)
     network, store, key = PlasticNetwork(coder, threads), Checkpoints(checkpoints), ""

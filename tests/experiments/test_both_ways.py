@@ -63,7 +63,6 @@ POOL = 'operators.G = { type = "band_interaction", space = 0.08, scale = 1.1, or
 SPECS = {
     "wc": 'extends = "retina_v1_wc"',
     "none": 'extends = "none"',
-    "shunting": 'extends = "shunting"',
     "slow": 'extends = "shunting"\nnodes.interaction.equations = "dx/dt = (e - (b/k)*x - (x/k) * (H @ e)) / 30"',
     "runaway": NODE.format("dx/dt = drive + x*x\nout = x"),
     "normalising": NODE.format("out = sign(r) * drive / (1 + G @ drive)") + POOL,

@@ -17,14 +17,20 @@ def shared():
     return SHARED
 
 
+def _module(path):
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
 @pytest.fixture(scope="session")
 def oracle(shared):
     """Import a module of ../shared/reference by name."""
+    return lambda name: _module(shared / "reference" / f"{name}.py")
 
-    def load(name):
-        spec = importlib.util.spec_from_file_location(name, shared / "reference" / f"{name}.py")
-        module = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-        return module
 
-    return load
+@pytest.fixture(scope="session")
+def plain_cascade():
+    """The cascade written by hand, which shares no code with the product."""
+    return _module(Path(__file__).parent / "oracles" / "retina_v1.py")

@@ -7,10 +7,10 @@ import neurospec
 from neurospec import InputError, SpecError
 
 
-@pytest.fixture(scope="module")
-def truth(oracle, shared):
-    reference = oracle("retina_v1")
-    return reference.cascade(reference.van_hateren_patches(sorted((shared / "data/vanhateren").glob("*.iml")), 48))
+@pytest.fixture(scope="module", params=["photographs", "van Hateren"])
+def truth(request, plain_cascade, cascade):
+    scenes = [] if request.param == "photographs" else [request.getfixturevalue("shared") / "data/vanhateren"]
+    return plain_cascade.cascade(cascade.stimuli(scenes, count=48, dequantise=not scenes).array())
 
 
 def test_every_node_agrees_with_the_reference(cascade, truth, errors):

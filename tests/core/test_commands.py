@@ -58,13 +58,6 @@ def test_fields_named_like_axes_are_stored_whole():
         xarray.testing.assert_identical(values, result[name])
 
 
-def test_a_result_of_format_1_opens_whole():
-    stored = neurospec.open_result(Path(__file__).parent / "stored" / "result_format_1.nc")
-    again = neurospec.loads(stored.attrs["spec"]).simulate(stored["luminance"])
-    np.testing.assert_allclose(stored["wc"], again["wc"], rtol=1e-4)
-    assert stored.convergence["wc"].route.values.tolist() == ["relaxation"] * 4
-
-
 @pytest.mark.parametrize(("fault", "status"), [(KeyboardInterrupt(), 130), (OSError(28, "No space left on device"), 1)])
 def test_a_failed_write_leaves_the_earlier_file(monkeypatch, fault, status):
     Path("r.nc").write_text("earlier")

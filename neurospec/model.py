@@ -17,7 +17,7 @@ from neurospec.spec.resolved import Spec
 if TYPE_CHECKING:
     from scipy.sparse.linalg import LinearOperator
 
-    from neurospec.calculus.redundancy import NodeDeltaT
+    from neurospec.delta_t.nodes import NodeDeltaT
 
 
 class Model(Simulator):
@@ -63,7 +63,7 @@ class Model(Simulator):
 
     def delta_t(self, node: str, stimuli: Any, wrt: str | None = None, **options: Any) -> "NodeDeltaT":
         """The total correlation that a one-to-one node or chain removes. The options are `redundancy.delta_t`'s."""
-        from neurospec.calculus.redundancy import delta_t
+        from neurospec.delta_t.nodes import delta_t
 
         return delta_t(self, node, stimuli, wrt, **options)
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from neurospec.compiler.tape import Function, Tape
 from neurospec.engine.backend import PRECISIONS, Backend, Settings
 from neurospec.engine.dynamics import Dynamics, Fields, Solution, Status, take
 from neurospec.engine.loss import Loss, LossFunction
-from neurospec.engine.tape import Function, Tape
 from neurospec.engine.tolerances import NEARLY_SETTLED, SMALL_SYSTEM
 from neurospec.operators.arrays import Arrays
 from neurospec_jax.arrays import JaxArrays

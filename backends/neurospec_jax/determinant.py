@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from sympy import Symbol
 
-from neurospec.engine.linearise import Linearisation
-from neurospec.engine.scope import Scope
+from neurospec.compiler.linearise import Linearisation
+from neurospec.compiler.scope import Scope
 from neurospec.errors import InputError
 from neurospec.operators.algebra import Diagonal, Operator, Product
 from neurospec.operators.arrays import Array

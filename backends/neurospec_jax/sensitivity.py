@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from neurospec.compiler.jumps import jump_levels
 from neurospec.engine.dynamics import Dynamics, Fields
-from neurospec.engine.jumps import jump_levels
 from neurospec.operators.arrays import Array
 from neurospec.symbolic import primitives as p
 from neurospec_jax.tapes import traced

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from neurospec.engine.tape import Function, Tape, perform
+from neurospec.compiler.tape import Function, Tape, perform
 from neurospec.operators.algebra import Adjoint
 from neurospec.operators.arrays import Array
 from neurospec_jax.arrays import XP, full_precision, is_traced

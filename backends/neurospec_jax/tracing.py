@@ -8,11 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from neurospec.compiler.numbers import Given
+from neurospec.compiler.scope import Scope
+from neurospec.compiler.tape import Function, Tape
 from neurospec.engine.dynamics import Dynamics, Fields, Status
-from neurospec.engine.numbers import Given
 from neurospec.engine.plan import Binder, Plan, Stage
-from neurospec.engine.scope import Scope
-from neurospec.engine.tape import Function, Tape
 from neurospec.engine.uniqueness import Proof, prove_unique
 from neurospec.errors import InputError, NeurospecError, suggestion
 from neurospec.operators.arrays import Array, Arrays

@@ -11,9 +11,9 @@ from functools import cache
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from neurospec.compiler.tape import Function, Tape
 from neurospec.engine.backend import Backend, Settings, find_backend
 from neurospec.engine.dynamics import Dynamics, Fields, Solution, Status, take
-from neurospec.engine.tape import Function, Tape
 from neurospec.engine.tolerances import INTEGRATION_RESIDUAL, NEARLY_SETTLED, SMALL_SYSTEM
 from neurospec_numpy import integration, kernels
 from neurospec_numpy.fusion import FusedTape, cancelled

@@ -13,11 +13,11 @@ from threading import Event
 
 import numpy as np
 
-from neurospec.engine.tape import Tape, last_uses, perform
+from neurospec.compiler.tape import Tape, last_uses, perform
 from neurospec.operators.algebra import Operator
 from neurospec_numpy import kernels
 
-# Each operation as a scalar expression. One that meets NaN must give NaN, as in neurospec.engine.elementwise.
+# Each operation as a scalar expression. One that meets NaN must give NaN, as in neurospec.compiler.elementwise.
 SCALAR = {
     "add": "{0} + {1}",
     "multiply": "{0} * {1}",

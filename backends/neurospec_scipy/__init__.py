@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import integrate
 
+from neurospec.compiler.linearise import InfiniteSlopeError
 from neurospec.engine.backend import Backend, Settings
 from neurospec.engine.dynamics import Dynamics, Fields, Solution, Status, take
-from neurospec.engine.linearise import InfiniteSlopeError
 from neurospec.engine.watch import DIVERGED, MAX_STEPS, STEPS_PER_LOOK, Watch, longest_step, why_stalled
 from neurospec.errors import InputError
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from neurospec.analysis.calibration_probes import measuring
+from neurospec.analysis.calibration.probes import measuring
 from neurospec.model import Model
 
 

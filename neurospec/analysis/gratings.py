@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from neurospec.analysis.comparison_candidates import Candidate, Named, blaming, candidates
+from neurospec.analysis.comparison.candidates import Candidate, Named, blaming, candidates
 from neurospec.errors import InputError
 from neurospec.operators.spaces import Image, Pyramid, Space, coordinate
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from neurospec import information
-from neurospec.analysis.redundancy_samples import Advance, Cut, Responses, Source, attempt
+from neurospec.analysis.redundancy.samples import Advance, Cut, Responses, Source, attempt
 from neurospec.information import Estimate
 from neurospec.operators.spaces import Layout, Pyramid, Units, coordinate
 

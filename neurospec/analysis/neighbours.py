@@ -7,7 +7,7 @@ import numpy as np
 
 from neurospec import information
 from neurospec.analysis.marginals import scale_name
-from neurospec.analysis.redundancy_samples import Advance, Cut, Responses, Source, without_point_masses
+from neurospec.analysis.redundancy.samples import Advance, Cut, Responses, Source, without_point_masses
 from neurospec.analysis.windows import in_band, in_grid, square
 from neurospec.errors import InputError
 from neurospec.information import Estimate

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from neurospec.analysis.redundancy_samples import Advance
+from neurospec.analysis.redundancy.samples import Advance
 from neurospec.calculus.chain import Chain
-from neurospec.calculus.redundancy import COUPLED_SAMPLES, NodeDeltaT, estimate
-from neurospec.calculus.redundancy_stimuli import continuous, corners_of, find_groups, first_visits, origin_of
-from neurospec.calculus.redundancy_terms import collect
+from neurospec.delta_t.nodes import COUPLED_SAMPLES, NodeDeltaT, estimate
+from neurospec.delta_t.stimuli import continuous, corners_of, find_groups, first_visits, origin_of
+from neurospec.delta_t.terms import collect
 from neurospec.errors import InputError, suggestion
 from neurospec.simulation.simulator import Simulator
 from neurospec.stimuli import Stimuli, cells

@@ -8,7 +8,7 @@ import numpy as np
 from sympy import Symbol
 
 from neurospec.calculus.determinant import require_regular
-from neurospec.engine.linearise import Linearisation
+from neurospec.compiler.linearise import Linearisation
 from neurospec.engine.plan import BoundNode, locate
 from neurospec.errors import InputError, SingularError, suggestion
 from neurospec.operators import algebra

@@ -3,7 +3,7 @@
 import sympy
 from sympy import Expr, Matrix
 
-from neurospec.engine.scope import Scope
+from neurospec.compiler.scope import Scope
 from neurospec.errors import InputError
 from neurospec.symbolic import jacobian as forms
 from neurospec.symbolic import primitives as p

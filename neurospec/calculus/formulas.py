@@ -6,7 +6,7 @@ from sympy import Matrix
 
 from neurospec.calculus.chain import Link, find_links
 from neurospec.calculus.entries import Entries
-from neurospec.engine.scope import Scope
+from neurospec.compiler.scope import Scope
 from neurospec.operators.arrays import Arrays
 from neurospec.simulation.simulator import Simulator
 from neurospec.symbolic import jacobian as forms

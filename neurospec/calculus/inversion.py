@@ -8,9 +8,9 @@ from sympy import Symbol
 
 from neurospec.calculus.chain import Link, fields_of, find_links
 from neurospec.calculus.peeling import Peeler, split_sign
+from neurospec.compiler.scope import Scope
 from neurospec.engine.backend import Settings, find_backend
 from neurospec.engine.dynamics import Dynamics, Status
-from neurospec.engine.scope import Scope
 from neurospec.errors import InputError, SingularError
 from neurospec.operators.algebra import spread
 from neurospec.operators.arrays import DOUBLE

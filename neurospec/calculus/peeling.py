@@ -13,9 +13,9 @@ import sympy
 from sympy import Expr, Symbol
 
 from neurospec.calculus.determinant import require_regular
+from neurospec.compiler.linearise import InfiniteSlopeError, Linearisation
+from neurospec.compiler.scope import Scope
 from neurospec.engine.dynamics import take
-from neurospec.engine.linearise import InfiniteSlopeError, Linearisation
-from neurospec.engine.scope import Scope
 from neurospec.errors import SingularError
 from neurospec.operators.algebra import Adjoint, Operator, Product, spread
 from neurospec.operators.krylov import Inverse

@@ -103,7 +103,7 @@ def specs_and_inputs(arguments: list[str]) -> tuple[list[str], list[str]]:
 
 def _names_a_spec(argument: str) -> bool:
     """Anything else is a file, a folder or a pattern of stimuli."""
-    from neurospec.analysis.comparison_candidates import split_node
+    from neurospec.analysis.comparison.candidates import split_node
     from neurospec.errors import SpecError, suggestion
     from neurospec.spec.library import find, shipped_specs
     from neurospec.spec.source import SUFFIXES

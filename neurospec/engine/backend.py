@@ -8,9 +8,9 @@ from importlib.metadata import entry_points
 
 import numpy as np
 
+from neurospec.compiler.tape import Function, Tape
 from neurospec.engine.dynamics import Dynamics, Fields, Solution
 from neurospec.engine.loss import Loss, LossFunction
-from neurospec.engine.tape import Function, Tape
 from neurospec.errors import InputError, suggestion
 from neurospec.operators.arrays import Arrays
 

@@ -6,8 +6,8 @@ import numpy as np
 import sympy
 from sympy import Expr, Symbol
 
+from neurospec.compiler.scope import Scope
 from neurospec.engine.dynamics import Dynamics, Fields, Solution, Status
-from neurospec.engine.scope import Scope
 from neurospec.errors import ConvergenceError, DivergenceError, NumericalError, OscillationError
 from neurospec.operators.arrays import Arrays
 from neurospec.symbolic import primitives as p

@@ -9,11 +9,11 @@ import numpy as np
 import sympy
 from sympy import Expr
 
+from neurospec.compiler.linearise import Linearisation
+from neurospec.compiler.lowering import Lowering
+from neurospec.compiler.scope import Scope
+from neurospec.compiler.tape import Function, Tape
 from neurospec.engine.friction import Forces
-from neurospec.engine.linearise import Linearisation
-from neurospec.engine.lowering import Lowering
-from neurospec.engine.scope import Scope
-from neurospec.engine.tape import Function, Tape
 from neurospec.engine.uniqueness import Proof, prove_unique
 from neurospec.operators.algebra import Stack
 from neurospec.operators.arrays import Array, Arrays

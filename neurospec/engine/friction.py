@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from sympy import Symbol
 
-from neurospec.engine.linearise import Linearisation
+from neurospec.compiler.linearise import Linearisation
 from neurospec.errors import InputError
 from neurospec.operators.arrays import Array, Arrays
 from neurospec.symbolic.derivative import ZERO

@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 from sympy import Symbol
 
+from neurospec.compiler.numbers import Given
+from neurospec.compiler.scope import Scope
+from neurospec.compiler.tape import Function
 from neurospec.engine.backend import Backend, Settings
 from neurospec.engine.diagnosis import explain_not_finite, raise_failure
 from neurospec.engine.dynamics import Dynamics, Solution
-from neurospec.engine.numbers import Given
-from neurospec.engine.scope import Scope
-from neurospec.engine.tape import Function
 from neurospec.errors import InputError, suggestion
 from neurospec.operators.arrays import Array, Arrays
 from neurospec.operators.spaces import Space

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from sympy import Expr, Symbol
 
-from neurospec.engine.numbers import Constant
-from neurospec.engine.scope import Scope
+from neurospec.compiler.numbers import Constant
+from neurospec.compiler.scope import Scope
 from neurospec.symbolic import primitives as p
 from neurospec.symbolic.derivative import slope
 

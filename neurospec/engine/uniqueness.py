@@ -13,9 +13,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neurospec.engine.linearise import Linearisation
-from neurospec.engine.numbers import Constant
-from neurospec.engine.scope import Scope
+from neurospec.compiler.linearise import Linearisation
+from neurospec.compiler.numbers import Constant
+from neurospec.compiler.scope import Scope
 from neurospec.engine.slopes import slope_range
 from neurospec.operators.algebra import Diagonal, Operator, Product
 from neurospec.operators.krylov import balancing

@@ -6,7 +6,7 @@ from typing import Any
 
 from neurospec.analysis.intervals import Measured, percent_of
 from neurospec.analysis.noise_floor import noise_floors
-from neurospec.analysis.redundancy import NEARLY_SINGULAR, Redundancy, along_layers, less
+from neurospec.analysis.redundancy.layers import NEARLY_SINGULAR, Redundancy, along_layers, less
 from neurospec.analysis.windows import PAPER_WINDOWS, Window
 from neurospec.experiments.experiment import Outcome
 from neurospec.experiments.setting import Setting

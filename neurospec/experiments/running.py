@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 
 from threadpoolctl import threadpool_limits
 
-from neurospec.checkpoints import Checkpoints
 from neurospec.errors import InputError, NeurospecError, suggestion
 from neurospec.experiments import (
     cascade,
@@ -30,7 +29,8 @@ from neurospec.experiments import (
 from neurospec.experiments.claims import Finding
 from neurospec.experiments.experiment import Experiment, Outcome
 from neurospec.experiments.setting import REDUCED, Setting
-from neurospec.fingerprints import fingerprint
+from neurospec.jobs.checkpoints import Checkpoints
+from neurospec.jobs.fingerprints import fingerprint
 
 EXPERIMENTS = (
     cascade.LAYERS_SHOWN,

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from neurospec.analysis.calibration import calibrate
-from neurospec.analysis.comparison_candidates import split_node
-from neurospec.calculus.redundancy_stimuli import find_groups, origin_of
+from neurospec.analysis.comparison.candidates import split_node
+from neurospec.delta_t.stimuli import find_groups, origin_of
 from neurospec.errors import InputError
 from neurospec.model import Model, load
 from neurospec.operators.spaces import Pyramid

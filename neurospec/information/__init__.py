@@ -4,7 +4,7 @@ from neurospec.information.change import DeltaT, delta_t
 from neurospec.information.estimate import Estimate
 from neurospec.information.marginal import dequantise, entropy, marginal_entropies
 from neurospec.information.mutual import mutual_information, mutual_information_map
-from neurospec.information.rbig import total_correlation
+from neurospec.information.rbig.total import total_correlation
 
 __all__ = [
     "DeltaT",

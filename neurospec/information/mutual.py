@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from neurospec.information.estimate import Estimate, Jackknife, generator
-from neurospec.information.flow import fewest_samples
 from neurospec.information.marginal import columns
 from neurospec.information.pairs import pair_information
 from neurospec.information.published import histogram_information
-from neurospec.information.rbig import redundancy_by_row, require_method
-from neurospec.information.relations import by_best_route
+from neurospec.information.rbig.flow import fewest_samples
+from neurospec.information.rbig.relations import by_best_route
+from neurospec.information.rbig.total import redundancy_by_row, require_method
 from neurospec.information.tables import (
     as_column,
     as_table,

@@ -5,8 +5,8 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from neurospec.information.curves import straighten
-from neurospec.information.gaussianise import finish_layer, scores_of
+from neurospec.information.rbig.curves import straighten
+from neurospec.information.rbig.gaussianise import finish_layer, scores_of
 
 FEWEST_TO_SPLIT = 12
 WEAK = 0.1

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from neurospec.information.gaussianise import energy, normal_scores
+from neurospec.information.rbig.gaussianise import energy, normal_scores
 
 PATIENCE = 60
 MOST_LAYERS = 600  # as in Gomez-Villa, Bertalmío & Malo (2020)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from neurospec.compiler.scope import Scope
 from neurospec.engine.backend import Settings, find_backend
 from neurospec.engine.diagnosis import raise_failure
 from neurospec.engine.plan import BoundNode
-from neurospec.engine.scope import Scope
 from neurospec.errors import InputError
 from neurospec.learning.coder import Coder
 from neurospec.operators.matrix import Matrix

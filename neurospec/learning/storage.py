@@ -9,10 +9,10 @@ import h5netcdf
 import numpy as np
 import tomlkit
 
-from neurospec.analysis.calibration_writing import is_shipped
 from neurospec.errors import InputError
 from neurospec.files import replacing
 from neurospec.learning.coder import Coder
+from neurospec.spec.writing import is_shipped
 
 FORMAT_VERSION = 1
 VARIABLE = "dictionary"

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from neurospec.checkpoints import Checkpoints
 from neurospec.errors import InputError, NumericalError
-from neurospec.fingerprints import fingerprint
+from neurospec.jobs.checkpoints import Checkpoints
+from neurospec.jobs.fingerprints import fingerprint
 from neurospec.learning.coder import Coder, find_coder
 from neurospec.learning.gain import SCALE, at_unit_length, equalising_lengths, has_scale, lengthened
 from neurospec.learning.network import CHUNK, PlasticNetwork

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter
 
-from neurospec.analysis.sweep_points import DONE
-from neurospec.analysis.sweep_result import STATUS, headlines
+from neurospec.analysis.sweep.points import DONE
+from neurospec.analysis.sweep.result import STATUS, headlines
 from neurospec.errors import InputError
 from neurospec.plots.style import COLOURS, SEQUENTIAL, log_axis, styled
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from neurospec.engine.backend import Backend, Settings
 from neurospec.engine.plan import Plan
+from neurospec.jobs.scheduler import spread
 from neurospec.operators.arrays import Arrays
 from neurospec.operators.spaces import Space
 from neurospec.simulation.feed import Block, Feed
 from neurospec.simulation.result import Result
 from neurospec.simulation.run import Run
-from neurospec.simulation.scheduler import spread
 
 
 @dataclass(frozen=True)

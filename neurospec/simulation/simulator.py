@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from neurospec.compiler.numbers import Given, numbers_of
 from neurospec.engine.backend import Backend, Settings, find_backend
-from neurospec.engine.numbers import Given, numbers_of
 from neurospec.engine.plan import Binder, Plan, locate
 from neurospec.errors import InputError, suggestion
 from neurospec.operators.spaces import Image, Space

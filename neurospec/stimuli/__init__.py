@@ -8,10 +8,10 @@ from neurospec.stimuli.options import ReadOptions, Region
 from neurospec.stimuli.patches import Tiles, pixel_triples, random_patches, tiles, whole_images
 from neurospec.stimuli.patterns import dead_leaves, gabor, grating, pink_noise, plaid, white_noise
 from neurospec.stimuli.scene import Scene
-from neurospec.stimuli.scores import ScoreList, read_scores
 from neurospec.stimuli.sets import Origin, Stimuli
 from neurospec.stimuli.sources import find_scenes, read_scene, scenes_from_array
-from neurospec.stimuli.tables import read_table
+from neurospec.tables.samples import read_table
+from neurospec.tables.scores import ScoreList, read_scores
 
 __all__ = [
     "PATTERNS",

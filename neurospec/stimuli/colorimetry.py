@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from neurospec.errors import InputError, suggestion
 from neurospec.stimuli.layout import nanometres
-from neurospec.stimuli.tables import read_table
+from neurospec.tables.samples import read_table
 
 CONES = "Stockman & Sharpe 2 Degree Cone Fundamentals"
 # The luminous efficiency function that goes with these cones (CIE 170-2).

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from neurospec.errors import InputError
+from neurospec.stimuli.formats.stored import Stored
 from neurospec.stimuli.options import LAYOUTS, ReadOptions
-from neurospec.stimuli.stored import Stored
-from neurospec.stimuli.tables import read_table
+from neurospec.tables.samples import read_table
 
 SMALLEST_PICTURE = 8  # below this side, (h, w, 3) is as likely a stack of tiny patches
 WIDEST_PICTURE = 2  # the ratio of its sides

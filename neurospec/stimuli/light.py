@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from neurospec.errors import InputError
+from neurospec.files import reading
 from neurospec.stimuli import colorimetry
+from neurospec.stimuli.formats.stored import Stored
 from neurospec.stimuli.levels import dequantised, linearise
 from neurospec.stimuli.options import ReadOptions
-from neurospec.stimuli.stored import Stored, reading
 
 PART_VALUES = 2**22
 LEAST_COVERAGE = 0.75

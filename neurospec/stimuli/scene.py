@@ -8,10 +8,10 @@ import numpy as np
 
 from neurospec.errors import InputError
 from neurospec.stimuli.colorimetry import cones_to_rgb
+from neurospec.stimuli.formats.stored import Stored
 from neurospec.stimuli.levels import srgb_encoded
 from neurospec.stimuli.light import Cube, Picture
 from neurospec.stimuli.options import ReadOptions, Region
-from neurospec.stimuli.stored import Stored
 from neurospec.stimuli.white import describe_white, find_white
 
 QUANTITIES = ("luminance", "cones", "white", "spectrum")

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from neurospec.errors import InputError
+from neurospec.stimuli.formats.stored import MAX_PIXELS
 from neurospec.stimuli.options import choice
 from neurospec.stimuli.scene import QUANTITIES
-from neurospec.stimuli.stored import MAX_PIXELS
 
 Block = dict[str, np.ndarray]
 Shape = int | Sequence[int]

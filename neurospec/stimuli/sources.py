@@ -11,14 +11,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from neurospec.errors import InputError
-from neurospec.stimuli.hdr import open_exr, open_radiance
+from neurospec.files import IMAGE_FORMATS, reading, require_file
+from neurospec.stimuli.formats.hdr import open_exr, open_radiance
+from neurospec.stimuli.formats.matlab import open_mat
+from neurospec.stimuli.formats.pictures import open_picture, open_tiff
+from neurospec.stimuli.formats.rasters import envi_header_of, open_envi, open_npy, open_van_hateren
+from neurospec.stimuli.formats.stored import Stored
 from neurospec.stimuli.layout import settled
-from neurospec.stimuli.matlab import open_mat
 from neurospec.stimuli.options import ReadOptions
-from neurospec.stimuli.pictures import open_picture, open_tiff
-from neurospec.stimuli.rasters import envi_header_of, open_envi, open_npy, open_van_hateren
 from neurospec.stimuli.scene import Scene
-from neurospec.stimuli.stored import Stored, reading, require_file
 
 Source = str | os.PathLike[str] | Scene
 Sources = Source | Iterable[Source]
@@ -33,16 +34,17 @@ def _open_hdr(path: Path, options: ReadOptions) -> list[Stored]:
     return (open_envi if envi else open_radiance)(path, options)
 
 
-READERS: dict[str, Callable[[Path, ReadOptions], list[Stored]]] = {
-    **dict.fromkeys((".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".pgm", ".ppm"), open_picture),
-    **dict.fromkeys((".tif", ".tiff"), open_tiff),
-    **dict.fromkeys((".iml", ".imc"), open_van_hateren),
-    **dict.fromkeys((".pic", ".rgbe"), open_radiance),
-    ".hdr": _open_hdr,
-    ".exr": open_exr,
-    ".npy": open_npy,
-    ".mat": open_mat,
+DECODERS: dict[str, Callable[[Path, ReadOptions], list[Stored]]] = {
+    "picture": open_picture,
+    "tiff": open_tiff,
+    "van Hateren": open_van_hateren,
+    "radiance": open_radiance,
+    "radiance or ENVI": _open_hdr,
+    "exr": open_exr,
+    "npy": open_npy,
+    "mat": open_mat,
 }
+READERS = {suffix: DECODERS[name] for suffix, name in IMAGE_FORMATS.items()}
 
 
 def read_scene(path: str | os.PathLike[str], *, image: int | None = None, **options: Any) -> Scene:

@@ -1,8 +1,8 @@
 import pytest
 
 import neurospec
-from neurospec.engine.jumps import jump_levels
-from neurospec.engine.scope import Scope
+from neurospec.compiler.jumps import jump_levels
+from neurospec.compiler.scope import Scope
 from neurospec.operators.arrays import DOUBLE
 from neurospec.symbolic.node import OUT
 from neurospec.symbolic.primitives import symbol

@@ -12,7 +12,7 @@ from scipy import stats
 
 from neurospec.analysis.intervals import Measured, in_bits, of_estimates, of_mean, percent_of
 from neurospec.analysis.plane import Plane
-from neurospec.analysis.redundancy import NEARLY_SINGULAR, Redundancy
+from neurospec.analysis.redundancy.layers import NEARLY_SINGULAR, Redundancy
 from neurospec.analysis.shapes import four_blobs, shape_of
 from neurospec.analysis.windows import PAPER_WINDOWS
 from neurospec.experiments import EXPERIMENTS, layer_variants, layers, three_pixels

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from neurospec.analysis.fitting_entropy import pooled_entropy
+from neurospec.analysis.fitting.entropy import pooled_entropy
 
 FAMILIES = [stats.norm(), stats.norm(50, 2), stats.laplace(), stats.t(3), stats.dweibull(1.7), stats.lognorm(1)]
 

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from neurospec.information import delta_t, dequantise, flow, total_correlation
+from neurospec.information import delta_t, dequantise, total_correlation
+from neurospec.information.rbig import flow
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize
 
 import neurospec
-from neurospec.analysis import comparison
 from neurospec.analysis.comparison import compare
+from neurospec.analysis.comparison import table as comparison
 from neurospec.analysis.gratings import grating_curves
 from neurospec.errors import ConvergenceError, InputError
 from neurospec.simulation import run as running

@@ -17,7 +17,7 @@ parameters = { w = 0.5 }
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):
     """Where a sweep keeps its checkpoints by default."""
-    monkeypatch.setattr("neurospec.analysis.sweep.usual_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr("neurospec.analysis.sweep.running.usual_folder", lambda: tmp_path / "cache")
     return tmp_path / "cache"
 
 

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import neurospec
-from neurospec import fingerprints
-from neurospec.checkpoints import Checkpoints, fingerprint
 from neurospec.information.estimate import Estimate
+from neurospec.jobs import fingerprints
+from neurospec.jobs.checkpoints import Checkpoints, fingerprint
 from neurospec.stimuli import ReadOptions, open_stimuli
 
 
@@ -171,7 +171,7 @@ def test_another_version_changes_the_key(monkeypatch):
 
 def test_the_key_is_the_same_in_another_process():
     script = (
-        "import neurospec, neurospec.fingerprints as f; f.software = str; model = neurospec.load('three_pixel');"
+        "import neurospec, neurospec.jobs.fingerprints as f; f.software = str; model = neurospec.load('three_pixel');"
         "print(f.fingerprint(model, model.stimuli(count=9), {'a', 'b', 'c'}, lambda x: x in {'p', 'q'}))"
     )
     keys = {

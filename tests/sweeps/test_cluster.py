@@ -18,8 +18,9 @@ import neurospec
 from neurospec.analysis.sweep import sweep
 from neurospec.cli.main import app
 from neurospec.errors import DivergenceError, InputError
-from neurospec.fingerprints import software
-from neurospec.simulation import run, scheduler
+from neurospec.jobs import scheduler
+from neurospec.jobs.fingerprints import software
+from neurospec.simulation import run
 
 distributed = pytest.importorskip("distributed")
 

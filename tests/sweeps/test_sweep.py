@@ -12,7 +12,7 @@ from neurospec.analysis.comparison import compare
 from neurospec.analysis.quality import measure_pairs
 from neurospec.analysis.redundancy import along_layers
 from neurospec.analysis.sweep import open_sweep, sweep
-from neurospec.analysis.sweep_grid import parse_axis
+from neurospec.analysis.sweep.grid import parse_axis
 from neurospec.errors import InputError, SpecError
 
 R = np.array([[1.0, 2.0], [3.0, 6.0]])
@@ -199,7 +199,7 @@ def test_nothing_that_changed_gets_an_old_result(tmp_path, monkeypatch):
     for change in ({"patch_seed": 1}, {"seed": 1}, {"precision": "double"}, {"backend": "scipy"}):
         assert swept(**change).attrs["resumed"] == 0, change
     assert [swept(measure=lambda *_, k=k: k)["m"][0] for k in (1, 2)] == [1, 2]
-    monkeypatch.setattr("neurospec.fingerprints.software", lambda: "a later version")
+    monkeypatch.setattr("neurospec.jobs.fingerprints.software", lambda: "a later version")
     assert swept().attrs["resumed"] == 0
 
 

@@ -26,7 +26,7 @@ def calibrate(
 ) -> None:
     """Measure or fit a spec's data-derived parameters, and write them into it."""
     from neurospec.analysis import calibration
-    from neurospec.analysis.calibration_writing import checked_target, is_shipped, own_file
+    from neurospec.spec.writing import checked_target, is_shipped, own_file
 
     model = o.load_model(spec, assignments)
     lacks_file = out is None and is_shipped(Path(own_file(model.spec).name))

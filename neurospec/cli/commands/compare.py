@@ -42,6 +42,7 @@ def compare(
 ) -> None:
     """Set nodes or specs side by side on the same stimuli."""
     from neurospec.analysis import comparison
+    from neurospec.analysis.comparison.candidates import candidates
     from neurospec.analysis.gratings import grating_curves, takes_gratings
     from neurospec.spec.overrides import parse_assignment
 
@@ -51,7 +52,7 @@ def compare(
 
         style.check_path(plot)
     specs, inputs = o.specs_and_inputs(arguments)
-    entries = comparison.candidates(specs, dict(map(parse_assignment, assignments or ())))
+    entries = candidates(specs, dict(map(parse_assignment, assignments or ())))
     stimuli = o.open_inputs(entries[0].model, inputs, patches, seed, assume)
     if patches is None and getattr(stimuli, "provenance", {}).get("sampling") == "random":
         stimuli = o.open_inputs(entries[0].model, inputs, DEFAULT_PATCHES, seed, assume)

@@ -54,8 +54,8 @@ def fit(
     if (scores and inputs) or (column and not scores):
         raise InputError("A score list names its own images, and --column is one of its columns.")
     from neurospec.analysis import fitting
-    from neurospec.analysis.calibration_writing import checked_target
-    from neurospec.analysis.fitting_parameters import parse_free
+    from neurospec.analysis.fitting.parameters import parse_free
+    from neurospec.spec.writing import checked_target
     from neurospec.stimuli import read_scores
 
     model, bounds = o.load_model(spec, assignments), dict(map(parse_free, o.names(free)))

@@ -45,9 +45,9 @@ def delta_t(
         i.refuse("tables", node=node, wrt=wrt, plane=plane, pooling_bias=pooling_bias, patches=patches, assume=assume)
         return _of_tables(source, opened, inputs, log_dets, rbig, group_column, seed, plot, as_json)
 
+    from neurospec.analysis.redundancy.samples import as_dict, model_of
     from neurospec.analysis.redundancy_comparison import paired
-    from neurospec.analysis.redundancy_samples import as_dict, model_of
-    from neurospec.calculus.redundancy import delta_t as measure
+    from neurospec.delta_t.nodes import delta_t as measure
     from neurospec.simulation.result import Result
 
     i.refuse("a model, whose Jacobian is derived", log_dets=log_dets)

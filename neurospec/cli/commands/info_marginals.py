@@ -31,7 +31,7 @@ def marginals(
 ) -> None:
     """Densities and entropies: of responses pooled over position and orientation, or of a table's columns."""
     from neurospec.analysis.marginals import SAMPLES, marginal, pooled_marginals
-    from neurospec.analysis.redundancy_samples import as_dict
+    from neurospec.analysis.redundancy.samples import as_dict
 
     opened = i.open_source(source, variable, group_column, assignments, plot)
     if isinstance(opened, i.Table):

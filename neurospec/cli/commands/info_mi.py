@@ -51,7 +51,7 @@ def mutual_information(
     import numpy as np
 
     from neurospec.analysis.neighbours import SAMPLES, neighbour_maps
-    from neurospec.analysis.redundancy_samples import patches_needed
+    from neurospec.analysis.redundancy.samples import patches_needed
 
     i.refuse("a model's nodes", x=x, y=y)
     nodes, count = o.names(node) or [i.last_node(opened)], samples or SAMPLES

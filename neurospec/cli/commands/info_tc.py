@@ -52,7 +52,7 @@ def total_correlation(
         return _of_table(source, opened, method, seed, plot, as_json)
 
     from neurospec.analysis.redundancy import along_layers, in_time, since_start
-    from neurospec.analysis.redundancy_samples import as_dict, patches_needed
+    from neurospec.analysis.redundancy.samples import as_dict, patches_needed
     from neurospec.simulation.result import Result
 
     nodes, windows, count = o.names(node), _windows(o.names(window)), samples or SAMPLES

@@ -40,8 +40,8 @@ def learn(
     import numpy as np
 
     from neurospec import learning
-    from neurospec.checkpoints import Checkpoints
     from neurospec.errors import InputError
+    from neurospec.jobs.checkpoints import Checkpoints
     from neurospec.learning.storage import checked_paths
 
     model = o.load_model(spec, assignments)

@@ -96,10 +96,10 @@ def _saving(path: Path | None, count: int) -> Iterator[Callable[["Comparison | R
 
 def _score_list(path: Path, column: str | None) -> "ScoreList":
     from neurospec.analysis.quality_agreement import checked_scores
+    from neurospec.files import IMAGE_FORMATS
     from neurospec.stimuli import read_scores
-    from neurospec.stimuli.sources import READERS
 
-    if path.suffix.lower() in READERS:
+    if path.suffix.lower() in IMAGE_FORMATS:
         raise InputError(f"{path} is an image, so name a second one to compare it with.")
     pairs = read_scores(path, column)
     checked_scores(pairs.scores)
@@ -107,7 +107,7 @@ def _score_list(path: Path, column: str | None) -> "ScoreList":
 
 
 def _rival(name: str, nodes: list[str]) -> str:
-    from neurospec.analysis.quality_baselines import BASELINES
+    from neurospec.analysis.quality.baselines import BASELINES
 
     if name not in nodes and name.upper() not in BASELINES:
         raise InputError(f"There is no node or baseline {name!r}.{suggestion(name, [*nodes, *BASELINES])}")

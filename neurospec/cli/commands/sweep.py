@@ -62,7 +62,8 @@ def sweep(
     import math
 
     from neurospec.analysis import sweep as sweeps
-    from neurospec.analysis.sweep_grid import parse_axis
+    from neurospec.analysis.sweep.grid import parse_axis
+    from neurospec.analysis.sweep.running import USUAL_MEASURES
     from neurospec.spec.overrides import parse_assignment
 
     if plot:
@@ -80,7 +81,7 @@ def sweep(
         result = sweeps.sweep(
             specs,
             grid,
-            o.names(measures) or sweeps.USUAL_MEASURES,
+            o.names(measures) or USUAL_MEASURES,
             lambda model: o.open_inputs(model, inputs, patches, seed, assume, sampling=sampling),
             set=dict(map(parse_assignment, assignments or ())),
             scores=scores,

@@ -1,0 +1,219 @@
+"""A grid of parameters or specs, with any measures, into one labelled result."""
+
+import json
+import os
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+import xarray
+
+from neurospec.analysis.comparison.candidates import Candidate, blaming, candidates
+from neurospec.analysis.sweep.grid import Grid, Place
+from neurospec.analysis.sweep.measures import STATISTICS, BuiltIn, Measure, named_measures
+from neurospec.analysis.sweep.points import REFUSED, Measurer, Outcome, Task
+from neurospec.analysis.sweep.result import Collector, check_path, save_sweep
+from neurospec.errors import InputError
+from neurospec.jobs.checkpoints import Checkpoints
+from neurospec.jobs.fingerprints import fingerprint
+from neurospec.model import Model
+from neurospec.simulation.result import Result
+from neurospec.simulation.simulator import versions
+from neurospec.stimuli import ReadOptions, ScoreList, read_scores
+
+USUAL_MEASURES = ("mean", "sd")
+
+Named = str | os.PathLike[str] | Model
+
+
+def sweep(
+    specs: Named | Sequence[Named],
+    grid: Mapping[str, Iterable[Any]] | None = None,
+    measures: Any = USUAL_MEASURES,
+    stimuli: Any = None,
+    *,
+    set: Mapping[str, Any] | None = None,
+    scores: ScoreList | str | os.PathLike[str] | None = None,
+    read_options: ReadOptions | None = None,
+    seed: int = 0,
+    out: str | os.PathLike[str] | None = None,
+    checkpoints: str | os.PathLike[str] | None = None,
+    scheduler: Any = None,
+    advance: Callable[[int], None] = lambda done: None,
+    **settings: Any,
+) -> xarray.Dataset:
+    """Measure every combination of the specs and the grid's values. A point that fails is NaN, with its `status`.
+
+    Args:
+        specs: a model, a name, a path or "spec:node"; or several, for an axis "spec".
+        grid: the values of each key, named as in `load(set=...)`.
+        measures: names such as "mismatch:wc", or functions of (model, stimuli); in a list, or a dict of labels.
+        stimuli: as `simulate` takes them, or a function that gives them for a model. By default, photographs.
+        set: values that hold at every point.
+        scores: the rated pairs for the measure "quality".
+        read_options: how to read those pairs, and the default photographs.
+        out: a NetCDF file to write.
+        checkpoints: a folder that keeps finished points for good. By default they are kept until the sweep ends.
+        scheduler: to run on Dask, as in `model.stream`.
+        advance: called with 1 for each finished point.
+        settings: those of `model.stream`, such as backend, precision and time.
+
+    >>> found = sweep("three_pixel", {"dn.gamma": [0.5, 0.7]}, "mean:dn", [[0.2, 0.3, 0.5]])
+    >>> found["mean:dn"].dims, found.status.values.tolist()
+    (('dn.gamma',), ['done', 'done'])
+    """
+    if out is not None:
+        check_path(out)
+    for key in (set or {}).keys() & (grid or {}).keys():
+        raise InputError(f"{key} cannot be both set and varied.")
+    named, bases = named_measures(measures), _bases(specs, set or {})
+    points = Grid(bases, grid or {})
+    collector = Collector(points.coordinates, named)
+    _check_options(named, scores, settings)
+    nodes = [_nodes_of(variant, named) for variant in points.variants]
+    sources, source_of = _sources(points.variants, stimuli, seed, read_options)
+    for variant, source in zip(points.variants, source_of, strict=True):
+        _check_reach(variant.model, grid or {}, sources[source])
+    scores = scores if scores is None or isinstance(scores, ScoreList) else read_scores(scores)
+    measurer = Measurer(named, sources, scores, read_options, seed, settings)
+
+    store = Checkpoints(checkpoints or usual_folder())
+    files = [measurer.files_key(source) for source in range(len(sources))]
+    common = fingerprint(seed, sorted((key, value) for key, value in settings.items() if key != "threads"))
+    by_variant = [fingerprint(v.model, files[source]) for v, source in zip(points.variants, source_of, strict=True)]
+    by_measure = {label: fingerprint(m.name if isinstance(m, BuiltIn) else m) for label, m in named.items()}
+
+    def key_of(place: Place, label: str) -> str:
+        numbers = repr(sorted(place.numbers.items())).encode()
+        return fingerprint(common, by_variant[place.variant], numbers, by_measure[label], nodes[place.variant][label])
+
+    left = []
+    for place in points:
+        missing = {}
+        for label in named:
+            try:
+                collector.add(place.index, label, store[key_of(place, label)])
+            except KeyError:
+                missing[label] = nodes[place.variant][label]
+        if missing:
+            left.append(Task(place, points.variants[place.variant], source_of[place.variant], missing))
+        else:
+            advance(1)
+    with closing(_measured(measurer, left, files, scheduler)) as finished:
+        for place, outcomes in finished:
+            for label, outcome in outcomes.items():
+                if outcome.status != REFUSED:  # for want of memory, say, which may pass
+                    store[key_of(place, label)] = outcome
+                collector.add(place.index, label, outcome)
+            advance(1)
+
+    for label, statuses in collector.statuses.items():
+        if (statuses == REFUSED).all():
+            raise InputError(f"{label} cannot be measured at any point: {collector.messages[label].flat[0]}")
+    in_full = {
+        label: " or ".join(dict.fromkeys(str(replace(measure, nodes=each[label])) for each in nodes))
+        for label, measure in named.items()
+        if isinstance(measure, BuiltIn)
+    }
+    attributes = _described(bases, measurer) | {"seed": seed, "resumed": len(points) - len(left)}
+    result = collector.dataset(attributes, in_full)
+    if out is not None:
+        save_sweep(result, out)
+    if checkpoints is None:
+        for place in points:
+            for label in named:
+                store.discard(key_of(place, label))
+    return result
+
+
+def usual_folder() -> Path:
+    return platformdirs.user_cache_path("neurospec") / "sweeps"
+
+
+def _measured(
+    measurer: Measurer, tasks: list[Task], files: list[str], scheduler: Any
+) -> Generator[tuple[Place, dict[str, Outcome]], None, None]:
+    tasks.sort(key=lambda task: task.source)  # one set of stimuli is held at a time
+    if scheduler is None or not tasks:
+        yield from map(measurer, tasks)
+        return
+    from neurospec.jobs.scheduler import spread
+
+    settings = {**measurer.settings, "threads": measurer.settings.get("threads") or 1}
+    yield from spread(replace(measurer, settings=settings, expected=files), tasks, scheduler, in_order=False)
+
+
+def _bases(specs: Named | Sequence[Named], overrides: Mapping[str, Any]) -> list[Candidate]:
+    listed = [specs] if isinstance(specs, str | os.PathLike | Model) else list(specs)
+    if not listed:
+        raise InputError("A sweep needs at least one spec.")
+    listed = [item.with_parameters(overrides) if isinstance(item, Model) else item for item in listed]
+    return candidates(listed, overrides, fewest=1)
+
+
+def _check_options(measures: Mapping[str, Measure], scores: Any, settings: Mapping[str, Any]) -> None:
+    names = {measure.name for measure in measures.values() if isinstance(measure, BuiltIn)}
+    if settings and not names:
+        raise InputError(f"Only built-in measures take settings such as {min(settings)}. Pass them in your function.")
+    if ("quality" in names) != (scores is not None):
+        raise InputError("The measure 'quality' and a list of scores (--scores) go together.")
+    if settings.get("time") is not None and (steady := names - {*STATISTICS, "steps"}):
+        raise InputError(f"{min(steady)} is measured at the steady state, so it cannot go with a time.")
+
+
+def _check_reach(model: Model, keys: Iterable[str], stimuli: Any) -> None:
+    """A node whose response is among the stimuli does not run, so to vary it would give a flat curve."""
+    given = [name for name in model.graph.nodes if name in stimuli] if isinstance(stimuli, Mapping) else []
+    running = set(model.graph.upstream(model.graph.nodes.keys() - model.graph.upstream(given), given)) - set(given)
+    for key in keys:
+        if (node := key.partition(".")[0]) in model.graph.nodes.keys() - running:
+            raise InputError(
+                f"{key} would change nothing: the stimuli give {', '.join(given)}, so {node!r} never runs."
+            )
+
+
+def _nodes_of(variant: Candidate, measures: Mapping[str, Measure]) -> dict[str, tuple[str, ...]]:
+    with blaming(variant):
+        return {label: m.nodes_in(variant) if isinstance(m, BuiltIn) else () for label, m in measures.items()}
+
+
+def _sources(
+    variants: Sequence[Candidate], stimuli: Any, seed: int, options: ReadOptions | None
+) -> tuple[list[Any], list[int]]:
+    """The distinct sets of stimuli, and which each variant takes. Models with the same inputs see the same ones."""
+    if isinstance(stimuli, Result):
+        stimuli = variants[0].model.earliest(stimuli)
+    if stimuli is not None and not callable(stimuli):
+        return [stimuli], [0] * len(variants)
+    sources: list[Any] = []
+    known: dict[str, int] = {}
+    source_of = []
+    for variant in variants:
+        document = variant.model.spec.document
+        if (kind := repr((document.inputs, document.samples_per_degree))) not in known:
+            known[kind] = len(sources)
+            with blaming(variant):
+                if stimuli is not None:
+                    sources.append(stimuli(variant.model))
+                else:
+                    sources.append(variant.model.stimuli(seed=seed, options=options) if document.inputs else None)
+        source_of.append(known[kind])
+    return sources, source_of
+
+
+def _described(bases: Sequence[Candidate], measurer: Measurer) -> dict[str, Any]:
+    """What made the result, as JSON."""
+    described = {
+        "specs": {base.label: base.model.to_toml() for base in bases},
+        "stimuli": [getattr(source, "provenance", {}) for source in measurer.sources],
+        "scores": measurer.scores and vars(measurer.scores),
+        "settings": dict(measurer.settings),
+        "versions": versions(),
+    }
+    return {
+        key: json.dumps(value, default=lambda x: x.tolist() if hasattr(x, "tolist") else str(x))
+        for key, value in described.items()
+    }

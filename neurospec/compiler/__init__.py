@@ -1,0 +1,1 @@
+"""Binds a node's equations to sizes and numbers, and lowers them to tapes."""

@@ -1,0 +1,185 @@
+"""From sympy to a tape: constants are folded, repeats shared, and what a solver's loop leaves alone is hoisted."""
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from typing import Protocol
+
+import numpy as np
+import sympy
+from sympy import Expr, Symbol
+
+from neurospec.compiler.elementwise import FUNCTION_NAMES, operate
+from neurospec.compiler.numbers import Constant
+from neurospec.compiler.tape import Step, Tape
+from neurospec.operators.algebra import Operator, spread
+from neurospec.operators.arrays import Arrays, is_concrete
+from neurospec.operators.spaces import Space
+from neurospec.symbolic import primitives as p
+from neurospec.symbolic.node import Node
+
+Value = Constant | int  # folded, or the slot that will hold it
+
+
+class Context(Protocol):
+    """What lowering needs to know of a node's sizes and numbers."""
+
+    node: Node
+    arrays: Arrays
+
+    def space(self, expr: Expr) -> Space: ...
+    def parameter(self, name: Symbol) -> Constant: ...
+    def operator(self, use: p.Apply, exact: bool = False) -> Operator: ...
+
+
+def number(value: float) -> Constant:
+    return Constant(np.full((1, 1, 1), value, float))
+
+
+class Lowering:
+    """`fixed` symbols come first in sums and products, so that work on them alone can be hoisted from `varying`."""
+
+    def __init__(self, context: Context, fixed: Sequence[Symbol] = (), varying: Sequence[Symbol] = ()) -> None:
+        self.context = context
+        self.steps: dict[int, Step] = {}
+        self.constants: dict[int, Constant] = {}
+        self.shapes: list[tuple[int, int]] = []
+        self.varies: list[bool] = []
+        self.known: dict[Expr, Value] = {}
+        self._shared: dict[object, int] = {}
+        self.fixed = tuple(self._argument(name, False) for name in fixed)
+        self.varying = tuple(self._argument(name, True) for name in varying)
+
+    def tape(self, outputs: Iterable[Expr]) -> Tape:
+        return self._extract((*self.fixed, *self.varying), self._slots(outputs))
+
+    def staged(self, once: Iterable[Expr], repeated: Iterable[Expr]) -> tuple[Tape, Tape]:
+        """Two tapes: fixed → (*once, *hoisted), and (*hoisted, *varying) → repeated."""
+        first, second = self._slots(once), self._slots(repeated)
+        whole = self._extract((*self.fixed, *self.varying), second)
+        read = [operand for slot, step in whole.steps.items() if self.varies[slot] for operand in step.operands]
+        hoisted = tuple(sorted({s for s in (*read, *second) if not self.varies[s] and s not in self.constants}))
+        return self._extract(self.fixed, (*first, *hoisted)), self._extract((*hoisted, *self.varying), second)
+
+    def lower(self, expr: Expr) -> Value:
+        if expr not in self.known:
+            self.known[expr] = self._lower(expr)
+        return self.known[expr]
+
+    def _lower(self, expr: Expr) -> Value:
+        node = self.context.node
+        match expr:
+            case Symbol():
+                if expr in node.variables:
+                    return self.lower(node.variables[expr])
+                return self.context.parameter(expr)
+            case p.Ones():
+                return Constant(np.ones((1, *self.context.space(expr).shape)))
+            case sympy.Number() | sympy.NumberSymbol():
+                return number(float(expr))
+            case p.Call():
+                return self.lower(expr.expanded())
+            case p.SignedPower(args=(base, exponent)):
+                return self.lower(p.Sign(base) * p.Abs(base) ** exponent)
+            case p.Apply():
+                return self._apply(expr) if (expanded := node.expanded(expr)) == expr else self.lower(expanded)
+            case sympy.Add():
+                return self._combine("add", [self.lower(term) for term in expr.args])
+            case sympy.Mul() | sympy.Pow():
+                return self._product(sympy.Mul.make_args(expr))
+        return self._emit(FUNCTION_NAMES[type(expr)], *map(self.lower, expr.args))
+
+    def _apply(self, use: p.Apply) -> Value:
+        operand = self.lower(use.operand)
+        operator = self.context.operator(use, exact=isinstance(operand, Constant))
+        if isinstance(operand, Constant):
+            return Constant(operator.apply(spread(operand.by_unit(), operator.source)))
+        return self._step(Step(operator, (operand,)), operator.target.shape)
+
+    def _product(self, factors: Iterable[Expr]) -> Value:
+        above: list[Value] = []
+        below: list[Value] = []
+        for factor in factors:
+            base, exponent = factor.args if factor.is_Pow else (factor, sympy.S.One)
+            inverted = exponent.is_Number and exponent < 0
+            power = self._power(self.lower(base), self.lower(-exponent if inverted else exponent))
+            if inverted and isinstance(power, Constant):
+                power, inverted = self._emit("divide", number(1), power), False
+            (below if inverted else above).append(power)
+        numerator = self._combine("multiply", above or [number(1)])
+        return self._emit("divide", numerator, self._combine("multiply", below)) if below else numerator
+
+    def _power(self, base: Value, exponent: Value) -> Value:
+        """A general power costs ten times a product or a root."""
+        known = isinstance(exponent, Constant) and is_concrete(exponent.values) and exponent.values.size == 1
+        power = exponent.values.item() if known else None  # type: ignore[union-attr]
+        if power == 1:
+            return base
+        if power == 0.5:
+            return self._emit("sqrt", base)
+        if power in (1.5, 2, 3, 4):
+            return self._emit("multiply", base, self._power(base, number(power - 1)))
+        if power in (-0.5, -1):
+            return self._emit("divide", number(1), self._power(base, number(-power)))
+        return self._emit("power", base, exponent)
+
+    def _combine(self, operation: str, values: list[Value]) -> Value:
+        ordered = sorted(
+            values, key=lambda v: (-1, 0) if isinstance(v, Constant) else (self.varies[v], self.shapes[v][1])
+        )
+        return reduce(lambda total, value: self._emit(operation, total, value), ordered)
+
+    def _emit(self, operation: str, *operands: Value) -> Value:
+        constants = [operand for operand in operands if isinstance(operand, Constant)]
+        if len(constants) == len(operands):
+            bands = {constant.bands for constant in constants if constant.values.shape[-1] > 1}
+            values = [constant.values if len(bands) == 1 else constant.by_unit() for constant in constants]
+            with np.errstate(all="ignore"):
+                folded = operate(self.context.arrays.xp, operation, *values)
+            return Constant(folded, bands.pop() if len(bands) == 1 else None)
+        slots = tuple(map(self._slot, operands))
+        channels, units = np.broadcast_shapes(*(self.shapes[slot] for slot in slots))
+        return self._step(Step(operation, slots), (channels, units))
+
+    def _step(self, step: Step, shape: tuple[int, int]) -> int:
+        if step not in self._shared:
+            self._shared[step] = self._new_slot(shape, any(self.varies[operand] for operand in step.operands))
+            self.steps[self._shared[step]] = step
+        return self._shared[step]
+
+    def _slot(self, value: Value) -> int:
+        if not isinstance(value, Constant):
+            return value
+        key = (value.values.tobytes(), value.values.shape, value.bands) if is_concrete(value.values) else value
+        if key not in self._shared:
+            units = value.bands.size if value.bands else value.values.shape[-1]
+            self._shared[key] = self._new_slot((value.values.shape[-2], units), False)
+            self.constants[self._shared[key]] = value
+        return self._shared[key]
+
+    def _slots(self, exprs: Iterable[Expr]) -> tuple[int, ...]:
+        node, exprs = self.context.node, list(exprs)
+        for variable in node.variables_behind(exprs):  # in order, so that a long chain needs no deep recursion
+            self.lower(variable)
+        return tuple(self._slot(self.lower(expr)) for expr in exprs)
+
+    def _argument(self, name: Symbol, varies: bool) -> int:
+        self.known[name] = slot = self._new_slot(self.context.space(name).shape, varies)
+        return slot
+
+    def _new_slot(self, shape: tuple[int, int], varies: bool) -> int:
+        self.shapes.append(shape)
+        self.varies.append(varies)
+        return len(self.shapes) - 1
+
+    def _extract(self, arguments: tuple[int, ...], outputs: tuple[int, ...]) -> Tape:
+        needed = set(outputs)
+        for slot in reversed(self.steps):
+            if slot in needed and slot not in arguments:
+                needed.update(self.steps[slot].operands)
+        arrays = self.context.arrays
+        with np.errstate(over="ignore"):
+            constants = {
+                slot: c.by_unit(arrays.constant(c.values)) for slot, c in self.constants.items() if slot in needed
+            }
+        steps = {slot: step for slot, step in self.steps.items() if slot in needed and slot not in arguments}
+        return Tape(arrays, arguments, constants, steps, outputs, dict(enumerate(self.shapes)))

@@ -1,0 +1,58 @@
+"""Equations as a straight line of array operations: the form that backends run or compile."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from neurospec.compiler.elementwise import operate
+from neurospec.operators.algebra import Operator
+from neurospec.operators.arrays import Array, Arrays
+
+Function = Callable[..., list[Array]]
+
+
+@dataclass(frozen=True)
+class Step:
+    operation: str | Operator  # the name of an element-wise operation, or an operator to apply
+    operands: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Tape:
+    """Values are numbered slots, and a step's slot is higher than its operands'. Calling a tape interprets it.
+
+    Arguments are (sample, channel, unit). An output that is the same for every sample has a sample axis of 1.
+    """
+
+    arrays: Arrays
+    arguments: tuple[int, ...]
+    constants: Mapping[int, Array]
+    steps: Mapping[int, Step]
+    outputs: tuple[int, ...]
+    shapes: Mapping[int, tuple[int, int]]  # each slot's (channel, unit)
+
+    @cached_property
+    def last_uses(self) -> dict[int, list[int]]:
+        """For each step, the intermediate slots that nothing needs after it."""
+        return last_uses({slot: step.operands for slot, step in self.steps.items()}, self.outputs)
+
+    def __call__(self, *arguments: Array) -> list[Array]:
+        values = {**self.constants, **dict(zip(self.arguments, arguments, strict=True))}
+        for slot, step in self.steps.items():
+            values[slot] = perform(self.arrays.xp, step.operation, [values[operand] for operand in step.operands])
+            for spent in self.last_uses[slot]:
+                del values[spent]
+        return [values[slot] for slot in self.outputs]
+
+
+def perform(xp: Any, operation: str | Operator, operands: Sequence[Array]) -> Array:
+    return operate(xp, operation, *operands) if isinstance(operation, str) else operation.apply(operands[0])
+
+
+def last_uses(reads: Mapping[int, Iterable[int]], outputs: Iterable[int]) -> dict[int, list[int]]:
+    last = {operand: slot for slot, operands in reads.items() for operand in operands if operand in reads}
+    spent: dict[int, list[int]] = {slot: [] for slot in reads}
+    for operand in last.keys() - set(outputs):
+        spent[last[operand]].append(operand)
+    return spent

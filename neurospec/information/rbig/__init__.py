@@ -1,0 +1,1 @@
+"""Total correlation by iterative Gaussianisation: the flow and its layers."""

@@ -1,0 +1,73 @@
+"""Total correlation of a table."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from threadpoolctl import ThreadpoolController
+
+from neurospec.errors import InputError, suggestion
+from neurospec.information.estimate import Estimate, Jackknife, generator
+from neurospec.information.published import published_rbig
+from neurospec.information.rbig.flow import fewest_samples
+from neurospec.information.rbig.gaussianise import normal_scores
+from neurospec.information.rbig.relations import by_best_route
+from neurospec.information.tables import as_table, distinct_rows, rank_columns, require_full_rank, require_samples
+
+MOST_COLUMNS = 2000
+
+
+def total_correlation(
+    samples: ArrayLike, *, method: str = "rbig", seed: int = 0, groups: ArrayLike | None = None
+) -> Estimate:
+    """The redundancy among the columns of a (sample, column) table: Σ h(column) − h(all columns).
+
+    The default works from ranks, and also from smooth maps of the values where the columns are almost linearly
+    dependent. `method="linear"` tries the values on every table. `method="published"` is plain RBIG, for comparison.
+
+    >>> pairs = np.random.default_rng(0).multivariate_normal([0, 0], [[4, 3], [3, 3]], 10_000)
+    >>> round(total_correlation(pairs).bits, 1)  # −½ log₂(1 − 3/4)
+    1.0
+    """
+    require_method(method, ["rbig", "linear", "published"])
+    table = as_table(samples, "samples")
+    require_samples(table, fewest_samples(table.shape[1]), "samples")
+    jackknife = Jackknife(len(table), seed, groups)
+    nats, caveat = redundancy_by_row(table, "samples", seed, method)
+    return replace(jackknife.mean(nats, method), caveat=caveat)
+
+
+def require_method(method: str, known: list[str]) -> None:
+    if method not in known:
+        raise InputError(f"There is no method {method!r} for these arguments.{suggestion(str(method), known)}")
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401 (loads SciPy's BLAS, so that the controller finds it)
+
+    return ThreadpoolController()
+
+
+def redundancy_by_row(table: NDArray, name: str, seed: int, method: str = "rbig") -> tuple[NDArray, str]:
+    """log p(row) − Σ log p(value) for each row, whose mean is the total correlation, and a caveat."""
+    if table.shape[1] > MOST_COLUMNS:
+        raise InputError(f"{name} has {table.shape[1]} columns, and the limit is {MOST_COLUMNS}. Use smaller windows.")
+    kept, twin = distinct_rows(table, name)
+    # NumPy and SciPy each have a pool of threads. Called in quick turns, the two spin against each other.
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        nats, caveat = _of_distinct_rows(table[kept], name, seed, method)
+    return nats[twin], caveat
+
+
+def _of_distinct_rows(table: NDArray, name: str, seed: int, method: str) -> tuple[NDArray, str]:
+    require_samples(table, fewest_samples(table.shape[1]), name)
+    rng = generator(seed)
+    ranks = rank_columns(table, name, rng)
+    if len(ranks) == 1:
+        return np.zeros(len(table)), ""
+    require_full_rank(table, normal_scores(len(table))[ranks], name)
+    if method == "published":
+        return published_rbig(normal_scores(len(table))[ranks], rng), ""
+    return by_best_route(table, ranks, rng, insist=method == "linear")

@@ -1,0 +1,1 @@
+"""Long work: checkpoints, the fingerprints that key them, and clusters."""

@@ -1,0 +1,1 @@
+"""Decoders: each describes the arrays in one kind of file."""

@@ -1,0 +1,1 @@
+"""Tables of samples and lists of scores, as users save them."""

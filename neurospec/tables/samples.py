@@ -1,0 +1,74 @@
+"""Tables of samples."""
+
+import math
+import os
+from pathlib import Path
+
+import numpy as np
+
+from neurospec.errors import InputError, suggestion
+from neurospec.files import reading, require_file
+from neurospec.tables import matlab
+from neurospec.tables.delimited import Sheet
+from neurospec.tables.numeric_text import numbers_in
+
+MAX_TABLE_VALUES = 2**30
+
+
+def read_table(path: str | os.PathLike[str], variable: str | None = None) -> np.ndarray:
+    """Finite numbers as (sample, dimension), from .npy, .mat, NetCDF or delimited text.
+
+    `variable` names the array in a .mat or NetCDF file. Axes after the first are flattened.
+    """
+    path = Path(path).expanduser()
+    with reading(path):
+        require_file(path)
+        values = _values(path, variable)
+    if values.dtype.kind not in "buif":
+        raise InputError(f"{path} holds values of type {values.dtype}, not real numbers.")
+    if not values.ndim or not values.size:
+        raise InputError(f"{path} holds no samples.")
+    _require_fit(path, values.shape)
+    table = np.array(values, float, order="C").reshape(len(values), -1)
+    if not np.isfinite(table).all():
+        row, column = np.argwhere(~np.isfinite(table))[0]
+        raise InputError(f"{path} has {table[row, column]} in sample {row + 1}, column {column + 1}.")
+    return table
+
+
+def _values(path: Path, variable: str | None) -> np.ndarray:
+    suffix = path.suffix.lower()
+    if suffix == ".mat":
+        found = matlab.variables(path)
+        chosen = matlab.pick(path, found, variable, [v for v in found.values() if math.prod(v.shape) > 1])
+        _require_fit(path, chosen.shape)
+        values = chosen.read()
+        return values.T if values.ndim == 2 and len(values) == 1 else values  # MATLAB has no plain vectors
+    if suffix in (".nc", ".nc4", ".netcdf"):
+        return _netcdf(path, variable)
+    if variable is not None:
+        raise InputError(f"{path} has no variable {variable!r}: only .mat and NetCDF files have named variables.")
+    if suffix == ".npy":
+        return np.load(path, mmap_mode="r", allow_pickle=False)
+    if suffix in (".xlsx", ".xls", ".ods", ".npz"):
+        raise InputError(f"Cannot read {path}: save the table as CSV, TSV, .npy, .mat or NetCDF.")
+    return numbers_in(Sheet(path))
+
+
+def _require_fit(path: Path, shape: tuple[int, ...]) -> None:
+    if math.prod(shape) > MAX_TABLE_VALUES:
+        raise InputError(f"{path} claims a shape of {shape}, too large: the limit is {MAX_TABLE_VALUES:,} values.")
+
+
+def _netcdf(path: Path, variable: str | None) -> np.ndarray:
+    import xarray
+
+    with xarray.open_dataset(path, engine="h5netcdf", decode_times=False, decode_timedelta=False) as dataset:
+        names = [str(name) for name in dataset.data_vars]
+        if variable is None and len(names) != 1:
+            raise InputError(f"{path} holds several variables, so name one: {', '.join(names)}.")
+        if variable is not None and variable not in dataset.variables:
+            raise InputError(f"{path} has no variable {variable!r}.{suggestion(variable, names)}")
+        values = dataset[variable or names[0]]
+        _require_fit(path, values.shape)
+        return values.transpose("sample", ..., missing_dims="ignore").to_numpy()

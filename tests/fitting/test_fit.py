@@ -9,8 +9,9 @@ from scipy.ndimage import gaussian_filter
 from typer.testing import CliRunner
 
 import neurospec
+from neurospec.analysis.fitting import Efficiency, Match, Opinions, fit
 from neurospec.analysis.fitting.parameters import Coordinates
-from neurospec.analysis.fitting.procedure import Efficiency, Match, Opinions, _minimise, fit
+from neurospec.analysis.fitting.procedure import _minimise
 from neurospec.analysis.quality import measure_pairs
 from neurospec.cli.main import app
 from neurospec.engine.backend import find_backend

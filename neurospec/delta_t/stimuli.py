@@ -1,6 +1,5 @@
 """Stimuli made fit for an estimate of information: free of quantisation, and grouped for resampling."""
 
-import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +12,8 @@ from neurospec.errors import InputError
 from neurospec.information.estimate import BIT, BLOCKS_WITHOUT_GROUPS
 from neurospec.simulation.result import Result
 from neurospec.simulation.simulator import Simulator
+from neurospec.stimuli import Stimuli
+from neurospec.stimuli.stills import require_stills
 
 REGIONS_A_SIDE = 4
 TIED_SAMPLES = 0.005  # the share of values that recur within their sample, above which an array counts as quantised
@@ -47,7 +48,9 @@ def find_groups(count: int, origin: Mapping[str, np.ndarray], given: ArrayLike |
 def origin_of(stimuli: Any) -> Mapping[str, np.ndarray]:
     if isinstance(stimuli, Result):
         return stimuli.origin
-    return dict(zip(("scene", "top", "left"), stimuli.origin, strict=True)) if hasattr(stimuli, "blocks") else {}
+    if isinstance(stimuli, Stimuli):
+        return dict(zip(("scene", "top", "left"), stimuli.origin, strict=True))
+    return {}
 
 
 def corners_of(stimuli: Any, count: int) -> np.ndarray:
@@ -79,11 +82,11 @@ def mean_error(values: np.ndarray, groups: np.ndarray) -> float:
 
 def continuous(model: Simulator, stimuli: Any, seed: int, groups: ArrayLike | None = None) -> Any:
     """The stimuli with each pixel spread over its quantisation step. Those that have no steps stay as they are."""
-    if hasattr(stimuli, "blocks"):
-        return _dequantised_set(stimuli)
+    if isinstance(stimuli, Stimuli):
+        return stimuli.dequantised()
     if isinstance(stimuli, Result):
         if (reopened := _scenes_behind(model, stimuli)) is not None:
-            return _dequantised_set(reopened)
+            return reopened.dequantised()
         if is_quantised(stimuli) and not set(model.graph.inputs) <= set(stimuli):
             raise InputError(
                 "This result is from quantised pixels, whose steps would count as redundancy. It cannot be made "
@@ -121,16 +124,8 @@ def _scenes_behind(model: Simulator, result: Result) -> Any:
     return stimuli if is_same and len(stimuli) == result.count else None
 
 
-def _dequantised_set(stimuli: Any) -> Any:
-    changed = copy.copy(stimuli)
-    if hasattr(changed, "parts"):
-        changed.parts = [_dequantised_set(part) for part in changed.parts]
-    elif hasattr(changed, "dequantise"):
-        changed.dequantise = True
-    return changed
-
-
 def _dequantised_array(given: Any, seed: int, groups: ArrayLike | None) -> Any:
+    require_stills("stimuli", given)
     try:
         values = np.asarray(given)
     except ValueError:

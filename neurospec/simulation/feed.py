@@ -49,6 +49,9 @@ def from_arrays(arrays: Mapping[str, Any], usual: Callable[[str], Space]) -> Fee
 
 
 def _shaped(name: str, given: Any, usual: Space) -> tuple[np.ndarray, Space]:
+    from neurospec.stimuli.stills import require_stills
+
+    require_stills(name, given)
     try:
         values = np.asarray(given)
     except ValueError:

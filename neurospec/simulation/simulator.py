@@ -103,11 +103,13 @@ class Simulator:
         return replace(result, arrays={k: result.arrays[k] for k in first}, spaces={k: result.spaces[k] for k in first})
 
     def feed(self, stimuli: Any, keep: Sequence[str]) -> Feed:
+        from neurospec.stimuli import Stimuli
+
         if isinstance(stimuli, Result):
             first = self.earliest(stimuli)
             return replace(from_arrays(first.arrays, first.spaces.__getitem__), origin=stimuli.origin)
         owners = [locate(self.graph, name)[0] for name in keep]
-        if hasattr(stimuli, "blocks"):
+        if isinstance(stimuli, Stimuli):
             return from_stimuli(stimuli, self._written.document, self.graph, owners)
         if not isinstance(stimuli, Mapping):
             needed = [name for name in self.graph.upstream(owners) if name in self.graph.inputs]

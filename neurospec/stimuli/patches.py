@@ -1,9 +1,10 @@
 """Patches of scenes: at random, as tiles, or whole."""
 
+import copy
 from abc import abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -74,6 +75,11 @@ class Patches(Stimuli):
             "files": [scene.stored.name for scene in self._files],
             "assumptions": {scene.stored.name: scene.assumptions for scene in self._files},
         }
+
+    def dequantised(self) -> Self:
+        changed = copy.copy(self)
+        changed.dequantise = True
+        return changed
 
     def pieces(self, quantities: tuple[str, ...], most: int) -> Iterator[Block]:
         source, held = None, self.scenes[0].stored

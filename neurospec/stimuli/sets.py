@@ -71,6 +71,10 @@ class Stimuli(ABC):
             raise InputError(f"These stimuli have no {name}: that needs every scene to be {reason}.")
         return self._blocks(wanted or ("luminance",), whole_number("block size", size, 1))
 
+    def dequantised(self) -> "Stimuli":
+        """The same samples, with each pixel spread over its quantisation step. Those that have no steps stay."""
+        return self
+
     def array(self, quantity: str = "luminance") -> np.ndarray:
         """Every sample at once."""
         (block,) = self.blocks(quantity, len(self))
@@ -139,6 +143,9 @@ class Joined(Stimuli):
             "assumptions": {file: assumed for part in parts for file, assumed in part["assumptions"].items()},
             "parts": parts,
         }
+
+    def dequantised(self) -> "Joined":
+        return Joined([part.dequantised() for part in self.parts])
 
     def pieces(self, quantities: tuple[str, ...], most: int) -> Iterator[Block]:
         for part in self.parts:

@@ -20,6 +20,7 @@ from neurospec.stimuli.formats.stored import Stored
 from neurospec.stimuli.layout import settled
 from neurospec.stimuli.options import ReadOptions
 from neurospec.stimuli.scene import Scene
+from neurospec.stimuli.stills import require_stills
 
 Source = str | os.PathLike[str] | Scene
 Sources = Source | Iterable[Source]
@@ -87,6 +88,7 @@ def scenes_from_array(array: ArrayLike, name: str = "array", **options: Any) -> 
     >>> scenes_from_array([[1.0, 2.0]], white=4)[0].luminance.tolist()
     [[0.25, 0.5]]
     """
+    require_stills(name, array)
     values = np.asarray(array)
     stored = Stored(name, "array", values.shape, values.dtype, partial(np.asarray, values), mapped=True)
     return _expanded([stored], ReadOptions().updated(**options))

@@ -16,6 +16,7 @@ from neurospec.errors import ConvergenceError, InputError, SpecError, suggestion
 from neurospec.model import Model
 from neurospec.operators.spaces import Image
 from neurospec.spec import schema
+from neurospec.stimuli import Stimuli
 
 DIGITS = 5
 SETTLED = 1e-3  # the relative change below which values that depend on themselves are consistent
@@ -169,7 +170,7 @@ def _try_out(model: Model, stimuli: Any, found: Iterable[str]) -> int:
 
 
 def _in_words(stimuli: Any, count: int) -> str:
-    if not hasattr(stimuli, "scene_names"):
+    if not isinstance(stimuli, Stimuli):
         return f"{count} samples"
     names = [Path(name).name for name in stimuli.scene_names]
     listed = ", ".join(names) if len(names) <= 4 else f"{len(names)} scenes, {names[0]} to {names[-1]}"

@@ -125,6 +125,9 @@ class Held(Stimuli):
     def provenance(self) -> dict[str, Any]:
         return self.source.provenance
 
+    def dequantised(self) -> Stimuli:
+        return self.source.dequantised()
+
     def pieces(self, quantities: tuple[str, ...], most: int) -> Iterator[Block]:
         channels = {"luminance": 1, "cones": 3, "spectrum": np.asarray(self.wavelengths).size, "white": 0}
         if len(self) * np.prod(self.shape) * sum(channels[name] for name in quantities) > HELD_VALUES:

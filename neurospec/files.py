@@ -47,9 +47,15 @@ def reading(name: str | Path) -> Iterator[None]:
     except (NeurospecError, ImportError):
         raise
     except Exception as error:
+        if isinstance(error, MemoryError):
+            raise InputError(f"Cannot read {name}: there is not enough memory for it.") from error
         if isinstance(error, OSError) and error.strerror and error.filename:
             raise InputError(f"Cannot read {name}: {error.strerror.lower()}.") from error
-        raise InputError(f"Cannot read {name}: it is truncated, damaged or of another format ({error}).") from error
+        # A decoder fails alike on a file that is cut short and on a sound one of a kind that it does not know.
+        raise InputError(
+            f"Cannot read {name}: its decoder says “{error}”. The file may be of a kind that neurospec does not "
+            "read, or truncated."
+        ) from error
 
 
 def require_file(path: Path) -> None:

@@ -22,7 +22,8 @@ Assume = Annotated[
     list[str] | None,
     typer.Option(
         metavar="KEY=VALUE",
-        help="How to read scenes: transfer, white, illuminant, wavelengths, variable, layout or byte_order.",
+        help="How to read scenes: transfer, full_scale, white, calibration, illuminant, wavelengths, variable, layout "
+        "or byte_order.",
     ),
 ]
 Patches = Annotated[int | None, typer.Option(min=1, help="How many patches to draw.")]

@@ -15,6 +15,8 @@ from neurospec.tables.samples import read_table
 CONES = "Stockman & Sharpe 2 Degree Cone Fundamentals"
 # The luminous efficiency function that goes with these cones (CIE 170-2).
 CONES_TO_LUMINANCE = np.array([0.68990272, 0.34832189, 0.0])
+FINE_STEP = 0.25  # nm
+UNRESOLVED_POWER = 0.005  # the share of an illuminant's power that samples at the bands may misplace
 REC_709 = (0.64, 0.33, 0.30, 0.60, 0.15, 0.06, 0.3127, 0.3290)
 # RGB is defined on the 1931 observer, which is no exact linear map of these cones. This is the map of least relative
 # error over the ColorChecker under D65 that gives D65 itself exactly, at unit luminance. A test derives it again.
@@ -59,7 +61,7 @@ def cone_coverage(wavelengths: np.ndarray) -> np.ndarray:
 
 
 def illuminant_power(illuminant: str | np.ndarray, wavelengths: np.ndarray) -> np.ndarray:
-    """The power at these wavelengths of a standard illuminant, or of a table of wavelength and power."""
+    """The power in each band of a standard illuminant, or of a table of wavelength and power."""
     name = illuminant if isinstance(illuminant, str) else "the illuminant"
     table = _illuminant_table(illuminant) if isinstance(illuminant, str) else np.asarray(illuminant, float)
     if table.shape[1:] == (1,) and len(table) == len(wavelengths):
@@ -70,7 +72,33 @@ def illuminant_power(illuminant: str | np.ndarray, wavelengths: np.ndarray) -> n
     known = nanometres(table[:, 0], name)
     if known[0] > max(wavelengths.min(), 420) or known[-1] < min(wavelengths.max(), 680):
         raise InputError(f"The illuminant {name} spans only {known[0]:g}-{known[-1]:g} nm of the visible range.")
-    return np.interp(wavelengths, known, table[:, 1])
+    power = np.interp(wavelengths, known, table[:, 1])
+    visible = cone_fundamentals(wavelengths).any(axis=0)
+    bands, places = np.unique(wavelengths[visible], return_inverse=True)
+    if len(bands) > 2:
+        power[visible] = _band_power(known, table[:, 1], bands)[places]
+    return power
+
+
+def _band_power(wavelengths: np.ndarray, power: np.ndarray, bands: np.ndarray) -> np.ndarray:
+    """A lamp's lines may fall between the bands, so a spectrum that they do not resolve is integrated over each."""
+    sampled = np.interp(bands, wavelengths, power)
+    low, high = bands[0] - (bands[1] - bands[0]) / 2, bands[-1] + (bands[-1] - bands[-2]) / 2
+    fine = np.unique(np.r_[low:high:FINE_STEP, high, bands, wavelengths[(wavelengths > low) & (wavelengths < high)]])
+    lamp, widths = np.interp(fine, wavelengths, power), np.gradient(fine)
+    between = (fine >= bands[0]) & (fine <= bands[-1])
+    if (abs(lamp - np.interp(fine, bands, sampled)) * widths)[between].sum() <= UNRESOLVED_POWER * (lamp @ widths):
+        return sampled
+    # Light between two bands is shared between them, as if the reflectance were interpolated linearly.
+    place = np.interp(fine, bands, np.arange(len(bands)))
+    below = np.minimum(place.astype(int), len(bands) - 2)
+    neighbours, shares = np.r_[below, below + 1], np.r_[below + 1 - place, place - below]
+    averaged = np.bincount(neighbours, shares * np.tile(lamp * widths, 2)) / np.gradient(bands)
+    # The cones curve between the bands too. The least change that makes up for it gives the lamp's exact colour.
+    weights = cone_fundamentals(bands)
+    shape = weights / np.gradient(bands)
+    change = np.linalg.lstsq((weights * averaged) @ shape.T, cone_fundamentals(fine) @ lamp - weights @ averaged)[0]
+    return np.maximum(averaged * (1 + change @ shape), 0)
 
 
 def _illuminant_table(name: str) -> np.ndarray:

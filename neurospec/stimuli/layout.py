@@ -1,5 +1,6 @@
 """Settling what each axis of a stored array means, and the wavelengths of a cube."""
 
+import math
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from neurospec.errors import InputError
+from neurospec.files import reading
 from neurospec.stimuli.formats.stored import Stored
 from neurospec.stimuli.options import LAYOUTS, ReadOptions
 from neurospec.tables.samples import read_table
@@ -14,14 +16,16 @@ from neurospec.tables.samples import read_table
 SMALLEST_PICTURE = 8  # below this side, (h, w, 3) is as likely a stack of tiny patches
 WIDEST_PICTURE = 2  # the ratio of its sides
 USUAL_BAND_COUNTS = (31, 33)
+WIDEST_OVERSHOOT = 2  # of floats from 0 to 1, after a filter or added noise
 
 
 def settled(stored: Stored, options: ReadOptions) -> Stored:
-    """The array with its axes, wavelengths and transfer curve decided."""
+    """The array with its axes, wavelengths, transfer curve and full scale decided."""
     given = _given_wavelengths(options)
     known = stored.wavelengths if given is None else given
     axes = _axes(stored, options, None if known is None else len(known))
     stored = replace(stored, axes=axes, transfer=options.transfer or stored.transfer)
+    stored = replace(stored, full_scale=_full_scale(stored, options))
     if stored.length("c") > 4:
         raise InputError(f"{stored.name} has {stored.length('c')} channels. If it is a cube, give its wavelengths.")
     if "w" not in axes:
@@ -36,6 +40,28 @@ def settled(stored: Stored, options: ReadOptions) -> Stored:
     if len(known) != stored.length("w"):
         raise InputError(f"{stored.name} has {stored.length('w')} bands, but there are {len(known)} wavelengths.")
     return replace(stored, wavelengths=nanometres(known, stored.name))
+
+
+def _full_scale(stored: Stored, options: ReadOptions) -> float | None:
+    """The code of white. The type of an array does not tell it, since codes are often kept in a wider one."""
+    if stored.transfer in ("linear", "signed"):
+        return None
+    if options.full_scale or stored.full_scale:
+        return options.full_scale or stored.full_scale
+    if stored.dtype == np.uint8:
+        return 255
+    with reading(stored.name):
+        values = stored.load()[(slice(None),) * len(stored.shape)]
+        peak = float(np.max(values, where=np.isfinite(values), initial=0))
+    if peak <= 1 or (stored.dtype.kind == "f" and peak < WIDEST_OVERSHOOT):
+        return 1
+    if stored.dtype.name == "uint16" and peak >= 2**14:
+        return 65535
+    likely = next((2**bits - 1 for bits in (8, 10, 12, 14, 16) if peak < 2**bits + 1), math.ceil(peak))
+    raise InputError(
+        f"{stored.name} holds codes of up to {peak:g}, as {stored.dtype.name}, which does not tell the code of "
+        f"white. Give the full_scale option, such as {likely}."
+    )
 
 
 def nanometres(wavelengths: np.ndarray, name: str) -> np.ndarray:

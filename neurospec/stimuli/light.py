@@ -37,7 +37,8 @@ class Picture:
     def assumptions(self) -> dict[str, Any]:
         """What was taken for granted about colour."""
         own = self.stored.chromaticities
-        return {} if self.grey else {"primaries": list(own) if own else "sRGB"}
+        neutral = {"neutral": list(self.stored.neutral)} if self.stored.neutral else {}
+        return {} if self.grey else {"primaries": list(own) if own else "sRGB"} | neutral
 
     @cached_property
     def _to_xyz(self) -> np.ndarray:
@@ -56,8 +57,11 @@ class Picture:
 
     @property
     def neutral(self) -> np.ndarray:
-        """The channels of a pixel whose linear values are all 1."""
-        return np.ones(1 if self.grey else 3)
+        """The channels of the file's neutral colour, at a luminance of 1."""
+        if self.grey or self.stored.neutral is None:
+            return np.ones(1 if self.grey else 3)
+        x, y = self.stored.neutral
+        return np.linalg.solve(self._to_xyz, np.array([x, y, 1 - x - y]) / y)
 
     def colour_of(self, illuminant: str) -> np.ndarray:
         """The channels of an illuminant, at any scale."""
@@ -79,7 +83,7 @@ class Picture:
     @property
     def full_scale(self) -> float:
         """The code of a display's white."""
-        return self.stored.full_scale or (np.iinfo(self.stored.dtype).max if self.stored.dtype.kind in "iu" else 1)
+        return self.stored.full_scale or 1
 
     def _linear(self, codes: np.ndarray) -> np.ndarray:
         stored = self.stored

@@ -14,6 +14,7 @@ from neurospec.errors import InputError, suggestion
 TRANSFERS = ("srgb", "linear", "signed")
 LAYOUTS = ("stack", "colour", "cube")
 MAX_BANDS = 10_000
+UNCALIBRATED = "none"
 
 
 class Region(NamedTuple):
@@ -29,31 +30,43 @@ class Region(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Luminance:
+    """A white by its luminance: in cd/m², or more generally in the units of a scene's `white_level`."""
+
+    level: float
+
+
+@dataclass(frozen=True)
 class ReadOptions:
     """What to assume about a scene. None leaves it to the file and its format. Each field also takes text.
 
     Attributes:
         transfer: "srgb", "linear", a gamma such as 2.2, or "signed" for values that are not light.
         white: a level, three values (linear R, G, B, or L, M, S for a cube), a region "top:bottom,left:right",
-            an illuminant's name or file, or "estimated".
+            an illuminant's name or file, "estimated", or for a calibrated scene a luminance such as "500 cd/m2".
         illuminant: lights a cube of reflectances: a name such as "D65", or a table of wavelength and power.
         wavelengths: "400:10:720", "400-720" (evenly over the bands), a list, or a file. In nm or µm.
         variable: the variable of a .mat file, or the layer of an OpenEXR file.
         layout: what a third axis holds: "stack", "colour" or "cube". Or every axis as a letter, such as "yxn":
             y rows, x columns, n images, c colours, w wavelengths.
         byte_order: "little" or "big", for an ENVI header that does not say.
+        calibration: the factor from linear values to cd/m². One number for all files, a table that names each
+            file, van Hateren's camerasettings.txt, or "none".
+        full_scale: the code of a display's white, such as 255, where a transfer curve is undone.
 
     >>> ReadOptions(transfer="2.2", white="10:20,30:40").white
     Region(top=10, bottom=20, left=30, right=40)
     """
 
     transfer: str | float | None = None
-    white: str | float | Sequence[float] | Region | None = None
+    white: str | float | Sequence[float] | Region | Luminance | None = None
     illuminant: str | os.PathLike[str] | None = None
     wavelengths: str | Sequence[float] | None = None
     variable: str | None = None
     layout: str | None = None
     byte_order: str | None = None
+    calibration: str | os.PathLike[str] | float | None = None
+    full_scale: float | None = None
 
     def __post_init__(self) -> None:
         parsers: dict[str, Callable[[Any], Any]] = {
@@ -63,6 +76,8 @@ class ReadOptions:
             "wavelengths": _wavelengths,
             "layout": _layout,
             "byte_order": lambda text: choice("byte order", text, ("little", "big")),
+            "calibration": _calibration,
+            "full_scale": lambda value: _positive("full scale", value),
         }
         for name, parse in parsers.items():
             if (value := getattr(self, name)) is not None:
@@ -92,6 +107,21 @@ def _numbers(value: Any) -> tuple[float, ...] | None:
         return None
 
 
+def _positive(what: str, value: Any) -> float:
+    numbers = _numbers(value)
+    if numbers is None or len(numbers) != 1 or not 0 < numbers[0] < math.inf:
+        raise InputError(f"The {what} must be one number above zero, not {value!r}.")
+    return numbers[0]
+
+
+def _calibration(value: Any) -> str | float:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, str) and value.strip() and _numbers(value) is None:
+        return UNCALIBRATED if value.strip().lower() == UNCALIBRATED else value.strip()
+    return _positive("factor to cd/m²", value)
+
+
 def _transfer(value: Any) -> str | float:
     numbers = _numbers(re.sub(r"(?i)^gamma[\s:=]*", "", str(value)))
     if numbers is None:
@@ -101,9 +131,13 @@ def _transfer(value: Any) -> str | float:
     return numbers[0]
 
 
-def _white(value: Any) -> str | float | tuple[float, ...] | Region:
+def _white(value: Any) -> str | float | tuple[float, ...] | Region | Luminance:
+    if isinstance(value, Luminance):
+        return value
     if isinstance(value, os.PathLike):
         return os.fspath(value)
+    if isinstance(value, str) and (match := re.fullmatch(r"(?i)(.*?)\s*cd/m\^?[2²]\s*", value)):
+        return Luminance(_positive("white's luminance", match[1]))
     if isinstance(value, str) and (match := re.fullmatch(r"\[?(\d+):(\d+),(\d+):(\d+)\]?", value.replace(" ", ""))):
         value = Region(*map(int, match.groups()))
     if isinstance(value, Region):

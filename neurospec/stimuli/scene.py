@@ -2,20 +2,24 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from neurospec.errors import InputError
+from neurospec.stimuli.absolute import HOW_TO_CALIBRATE
 from neurospec.stimuli.colorimetry import cones_to_rgb
 from neurospec.stimuli.formats.stored import Stored
 from neurospec.stimuli.levels import srgb_encoded
 from neurospec.stimuli.light import Cube, Picture
-from neurospec.stimuli.options import ReadOptions, Region
-from neurospec.stimuli.white import describe_white, find_white
+from neurospec.stimuli.options import Luminance, ReadOptions, Region
+from neurospec.stimuli.white import describe_white, estimates_colour, find_white
 
 QUANTITIES = ("luminance", "cones", "white", "spectrum")
+ABSOLUTE, DISPLAY, ARBITRARY = "cd/m²", "the display's white", "arbitrary"
 NEGATIVE_TOLERANCE = 0.02  # of the white: rounding, ringing and sensor noise
+STRAY_LIGHT = 1e-4  # of a scene's light: the most that clipping a few pixels beyond that tolerance may add
 WIDEST_EXPOSURE_RATIO = 10  # between files of different types: beyond it, their units differ
 
 
@@ -52,6 +56,18 @@ class Scene:
         return self.stored.transfer == "signed"
 
     @property
+    def units(self) -> str:
+        """Those of `white_level`: "cd/m²", "the display's white", or "arbitrary" where each file may have its own."""
+        if self.stored.factor is not None:
+            return ABSOLUTE
+        return DISPLAY if self._kind == "display codes" else ARBITRARY
+
+    @property
+    def white_is_estimated(self) -> bool:
+        """Whether the white's colour comes from the scene's own colours."""
+        return estimates_colour(self._light)
+
+    @property
     def quantities(self) -> tuple[str, ...]:
         """Which of luminance, cones, white and spectrum the scene has."""
         return QUANTITIES[: 1 if self.signed else 3 if self.wavelengths is None else 4]
@@ -61,44 +77,60 @@ class Scene:
         """How the file is read, as data fit for JSON."""
         stored = self.stored
         transfer = stored.transfer if isinstance(stored.transfer, str) else f"gamma {stored.transfer:g}"
-        assumed = {"format": stored.format, "axes": stored.axes, "transfer": transfer}
+        assumed: dict[str, Any] = {
+            "format": stored.format,
+            "axes": stored.axes,
+            "transfer": transfer,
+            "units": self.units,
+        }
+        known = {"factor": stored.factor, "full_scale": stored.full_scale}
+        assumed |= {name: value for name, value in known.items() if value is not None}
         return assumed | {"white": describe_white(self._light)} | self._light.assumptions | stored.notes
 
     @cached_property
     def luminance(self) -> np.ndarray:
         """(row, column): linear, and relative to the white."""
         absolute = self._measured_luminance if self.noise is None else self._weighted(self._channels)
-        relative = absolute / self.white_level
-        if self.signed or (lowest := relative.min()) >= 0:
+        relative = absolute / self._white_value
+        if self.signed or relative.min() >= 0:
             return relative
-        if lowest < -NEGATIVE_TOLERANCE:
-            row, column = np.unravel_index(relative.argmin(), relative.shape)
+        clipped = np.maximum(relative, 0)
+        if not self.stored.rings:
+            self._require_light(relative, clipped.sum())
+        return clipped
+
+    def _require_light(self, luminance: np.ndarray, total: float) -> None:
+        """A colour outside the gamut of real lights is clipped, and so are a few stray pixels. More is not light."""
+        is_negative = luminance < -NEGATIVE_TOLERANCE
+        is_negative[is_negative] = self._channels[:, is_negative].sum(axis=0) < 0
+        negative = luminance[is_negative]
+        if -negative.sum() > STRAY_LIGHT * total or (negative < -1).any():
+            row, column = np.argwhere(is_negative)[negative.argmin()]
             raise InputError(
-                f"{self.name} has negative luminance, down to {lowest:.3g} of its white at row {row}, column "
+                f"{self.name} has negative luminance, down to {negative.min():.3g} of its white at row {row}, column "
                 f"{column}. If its values are not light (whitened images, say), set the transfer option to 'signed'."
             )
-        return np.maximum(relative, 0)
 
     @cached_property
     def cones(self) -> np.ndarray:
         """(3, row, column): L, M and S before adaptation. Colours that no light could have are clipped at zero."""
         self._require_colour()
-        cones = np.tensordot(self._light.to_cones, self._channels, 1)
+        cones = np.tensordot(self._factor * self._light.to_cones, self._channels, 1)
         return np.maximum(cones, 0, out=cones)
 
     @cached_property
     def white(self) -> np.ndarray:
         """(3,): L, M and S of the white, in the units of `cones`."""
         self._require_colour()
-        white = self._light.to_cones @ self._white
+        white = self._factor * self._light.to_cones @ self._white
         if not white.min() > 0:
             raise InputError(f"The white of {self.name} does not excite all three cones, so nothing can adapt to it.")
         return white
 
     @property
     def white_level(self) -> float:
-        """The luminance of the white, in the file's linear units."""
-        return float(self._light.to_luminance @ self._white)
+        """The luminance of the white: in cd/m² if the scene is calibrated, or else in the file's linear units."""
+        return self._factor * self._white_value
 
     @cached_property
     def spectrum(self) -> np.ndarray:
@@ -109,7 +141,9 @@ class Scene:
         """A part of `spectrum`, without reading the rest."""
         if not isinstance(self._light, Cube):
             raise InputError(f"{self.name} has no spectra: it is not a spectral cube.")
-        return self._light.spectrum(rows, columns)
+        spectrum = self._light.spectrum(rows, columns)
+        spectrum *= self._factor
+        return spectrum
 
     @cached_property
     def encoded(self) -> np.ndarray:
@@ -126,7 +160,7 @@ class Scene:
     def under_white_of(self, other: "Scene") -> "Scene":
         """The scene with another's white, so that a change of exposure or colour between the two is not undone."""
         shared = self._with_white_of(other)
-        if not self.signed and not other.signed and self._storage != other._storage:
+        if not self.signed and not other.signed and self._storage != other._storage and not _are_absolute(self, other):
             dimmer, brighter = sorted(float(scene.luminance.mean()) for scene in (shared, other))
             if brighter > WIDEST_EXPOSURE_RATIO * dimmer > 0:
                 raise InputError(
@@ -138,30 +172,43 @@ class Scene:
 
     @property
     def _storage(self) -> str:
-        if self._units == "display codes":  # of any depth: they all run from 0 to 1
-            return self._units
-        return f"{self._units} as {'floats' if self.stored.dtype.kind == 'f' else self.stored.dtype.name}"
+        if self._kind == "display codes":  # of any depth: they all run from 0 to 1
+            return self._kind
+        return f"{self._kind} as {'floats' if self.stored.dtype.kind == 'f' else self.stored.dtype.name}"
 
     def _with_white_of(self, other: "Scene") -> "Scene":
-        if isinstance(self.options.white, float | tuple) and not isinstance(self.options.white, Region):
+        given = self.options.white
+        if isinstance(given, float | tuple | Luminance) and not isinstance(given, Region):
             return self
-        if self._units != other._units:
+        # Unless both are calibrated, the two files are taken to be on one scale.
+        both_absolute = _are_absolute(self, other)
+        if self._kind != other._kind and not both_absolute:
             raise InputError(
-                f"{other.name} holds {other._units} and {self.name} holds {self._units}, so they share no white. "
+                f"{other.name} holds {other._kind} and {self.name} holds {self._kind}, so they share no white. "
                 "Give the white as a number, or one transfer curve for both."
             )
-        if self.options.white is None and other.options.white is None and self.stored.transfer != "linear":
+        if given is None and other.options.white is None and self.stored.transfer != "linear" and not both_absolute:
             return self
-        white: Any = other.white_level
+        factor = self._factor if both_absolute else other._factor
+        white: Any = other.white_level / factor
         if len(self._light.neutral) > 1 and not self.signed:
-            white = tuple(np.linalg.solve(self._light.to_cones, other.white))
+            white = tuple(np.linalg.solve(self._light.to_cones, other.white / factor))
         return Scene(self.stored, self.image, self.options.updated(white=white), self.noise)
 
     @property
-    def _units(self) -> str:
+    def _kind(self) -> str:
         if self.wavelengths is not None:
             return "spectra"
         return {"linear": "linear light", "signed": "signed values"}.get(str(self.stored.transfer), "display codes")
+
+    @property
+    def _factor(self) -> float:
+        return self.stored.factor or 1.0
+
+    @property
+    def _white_value(self) -> float:
+        """The luminance of the white, in the file's linear units."""
+        return float(self._light.to_luminance @ self._white)
 
     def dequantised(self, seed: int = 0) -> "Scene":
         """The scene with each pixel spread over the step between its own levels. The white stays as it is."""
@@ -198,3 +245,19 @@ class Scene:
         if isinstance(self._light, Cube):
             self._light.require_cones("LMS")
         _ = self.luminance  # refuses negative light
+
+
+def _are_absolute(*scenes: Scene) -> bool:
+    return all(scene.units == ABSOLUTE for scene in scenes)
+
+
+def unit_mismatch(scenes: Sequence[Scene]) -> str:
+    """Why the light of these scenes cannot be pooled before adaptation, or nothing if they share one unit."""
+    units = {scene.units: scene for scene in reversed(scenes)}
+    if len(scenes) < 2 or (len(units) == 1 and ARBITRARY not in units):
+        return ""
+    unknown = units.get(ARBITRARY) or units[DISPLAY]
+    return (
+        f"The scenes' light is not on one scale, since nothing says how bright {Path(unknown.name).name} was. "
+        + HOW_TO_CALIBRATE
+    )

@@ -12,15 +12,18 @@ from numpy.typing import ArrayLike
 
 from neurospec.errors import InputError
 from neurospec.files import IMAGE_FORMATS, reading, require_file
+from neurospec.stimuli.absolute import HOW_TO_CALIBRATE, Calibrations, calibrated, own_options
+from neurospec.stimuli.formats.foster import without_companions
 from neurospec.stimuli.formats.hdr import open_exr, open_radiance
 from neurospec.stimuli.formats.matlab import open_mat
 from neurospec.stimuli.formats.pictures import open_picture, open_tiff
 from neurospec.stimuli.formats.rasters import envi_header_of, open_envi, open_npy, open_van_hateren
 from neurospec.stimuli.formats.stored import Stored
 from neurospec.stimuli.layout import settled
-from neurospec.stimuli.options import ReadOptions
+from neurospec.stimuli.options import Luminance, ReadOptions
 from neurospec.stimuli.scene import Scene
 from neurospec.stimuli.stills import require_stills
+from neurospec.tables.calibrations import Entry
 
 Source = str | os.PathLike[str] | Scene
 Sources = Source | Iterable[Source]
@@ -50,7 +53,8 @@ READERS = {suffix: DECODERS[name] for suffix, name in IMAGE_FORMATS.items()}
 
 def read_scene(path: str | os.PathLike[str], *, image: int | None = None, **options: Any) -> Scene:
     """The scene in a file. `image` picks one of a stack, and the other keywords are those of `ReadOptions`."""
-    scenes = _scenes_in(Path(path).expanduser(), ReadOptions().updated(**options))
+    chosen = ReadOptions().updated(**options)
+    scenes = _scenes_in(Path(path).expanduser(), chosen, Calibrations(chosen))
     _require_use_of_illuminant(scenes)
     if image is None and len(scenes) > 1:
         raise InputError(f"{path} is a stack of {len(scenes)} images: pick one with image=, or use find_scenes.")
@@ -65,14 +69,15 @@ def find_scenes(inputs: Sources | None = (), options: ReadOptions | None = None)
     >>> [scene.shape for scene in find_scenes()][:2]
     [(512, 512), (512, 512)]
     """
-    scenes = []
+    scenes, chosen = [], options or ReadOptions()
+    calibrations = Calibrations(chosen)
     for item in as_list(inputs) or _photographs():
         if isinstance(item, Scene):
             scenes.append(item)
             continue
         path = Path(item).expanduser()
         for file in _files_in(path) if os.path.isdir(path) else [path]:
-            scenes += _scenes_in(file, options or ReadOptions())
+            scenes += _scenes_in(file, chosen, calibrations)
     if options is not None:
         _require_use_of_illuminant(scenes)
     return scenes
@@ -91,7 +96,9 @@ def scenes_from_array(array: ArrayLike, name: str = "array", **options: Any) -> 
     require_stills(name, array)
     values = np.asarray(array)
     stored = Stored(name, "array", values.shape, values.dtype, partial(np.asarray, values), mapped=True)
-    return _expanded([stored], ReadOptions().updated(**options))
+    chosen = ReadOptions().updated(**options)
+    entry = None if chosen.calibration is None else Calibrations(chosen).find(Path(name))
+    return _expanded([stored], own_options(chosen, entry), entry)
 
 
 def _require_use_of_illuminant(scenes: list[Scene]) -> None:
@@ -112,7 +119,7 @@ def _photographs() -> list[Path]:
 def _files_in(folder: Path) -> list[Path]:
     with reading(folder):
         entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
-    files = [path for path in entries if path.suffix.lower() in READERS and not path.is_dir()]
+    files = without_companions([path for path in entries if path.suffix.lower() in READERS and not path.is_dir()])
     if not files:
         inner = [path.name for path in entries if path.is_dir()][:5]
         hint = f" Its subfolders ({', '.join(inner)}) are not searched: name them." if inner else ""
@@ -120,9 +127,11 @@ def _files_in(folder: Path) -> list[Path]:
     return files
 
 
-def _scenes_in(path: Path, options: ReadOptions) -> list[Scene]:
+def _scenes_in(path: Path, options: ReadOptions, calibrations: Calibrations) -> list[Scene]:
     with reading(path):
         require_file(path)
+        entry = calibrations.find(path)
+        options = own_options(options, entry)
         if reader := READERS.get(path.suffix.lower()):
             arrays = reader(path, options)
         elif header := envi_header_of(path):
@@ -130,10 +139,15 @@ def _scenes_in(path: Path, options: ReadOptions) -> list[Scene]:
         else:
             raise InputError(f"{path} is not of a known image format ({' '.join(READERS)}).")
     if not arrays:
-        raise InputError(f"{path} holds no image: it is truncated or damaged.")
-    return _expanded(arrays, options)
+        raise InputError(f"{path} holds no image. It may be truncated.")
+    return _expanded(arrays, options, entry)
 
 
-def _expanded(arrays: list[Stored], options: ReadOptions) -> list[Scene]:
-    arrays = [settled(stored, options) for stored in arrays]
+def _expanded(arrays: list[Stored], options: ReadOptions, entry: Entry | None) -> list[Scene]:
+    arrays = [calibrated(settled(stored, options), entry, options) for stored in arrays]
+    for stored in arrays:
+        if isinstance(options.white, Luminance) and stored.factor is None:
+            raise InputError(f"The white is given in cd/m², but {stored.name} is not calibrated. {HOW_TO_CALIBRATE}")
+        if entry is not None and entry.illuminant is not None and stored.wavelengths is None:
+            raise InputError(f"{stored.name} is not a spectral cube, so list its illuminant in a column named white.")
     return [Scene(stored, image, options) for stored in arrays for image in range(stored.length("n"))]

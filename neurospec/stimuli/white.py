@@ -4,7 +4,7 @@ import numpy as np
 
 from neurospec.errors import InputError
 from neurospec.stimuli.light import Cube, Picture
-from neurospec.stimuli.options import Region
+from neurospec.stimuli.options import Luminance, Region
 
 PERCENTILE = 95
 SURVEY_STRIDE = 101
@@ -18,9 +18,11 @@ def describe_white(light: Picture) -> str:
     if isinstance(given, float | tuple):
         return f"given as {given}"
     level = "1" if _white_is_one(light) else f"the {PERCENTILE}th percentile"
-    if _estimates_colour(light):
+    if isinstance(given, Luminance):
+        level = f"{given.level:g} cd/m²"
+    if estimates_colour(light):
         return f"{level}, with its colour estimated from the scene"
-    if given is not None:
+    if isinstance(given, str):
         return f"a perfect diffuser under {given}" if _is_lit_by(light, given) else f"{level}, in the colour of {given}"
     return f"{level}, in the colour of the illuminant" if isinstance(light, Cube) else level
 
@@ -44,12 +46,15 @@ def find_white(light: Picture, channels: np.ndarray, luminance: np.ndarray) -> n
         return given * light.neutral
     if _is_lit_by(light, given):
         return light.neutral
-    if _estimates_colour(light):
+    if estimates_colour(light):
         colour = np.array([_bright(channel) for channel in channels])
         colour = colour if colour.min() > 0 else light.neutral
     else:
-        colour = light.neutral if given is None else light.colour_of(str(given))
-    level = 1.0 if _white_is_one(light) else _bright(luminance) or 1.0
+        colour = light.colour_of(given) if isinstance(given, str) else light.neutral
+    if isinstance(given, Luminance):
+        level = given.level / (light.stored.factor or 1)
+    else:
+        level = 1.0 if _white_is_one(light) else _bright(luminance) or 1.0
     return colour / (light.to_luminance @ colour) * level
 
 
@@ -76,8 +81,10 @@ def _white_is_one(light: Picture) -> bool:
     return light.stored.transfer != "linear" and light.options.white != "estimated" and not isinstance(light, Cube)
 
 
-def _estimates_colour(light: Picture) -> bool:
-    return light.options.white == "estimated" or (light.options.white is None and not light.neutral_is_known)
+def estimates_colour(light: Picture) -> bool:
+    """Whether the colour of the white is taken from the scene's own colours."""
+    given = light.options.white
+    return given == "estimated" or (isinstance(given, Luminance | None) and not light.neutral_is_known)
 
 
 def _is_lit_by(light: Picture, name: object) -> bool:

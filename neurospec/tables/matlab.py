@@ -20,6 +20,7 @@ class Variable(NamedTuple):
     shape: tuple[int, ...]
     dtype: np.dtype
     hdf5: bool
+    sparse: bool = False  # in version 7.3, where such a matrix is a group of arrays
 
     def __str__(self) -> str:
         return f"{self.name} ({'×'.join(map(str, self.shape))})"
@@ -29,13 +30,21 @@ class Variable(NamedTuple):
         if self.hdf5:
             import h5py
 
-            return _Transposed(h5py.File(self.path)[self.name])
-        from scipy.io import loadmat
+            item = h5py.File(self.path)[self.name]
+            if not self.sparse:
+                return _Transposed(item)
+            values = _sparse_matrix(item, self.shape)
+        else:
+            from scipy.io import loadmat
 
-        values = loadmat(self.path, variable_names=[self.name])[self.name]
-        if not isinstance(values, np.ndarray) or np.iscomplexobj(values):
-            raise InputError(f"{self.name} in {self.path} is sparse or complex: save it as a full, real array.")
-        return values
+            values = loadmat(self.path, variable_names=[self.name])[self.name]
+        if values.dtype.kind not in "buif":
+            raise InputError(f"{self.name} in {self.path} is complex: save it as a real array.")
+        if isinstance(values, np.ndarray):
+            return values
+        values = values.tocsc()
+        values.check_format()  # the compiled conversion trusts the indices
+        return values.toarray()
 
     def read(self) -> np.ndarray:
         """The whole array."""
@@ -52,6 +61,17 @@ class _Transposed:
         return self.dataset[key[::-1]].T
 
 
+def _sparse_matrix(group: Any, shape: tuple[int, ...]) -> Any:
+    """Version 7.3 keeps compressed columns, and leaves out the values of a matrix of zeros."""
+    from scipy.sparse import csc_array
+
+    values: Any
+    values, rows, starts = (group[name][:] if name in group else np.zeros(0) for name in ("data", "ir", "jc"))
+    if values.dtype.names:
+        values = values["real"] + 1j * values["imag"]
+    return csc_array((values, rows.astype(np.int64), starts.astype(np.int64)), shape)
+
+
 def variables(path: Path) -> dict[str, Variable]:
     """The numeric arrays of a file, from their headers."""
     from scipy.io.matlab import matfile_version, whosmat
@@ -61,21 +81,37 @@ def variables(path: Path) -> dict[str, Variable]:
         import h5py
 
         with h5py.File(path) as file:
-            listed = [
-                (name, item.shape[::-1], np.bytes_(item.attrs.get("MATLAB_class", b"")).decode())
-                for name in file
-                # A link or external storage would read some other file.
-                if isinstance(file.get(name, getlink=True), h5py.HardLink)
-                and isinstance(item := file[name], h5py.Dataset)
-                and not (item.external or item.is_virtual or item.dtype.names or item.attrs.get("MATLAB_empty"))
-            ]
+            listed = [_described(name, file[name]) for name in file if _is_within(file, name)]
     else:
-        listed = whosmat(str(path))
+        listed = [
+            (name, shape, "double" if kind == "sparse" else kind, False) for name, shape, kind in whosmat(str(path))
+        ]
     return {
-        name: Variable(path, name, tuple(map(int, shape)), np.dtype(NUMERIC_CLASSES[kind]), hdf5)
-        for name, shape, kind in listed
+        name: Variable(path, name, tuple(map(int, shape)), np.dtype(NUMERIC_CLASSES[kind]), hdf5, sparse)
+        for name, shape, kind, sparse in listed
         if kind in NUMERIC_CLASSES
     }
+
+
+def _is_within(group: Any, name: str) -> bool:
+    """Whether it is an array or a sparse matrix. A link or external storage would read some other file."""
+    import h5py
+
+    if not isinstance(group.get(name, getlink=True), h5py.HardLink):
+        return False
+    item = group[name]
+    if isinstance(item, h5py.Group):
+        return "MATLAB_sparse" in item.attrs and all(_is_within(item, part) for part in item)
+    return isinstance(item, h5py.Dataset) and not (item.external or item.is_virtual)
+
+
+def _described(name: str, item: Any) -> tuple[str, tuple[int, ...], str, bool]:
+    """The name, the shape, the class, and whether it is sparse."""
+    kind = np.bytes_(item.attrs.get("MATLAB_class", b"")).decode()
+    if "MATLAB_sparse" in item.attrs:
+        return name, (item.attrs["MATLAB_sparse"], len(item["jc"]) - 1), kind, True
+    is_real = not (item.dtype.names or item.attrs.get("MATLAB_empty"))
+    return name, item.shape[::-1], kind if is_real else "", False
 
 
 def pick(path: Path, found: dict[str, Variable], name: str | None, candidates: list[Variable]) -> Variable:

@@ -63,7 +63,12 @@ def _require_fit(path: Path, shape: tuple[int, ...]) -> None:
 def _netcdf(path: Path, variable: str | None) -> np.ndarray:
     import xarray
 
-    with xarray.open_dataset(path, engine="h5netcdf", decode_times=False, decode_timedelta=False) as dataset:
+    with path.open("rb") as file:
+        signature = file.read(4)
+    if signature == b"CDF\x05":
+        raise InputError(f"{path} is in NetCDF's CDF-5 format, which cannot be read. Convert it: nccopy -k netCDF-4.")
+    engine = "scipy" if signature.startswith(b"CDF") else "h5netcdf"  # NetCDF-3 is not HDF5
+    with xarray.open_dataset(path, engine=engine, decode_times=False, decode_timedelta=False) as dataset:
         names = [str(name) for name in dataset.data_vars]
         if variable is None and len(names) != 1:
             raise InputError(f"{path} holds several variables, so name one: {', '.join(names)}.")

@@ -122,7 +122,7 @@ def _csv(
         header = ["", *header]  # R leaves its row numbers out of the header
     if header and any(sheet.number(cell) is not None for cell in rows[0][1][len(header) :]):
         raise InputError(f"{sheet.path}, line {rows[0][0]}: more cells than the header has. Is a comma unquoted?")
-    places = _places(sheet, header, rows[0], column)
+    places = _places(sheet, header, rows, column)
     width = max(len(header), len(rows[0][1]))
     paths: dict[str, list[Path]] = {"reference": [], "distorted": []}
     scores = []
@@ -148,14 +148,16 @@ def _named(header: list[str]) -> dict[str, list[int]]:
     return {role: [n for n, word in enumerate(words) if form.fullmatch(word)] for role, form in COLUMN_NAMES.items()}
 
 
-def _places(sheet: Sheet, header: list[str], first: tuple[int, list[str]], column: str | None) -> dict[str, int]:
-    """Which column is which: by its name, or else by what it holds, with the reference first."""
-    line, cells = first
+def _places(sheet: Sheet, header: list[str], rows: list[tuple[int, list[str]]], column: str | None) -> dict[str, int]:
+    """Which column is which: by its name, or else by what it holds."""
+    line, cells = rows[0]
     images = [n for n, cell in enumerate(cells) if _is_image(cell)]
     numbers = [n for n, cell in enumerate(cells) if sheet.number(cell) is not None and header[n : n + 1] != [""]]
     named = _named(header)
     reference, distorted = ([n for n in named[role] if n in images] for role in ("reference", "distorted"))
     if len(images) == 2:
+        if not reference and not distorted:
+            reference = [_reference_column(sheet, [cells for _, cells in rows], images)]
         reference = reference or [n for n in images if n not in distorted][:1]
         distorted = distorted or [n for n in images if n not in reference]
     if len(reference) != 1 or len(distorted) != 1:
@@ -167,3 +169,31 @@ def _places(sheet: Sheet, header: list[str], first: tuple[int, list[str]], colum
         have = f"The columns are {', '.join(header)}" if header else "The list has no header"
         raise InputError(f"{sheet.path}: cannot tell which column is the score. {have}. Name the score's column.")
     return {"reference": reference[0], "distorted": distorted[0], "score": score[0]}
+
+
+def _reference_column(sheet: Sheet, rows: list[list[str]], images: list[int]) -> int:
+    """Of two unnamed columns, the one that every sign points to."""
+    first, second = ([cells[n].casefold() for cells in rows if len(cells) > images[1]] for n in images)
+    pairs = zip(images, [(first, second), (second, first)], strict=True)
+    likely = [column for column, (own, others) in pairs if _look_like_references(own, others)]
+    if len(likely) != 1:
+        raise InputError(
+            f"{sheet.path}: cannot tell which column has the references and which the distorted images. Name them in "
+            "a header, such as reference,distorted,score."
+        )
+    return likely[0]
+
+
+def _look_like_references(names: list[str], others: list[str]) -> bool:
+    """References recur, or are called so, or give their names to their distortions."""
+
+    def are_called(role: str, paths: list[str]) -> bool:
+        return all(any(map(COLUMN_NAMES[role].fullmatch, re.split(r"[^a-z]+", path))) for path in paths)
+
+    stems = ([Path(name.replace("\\", "/")).stem for name in pair] for pair in zip(names, others, strict=True))
+    return (
+        len(set(names)) < len(set(others))
+        or (are_called("reference", names) and not are_called("reference", others))
+        or (are_called("distorted", others) and not are_called("distorted", names))
+        or all(re.match(re.escape(own) + r"[-_. ]", other) for own, other in stems)
+    )

@@ -6,11 +6,12 @@ import re
 from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from neurospec.errors import InputError, suggestion
-from neurospec.stimuli.colorimetry import rgb_to_xyz
+from neurospec.stimuli.colorimetry import REC_709, rgb_to_xyz
 from neurospec.stimuli.formats.stored import Stored
 from neurospec.stimuli.options import ReadOptions
 
@@ -25,11 +26,14 @@ def open_exr(path: Path, options: ReadOptions) -> list[Stored]:
     import OpenEXR
 
     header = OpenEXR.File(str(path), header_only=True).header()
+    if header.get("type") in (OpenEXR.deepscanline, OpenEXR.deeptile):
+        raise InputError(f"{path} is a deep OpenEXR image, with many samples a pixel. Flatten it.")
     low, high = header["dataWindow"]
     columns, rows = (int(last) - int(first) + 1 for first, last in zip(low, high, strict=True))
     names = _exr_channels(path, [channel.name for channel in header["channels"]], options.variable)
     is_xyz = len(names) == 3 and names[0].upper().endswith("X")
     chromaticities = XYZ_PRIMARIES if is_xyz else header.get("chromaticities")
+    white_luminance = float(header.get("whiteLuminance", 0))
     return [
         Stored(
             str(path),
@@ -39,9 +43,22 @@ def open_exr(path: Path, options: ReadOptions) -> list[Stored]:
             partial(_decode_exr, path, names, chromaticities),
             axes="cyx",
             chromaticities=chromaticities,
+            neutral=_exr_neutral(path, header.get("adoptedNeutral"), chromaticities),
+            factor=white_luminance if 0 < white_luminance < math.inf else None,
             notes={"channels": names},
         )
     ]
+
+
+def _exr_neutral(path: Path, adopted: Any, chromaticities: tuple[float, ...] | None) -> tuple[float, ...] | None:
+    """X = Y = Z says how colours are encoded and not how the scene was lit, so XYZ takes the white of plain RGB."""
+    if adopted is not None:
+        x, y = map(float, adopted)
+        if not (x > 0 and y > 0 and x + y < 1):
+            raise InputError(f"The adoptedNeutral of {path}, ({x:g}, {y:g}), is not the colour of any light.")
+        return x, y
+    is_xyz = chromaticities is not None and np.allclose(chromaticities, XYZ_PRIMARIES, atol=1e-3)
+    return REC_709[6:] if is_xyz else None
 
 
 def _exr_channels(path: Path, present: list[str], layer: str | None) -> list[str]:
@@ -94,7 +111,15 @@ def open_radiance(path: Path, options: ReadOptions) -> list[Stored]:
     primaries = tuple(map(float, "".join(re.findall(r"(?m)^PRIMARIES=(.*)$", text)[-1:]).split()))
     if "32-bit_rle_xyze" in text:
         primaries = XYZ_PRIMARIES
-    exposure = math.prod(map(float, re.findall(r"(?m)^EXPOSURE=(.*)$", text)))  # what the pixels were multiplied by
+    applied = np.ones(3)  # what the pixels were multiplied by
+    for factors in re.findall(r"(?m)^(?:EXPOSURE|COLORCORR)=(.*)$", text):
+        applied *= np.array(factors.split(), float)
+    for gamma in re.findall(r"(?m)^GAMMA=(.*)$", text):
+        if float(gamma) not in (0, 1) and options.transfer is None:
+            raise InputError(
+                f"{path} declares GAMMA={gamma.strip()}, though Radiance pictures are linear. Give the transfer "
+                "option: linear, or that gamma."
+            )
     shape = (int(size[2]), int(size[4]), 3)
     return [
         Stored(
@@ -106,7 +131,7 @@ def open_radiance(path: Path, options: ReadOptions) -> list[Stored]:
             axes="yxc",
             orientation=RADIANCE_ORIENTATIONS[(size[1] + size[3]).decode()],
             chromaticities=primaries if len(primaries) == 8 and any(primaries) else None,  # Photoshop writes zeros
-            gain=np.full(3, 1 / exposure) if exposure > 0 else None,
+            gain=1 / applied if applied.min() > 0 else None,
         )
     ]
 

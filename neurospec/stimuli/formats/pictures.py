@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from neurospec.errors import InputError
+from neurospec.stimuli.formats.colour_tags import coded_colour_space, declared_colour_space, tiff_primaries
 from neurospec.stimuli.formats.profiles import Profile, read_profile
 from neurospec.stimuli.formats.stored import MAX_PIXELS, Stored, require_size
 from neurospec.stimuli.options import ReadOptions
@@ -33,8 +34,10 @@ def open_picture(path: Path, options: ReadOptions) -> list[Stored]:
         grey = image.mode in GREY_MODES or image.mode.startswith(("I", "F"))
         deep_colour = None if grey else _deep_colour_decoder(path, image)
         wide = deep_colour is not None or image.mode.startswith(("I", "F"))
-        profile = read_profile(image.info.get("icc_profile"))
+        coded = coded_colour_space(path, options) if image.format == "PNG" else None
+        profile = None if coded else read_profile(image.info.get("icc_profile"))
         convert = profile is not None and profile.transfer is None and options.transfer is None and not wide
+        transfer, chromaticities = coded or declared_colour_space(image)
         stored = Stored(
             str(path),
             str(image.format),
@@ -42,12 +45,15 @@ def open_picture(path: Path, options: ReadOptions) -> list[Stored]:
             np.dtype("float32" if image.mode == "F" else "uint16" if wide else "uint8"),
             deep_colour or partial(_decode, path, convert),
             axes="yxc",
-            transfer="linear" if image.mode == "F" else _declared_transfer(image.info),
+            transfer="linear" if image.mode == "F" else transfer,
+            full_scale=None if image.mode == "F" else 65535 if wide else 255,
+            chromaticities=None if convert else chromaticities,
             orientation=orientation if orientation in range(1, 9) else 1,
             notes={"alpha": "ignored"} if image.has_transparency_data else {},
         )
     if profile and convert:
-        return [replace(stored, notes=stored.notes | {"profile": f"{profile.name}, converted to sRGB"})]
+        notes = stored.notes | {"profile": f"{profile.name}, converted to sRGB"}
+        return [replace(stored, transfer="srgb", notes=notes)]
     return [_with_profile(stored, profile, options)]
 
 
@@ -65,14 +71,6 @@ def _with_profile(stored: Stored, profile: Profile | None, options: ReadOptions)
         )
     notes = stored.notes | {"profile": profile.name}
     return replace(stored, transfer=transfer, chromaticities=profile.chromaticities, notes=notes)
-
-
-def _declared_transfer(info: dict[Any, Any]) -> str | float:
-    """sRGB, unless a PNG gives a gamma of its own. Writers put 1/2.2 to mean sRGB."""
-    gamma = info.get("gamma")
-    if not gamma or abs(gamma - 1 / 2.2) < 0.01 or "srgb" in info or "icc_profile" in info:
-        return "srgb"
-    return 1 / gamma
 
 
 def _decode(path: Path, convert: bool) -> np.ndarray:
@@ -137,6 +135,8 @@ def open_tiff(path: Path, options: ReadOptions) -> list[Stored]:
                     f"{path} is a deep or many-paged TIFF of type {PHOTOMETRIC(page.photometric).name}. "
                     "Save it as grey or RGB."
                 )
+            if "TransferFunction" in page.tags and profile is None and options.transfer is None:
+                raise InputError(f"{path} has a TransferFunction tag, which is not read. Give the transfer option.")
             load = partial(_decode_tiff, path, number)
             if series.dataoffset is not None:
                 require_size(path, series.dataoffset + series.nbytes)
@@ -152,11 +152,17 @@ def open_tiff(path: Path, options: ReadOptions) -> list[Stored]:
                 axes=_tiff_axes(series.axes, series.shape),
                 mapped=series.dataoffset is not None,
                 transfer="srgb" if shallow else "linear",
-                full_scale=2**page.bitspersample - 1 if series.dtype.kind in "bu" else None,
+                full_scale=_tiff_full_scale(page.bitspersample, series.dtype, options),
+                chromaticities=tiff_primaries(page.tags),
                 orientation=orientation if orientation in range(1, 9) else 1,
             )
             found.append(_with_profile(stored, profile, options))
     return found
+
+
+def _tiff_full_scale(bits: int, dtype: np.dtype, options: ReadOptions) -> int | None:
+    """A deep TIFF that does not declare its own curve is often just an array, with codes of fewer bits."""
+    return 2**bits - 1 if dtype.kind in "bu" and (bits < 16 or options.transfer is None) else None
 
 
 def _tiff_axes(axes: str, shape: tuple[int, ...]) -> str:

@@ -1,6 +1,7 @@
 """Headers of uncompressed arrays, which are mapped and read in parts: van Hateren, NumPy and ENVI."""
 
 import math
+import re
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -62,6 +63,7 @@ def open_envi(path: Path, options: ReadOptions, data: Path | None = None) -> lis
     for key in ("samples", "lines", "bands", "data type"):
         if key not in header:
             raise InputError(f"The ENVI header {path} has no {key!r} line.")
+    _require_plain_light(path, header)
     lengths = {"y": int(header["lines"]), "x": int(header["samples"]), "w": int(header["bands"])}
     axes = ENVI_AXES.get(header.get("interleave", "bsq" if lengths["w"] == 1 else "").lower())
     if axes is None:
@@ -75,9 +77,7 @@ def open_envi(path: Path, options: ReadOptions, data: Path | None = None) -> lis
     if wavelengths is not None and header.get("wavelength units", "").lower() == "wavenumber":
         wavelengths = 1e7 / wavelengths
     picture = lengths["w"] == 1 or (lengths["w"] == 3 and wavelengths is None and options.wavelengths is None)
-    gain, scale = _per_band(path, header, "data gain values"), header.get("reflectance scale factor")
-    if scale is not None:
-        gain = (np.ones(lengths["w"]) if gain is None else gain) / float(scale)
+    gain, offset, reflectance = _envi_scaling(path, header, options)
     good, no_data = _per_band(path, header, "bbl"), header.get("data ignore value")
     stored = Stored(
         str(path),
@@ -89,10 +89,10 @@ def open_envi(path: Path, options: ReadOptions, data: Path | None = None) -> lis
         mapped=True,
         wavelengths=None if picture else wavelengths,
         gain=gain,
-        offset=_per_band(path, header, "data offset values"),
+        offset=offset,
         bad_bands=None if good is None else good == 0,
         no_data=float(no_data) if no_data else None,
-        reflectance=scale is not None,
+        reflectance=reflectance,
         notes={} if "byte order" in header and not options.byte_order else {"byte_order": order},
     )
     size = math.prod(shape) * dtype.itemsize
@@ -116,7 +116,38 @@ def _envi_header(path: Path) -> dict[str, Any]:
 
     with TemporaryDirectory() as folder:
         (plain := Path(folder, path.name)).write_text(path.read_text("ascii", errors="ignore"))
-        return read_envi_header(str(plain))
+        return {key: value for key, value in read_envi_header(str(plain)).items() if any(value)}
+
+
+def _require_plain_light(path: Path, header: dict[str, Any]) -> None:
+    kind = header.get("file type", "")
+    if re.search(r"(?i)classification|spectral library", kind):
+        raise InputError(f"{path} has the file type {kind!r}, so its values are not an image of light.")
+    for key in ("file compression", "major frame offsets", "minor frame offsets"):
+        if any(map(float, np.atleast_1d(header.get(key, [])))):
+            raise InputError(f"The ENVI header {path} sets {key!r}, which cannot be read. Save the cube without it.")
+
+
+def _envi_scaling(
+    path: Path, header: dict[str, Any], options: ReadOptions
+) -> tuple[np.ndarray | None, np.ndarray | None, bool]:
+    """Each band's gain and offset, and whether they give reflectance. Radiance comes first, unless it is to be lit."""
+    gain, offset = (_per_band(path, header, f"data {name} values") for name in ("gain", "offset"))
+    to_reflectance = [_per_band(path, header, f"data reflectance {name} values") for name in ("gain", "offset")]
+    scale = float(header.get("reflectance scale factor", 0))
+    if any(values is not None for values in to_reflectance):
+        if scale not in (0, 1):
+            raise InputError(
+                f"The ENVI header {path} has both a 'reflectance scale factor' and 'data reflectance gain values' or "
+                "offsets. Delete the one that does not apply."
+            )
+        if gain is None or (gain == 1).all() or options.illuminant is not None:
+            return to_reflectance[0], to_reflectance[1], True
+        return gain, offset, False
+    if not scale:
+        return gain, offset, False
+    gain = np.ones(int(header["bands"])) if gain is None else gain
+    return gain / scale, None if offset is None else offset / scale, True
 
 
 def _looks_big_endian(stored: Stored) -> bool:

@@ -35,9 +35,12 @@ class Stored:
     axes: str = ""
     mapped: bool = False  # whether what `load` returns reads only the slices that are asked of it
     transfer: str | float = "linear"
-    full_scale: float | None = None  # the code of a display's white, where the dtype does not tell
+    full_scale: float | None = None  # the code of a display's white, where the format or an option says
     orientation: int = 1  # as in EXIF
     chromaticities: tuple[float, ...] | None = None  # x and y of red, green, blue and white
+    neutral: tuple[float, ...] | None = None  # x and y of the scene's white, where that is not R = G = B
+    factor: float | None = None  # from linear values to cd/m²
+    rings: bool = False  # whether values below zero are known to be the ringing of a filter
     wavelengths: np.ndarray | None = None
     gain: np.ndarray | None = None  # of each band, as is the offset
     offset: np.ndarray | None = None

@@ -68,26 +68,35 @@ def read_calibrations(path: Path) -> CameraSettings | FileTable:
         require_file(path)
         sheet = Sheet(path)
         rows = list(sheet.rows())
-    for start, (_, cells) in enumerate(rows):
-        words = [_word(cell) for cell in cells]
-        if any(map(FILE_COLUMN.fullmatch, words)) and len(words) > 1 and any(map(_meant_column, words)):
-            return _file_table(sheet, cells, rows[start + 1 :])
-    return _camera_settings(sheet, rows)
+    end = next((n for n, (_, cells) in enumerate(rows) if _is_camera_setting(sheet, cells)), len(rows))
+    headers = [n for n, (_, cells) in enumerate(rows[:end]) if _is_header(cells)]
+    if headers:  # a title may have the same words, but seldom as they are
+        start = max(headers, key=lambda n: sum(_word(cell) in VALUE_COLUMNS for cell in rows[n][1]))
+        return _file_table(sheet, rows[start][1], rows[start + 1 :])
+    if end == len(rows):
+        raise InputError(
+            f"{path} is neither van Hateren's camerasettings.txt nor a table with a header. The header needs a "
+            f"column named file, and any of {', '.join(VALUE_COLUMNS)}."
+        )
+    return _camera_settings(sheet, [(line, cells) for line, cells in rows[end:] if cells[0].isdecimal()])
+
+
+def _is_camera_setting(sheet: Sheet, cells: list[str]) -> bool:
+    return len(cells) == 5 and cells[0].isdecimal() and all(sheet.number(cell) is not None for cell in cells)
+
+
+def _is_header(cells: list[str]) -> bool:
+    words = [_word(cell) for cell in cells]
+    return any(map(FILE_COLUMN.fullmatch, words)) and any(map(_meant_column, words))
 
 
 def _camera_settings(sheet: Sheet, rows: list[tuple[int, list[str]]]) -> CameraSettings:
     """Rows of number, ISO, aperture, shutter speed and factor; then rows of number and offset."""
-    numbered = [(line, cells) for line, cells in rows if cells[0].isdecimal()]
-    if not numbered or len(numbered[0][1]) != 5:
-        raise InputError(
-            f"{sheet.path} is neither van Hateren's camerasettings.txt nor a table with a header. The header needs "
-            f"a column named file, and any of {', '.join(VALUE_COLUMNS)}."
-        )
     factors: dict[int, float] = {}
     offsets: dict[int, float] = {}
-    for line, cells in numbered:
+    for line, cells in rows:
         if len(cells) not in (2, 5) or int(cells[0]) in (factors if len(cells) == 5 else offsets):
-            raise InputError(f"{sheet.path}, line {line}: this is not one more scene's settings or offset.")
+            raise InputError(f"{sheet.path}, line {line}: a scene is listed twice, or has not 5 settings or 1 offset.")
         what, found = ("factor", factors) if len(cells) == 5 else ("offset", offsets)
         found[int(cells[0])] = _number(sheet, line, what, cells[-1])
     return CameraSettings(sheet.path, factors, offsets)

@@ -15,7 +15,7 @@ from neurospec.tables.delimited import Sheet
 
 TID_LIST = "mos_with_names.txt"
 TID_NAME = re.compile(r"(?i)(i\d+)_(\d+)_(\d+)(\.\w+)")
-_FILE = r"(img|image|file|path|name)*"
+_FILE = r"(img|image|file|path|name)*s?"
 COLUMN_NAMES = {
     "reference": re.compile(r"(ref|reference|orig|original|source|src|pristine)" + _FILE),
     "distorted": re.compile(r"(dis|dist|dst|distorted|degraded|test)" + _FILE),

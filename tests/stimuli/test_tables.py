@@ -1,3 +1,4 @@
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from numpy.testing import assert_array_equal
 from scipy.io import savemat
+from scipy.sparse import csc_array
 
 from neurospec.errors import InputError
 from neurospec.stimuli import read_scores, read_table
@@ -110,6 +112,57 @@ def test_score_lists(tmp_path, saved, text):
     assert scores.reference == [tmp_path / "Ref/a.png"] * 2
     assert scores.distorted == [tmp_path / "b.png", tmp_path / "c.png"]
     assert scores.scores.tolist() == [1.5, -2]
+
+
+@pytest.mark.parametrize(
+    "pairs",
+    [
+        [("a.png", "b.png"), ("a.png", "c.png")],
+        [("refimgs/a.png", "jpeg/b.png"), ("refimgs/c.png", "blur/d.png")],
+        [("a.png", "distorted/a.png"), ("b.png", "distorted/b.png")],
+        [("cat.png", "cat_q10.jpg"), ("dog.png", "dog-blur.png")],
+    ],
+)
+@pytest.mark.parametrize("row", ["{0},{1},3", "{1},{0},3", "3,{1},{0}"])
+@pytest.mark.parametrize("header", ["", "x,y,z\n"])
+def test_unnamed_columns_take_their_roles_from_their_files(tmp_path, saved, pairs, row, header):
+    scores = read_scores(saved(header + "\n".join(row.format(*pair) for pair in pairs)))
+    assert list(zip(scores.reference, scores.distorted, strict=True)) == [
+        (tmp_path / a, tmp_path / b) for a, b in pairs
+    ]
+
+
+@pytest.mark.parametrize("text", ["a.png,b.png,1\nc.png,d.png,2", "a.png,ref/b.png,1\na.png,ref/c.png,2"])
+def test_roles_that_the_files_do_not_show_are_asked_for(saved, text):
+    with pytest.raises(InputError, match="which column has the references"):
+        read_scores(saved(text))
+
+
+@pytest.mark.parametrize("version", ["NETCDF3_CLASSIC", "NETCDF3_64BIT"])
+def test_netcdf_3(tmp_path, version):
+    xarray.Dataset({"x": (("sample", "unit"), TABLE)}).to_netcdf(tmp_path / "a.nc", format=version, engine="scipy")
+    assert_array_equal(read_table(tmp_path / "a.nc"), TABLE)
+
+
+@pytest.mark.parametrize("dense", [np.array([[0, 2.5, 0], [-1, 0, 0]]), np.eye(3, 2, dtype=bool), np.zeros((2, 4))])
+def test_a_sparse_matlab_matrix(tmp_path, save_mat73, dense):
+    matrix = csc_array(dense)
+    savemat(tmp_path / "a.mat", {"W": matrix})
+    with h5py.File(newer := save_mat73(), "a") as file:
+        group = file.create_group("W")
+        group.attrs.update(MATLAB_class=np.bytes_("double"), MATLAB_sparse=np.uint64(len(dense)))
+        group["jc"] = matrix.indptr.astype("u8")
+        if matrix.nnz:
+            group["data"], group["ir"] = matrix.data.astype(float), matrix.indices.astype("u8")
+    for path in (tmp_path / "a.mat", newer):
+        assert_array_equal(read_table(path), dense)
+
+
+def test_a_sound_file_of_an_unknown_kind_is_not_called_damaged(saved):
+    octave = saved("# Created by Octave\n# name: x\n# type: matrix\n# rows: 1\n" + " 1 2" * 50, "a.mat")
+    for path, cause in ((octave, "may be of a kind that neurospec does not read"), (saved("CDF\5", "a.nc"), "CDF-5")):
+        with pytest.raises(InputError, match=cause):
+            read_table(path)
 
 
 def test_doubtful_score_lists(saved):

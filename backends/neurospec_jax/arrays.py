@@ -4,18 +4,38 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial, reduce
+from math import factorial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import jax.scipy.fft
+import jax.scipy.special
 import numpy as np
 import scipy.fft
+import scipy.special
 from jax.custom_derivatives import SymbolicZero
 
 from neurospec.operators.arrays import Array, Arrays
+from neurospec.symbolic.derivative import EXPREL_SERIES_RANGE, EXPREL_SERIES_TERMS
 
-GUARDED = ("multiply", "divide", "power", "sqrt", "exp", "log", "log1p", "sin", "cos", "tanh", "arctan")
+GUARDED = (
+    "multiply",
+    "divide",
+    "power",
+    "sqrt",
+    "exp",
+    "expm1",
+    "log",
+    "log1p",
+    "log2",
+    "log10",
+    "sin",
+    "cos",
+    "tanh",
+    "arctan",
+)
+SPECIAL = ("erf", "exprel")  # SciPy has them, and NumPy does not
 
 
 def is_traced(*values: Any) -> bool:
@@ -49,6 +69,14 @@ def _guarded(function: Callable[..., Array]) -> Callable[..., Array]:
     return guarded
 
 
+def _exprel(x: Array) -> Array:
+    """Near 0 it is Taylor's series, whose slope loses no digits."""
+    is_near = jnp.abs(x) <= EXPREL_SERIES_RANGE
+    near, far = jnp.where(is_near, x, 0), jnp.where(is_near, 1, x)
+    series = sum(near**k / factorial(k + 1) for k in range(EXPREL_SERIES_TERMS + 1))
+    return jnp.where(is_near, series, jnp.expm1(far) / far)
+
+
 class _Either:
     """NumPy for values that are known, so that constants are folded before anything is traced; JAX for the rest."""
 
@@ -56,7 +84,7 @@ class _Either:
         self._known, self._traced, self._replaced = known, traced, replaced
 
     def __getattr__(self, name: str) -> Callable[..., Array]:
-        known = getattr(self._known, name)
+        known = getattr(scipy.special if name in SPECIAL else self._known, name)
 
         def either(*arguments: Any, **options: Any) -> Array:
             if not is_traced(arguments):
@@ -71,6 +99,8 @@ XP = _Either(
     jnp,
     {name: _guarded(getattr(jnp, name)) for name in GUARDED}
     | {
+        "erf": _guarded(jax.scipy.special.erf),
+        "exprel": _guarded(_exprel),
         # At a tie JAX shares the slope. The core takes the first operand's, which softplus relies on.
         "maximum": lambda a, b: jnp.where((a >= b) | jnp.isnan(a), a, b),
         "minimum": lambda a, b: jnp.where((a <= b) | jnp.isnan(a), a, b),

@@ -1,17 +1,19 @@
 """Running a tape inside a JAX trace, or compiled, on NumPy's arrays."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from neurospec.compiler.tape import Function, Tape, perform
+from neurospec.compiler.kinks import KINKS, SWITCHES, behind, thrown, values_ahead
+from neurospec.compiler.tape import Function, Step, Tape, perform
 from neurospec.operators.algebra import Adjoint
 from neurospec.operators.arrays import Array
 from neurospec_jax.arrays import XP, full_precision, is_traced
 
+ARITHMETIC = ("add", "multiply", "divide")
 MOST_PADDING = 64  # a short batch is stretched by up to this factor, to reuse what was compiled for a longer one
 
 
@@ -21,26 +23,78 @@ def traced(tape: Tape) -> Function:
         if isinstance(step.operation, Adjoint):  # it keeps the transposes that it makes, so they must outlive a loop
             step.operation.apply(np.zeros((1, *step.operation.source.shape), tape.arrays.dtype))
 
+    sided = [slot for slot, step in tape.steps.items() if step.operation in (*KINKS, *SWITCHES)]
+    decisive = behind(tape, (slot for slot in sided if tape.steps[slot].operation in SWITCHES))
+
     def run(*arguments: Array) -> list[Array]:
         values = {**tape.constants, **dict(zip(tape.arguments, arguments, strict=True))}
-        # sign(x)·g(|x|) has a slope at 0, which the factor sign(0) = 0 would hide. Where the other factor is 0
-        # too, the product is the same with sign(0) = 1, and its slope is then the one from the right.
-        from_right: dict[int, Array] = {}
+        ahead = jax.lax.stop_gradient(values_ahead(tape, jax.lax.stop_gradient(arguments), sided))
+        # sign(x)·g(|x|) has a slope at 0, which the factor sign(0) = 0 would hide. So what follows from a switch
+        # is also worked out with it thrown, and gives the slope wherever it gives the same value.
+        switched: dict[int, Array] = {}
+
+        def finished(slot: int) -> Array:
+            if slot not in switched:
+                return values[slot]
+            own, other = values[slot], switched[slot]
+            return _with_slope_of(own, jnp.where(own == other, other, own))
+
         for slot, step in tape.steps.items():
-            operands = [values[operand] for operand in step.operands]
-            if step.operation == "sign":
-                from_right[slot] = perform(XP, "side", operands)
-            elif step.operation == "multiply" and from_right.keys() & set(step.operands):
-                sided = [from_right.get(operand, values[operand]) for operand in step.operands]
-                from_right[slot] = XP.multiply(*sided)
-                operands = [
-                    own if side is own else jnp.where(other == 0, side, own)
-                    for own, side, other in zip(operands, sided, reversed(sided), strict=True)
-                ]
-            values[slot] = perform(XP, step.operation, operands)
-        return [values[slot] for slot in tape.outputs]
+            if not isinstance(step.operation, str):
+                values[slot] = step.operation.apply(finished(step.operands[0]))
+                continue
+            here, later = ([at.get(operand) for operand in step.operands] for at in (values, ahead))
+            if step.operation in ARITHMETIC and (slot in decisive or _is_offset(tape, step)):
+                values[slot] = _as_written(step.operation, *here)
+            else:
+                values[slot] = _one_sided(step.operation, here, later)
+            if step.operation in SWITCHES:
+                switched[slot] = thrown(XP, step.operation, here, later)
+            elif switched.keys() & set(step.operands):
+                others = [switched.get(operand, values[operand]) for operand in step.operands]
+                switched[slot] = _one_sided(step.operation, others, later)
+        return [finished(slot) for slot in tape.outputs]
 
     return run
+
+
+def _is_offset(tape: Tape, step: Step) -> bool:
+    return step.operation == "add" and not tape.constants.keys().isdisjoint(step.operands)
+
+
+def _as_written(operation: str, first: Array, second: Array) -> Array:
+    """XLA merges constants, and divides by multiplying. That loses small terms beside an offset, and breaks ties.
+
+    It cannot see through a choice, so each value that it might rewrite passes through one that changes nothing.
+    """
+    value = perform(XP, operation, [first, second])
+    if not is_traced(value):
+        return value
+    exact = first / jnp.where(jnp.isnan(first), first, second) if operation == "divide" else value
+    return _with_slope_of(jnp.where(jnp.isnan(exact), jnp.nan, exact), value)
+
+
+def _one_sided(operation: str, here: Sequence[Array], ahead: Sequence[Array]) -> Array:
+    """An operation that takes its slope at a kink from the side which lies ahead."""
+    value = perform(XP, operation, here)
+    if operation not in KINKS or not is_traced(here):
+        return value
+    if operation == "abs":
+        return _with_slope_of(value, jnp.where(thrown(XP, "side", here, ahead) < 0, -here[0], here[0]))
+    order = slice(None, None, 1 if operation == "maximum" else -1)
+    is_first = thrown(XP, "greater_equal", here[order], ahead[order]) == 1
+    return _with_slope_of(value, jnp.where(is_first, *here))
+
+
+@jax.custom_jvp
+def _with_slope_of(value: Array, twin: Array) -> Array:
+    """`value`, with the slope of an equal one. Unless a slope is asked for, the compiler drops all work on that."""
+    return value
+
+
+@_with_slope_of.defjvp
+def _(operands: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    return _with_slope_of(*operands), tangents[1]
 
 
 class Compiled:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sympy import Symbol
 
 from neurospec.calculus.determinant import require_regular
+from neurospec.compiler.kinks import rising
 from neurospec.compiler.linearise import Linearisation
 from neurospec.engine.plan import BoundNode, locate
 from neurospec.errors import InputError, SingularError, suggestion
@@ -130,7 +132,9 @@ class Chain:
         self.run = run_exactly(model, stimuli, self._keep)
         self.scopes = {link.node.name: bound_node(self.run, link.node.name).scope for link in self.links}
         self.forms = {
-            (link.node.name, name): Linearisation(self.scopes[link.node.name], form, tuple(fields_of(link.node)))
+            (link.node.name, name): Linearisation(
+                self.scopes[link.node.name], form, tuple({**fields_of(link.node), **link.moved}), link.variable
+            )
             for link in self.links
             for name in link.moved
             if (form := Jacobians(link.node, name).total(link.variable))
@@ -163,9 +167,12 @@ class Chain:
         reached: dict[str, list[algebra.Operator]] = {self.wrt: [self._spread] if self._spread else []}
         for link in self.links:
             require_isolated(bound_node(self.run, link.node.name), fields, first)
+            scope = self.scopes[link.node.name]
             point = {symbol: fields[name] for symbol, name in fields_of(link.node).items()}
+            point |= {name: scope.parameter(name).by_unit() for name in link.moved if name not in point}
+            directions = partial(self._directions, link, reached, fields)
             terms = [
-                algebra.Product([self.forms[link.node.name, name](point, first), *reached[source]])
+                algebra.Product([self.forms[link.node.name, name](point, first, directions), *reached[source]])
                 for name, source in link.moved.items()
                 if source in reached and (link.node.name, name) in self.forms
             ]
@@ -173,6 +180,14 @@ class Chain:
                 reached[link.node.name] = [terms[0] if len(terms) == 1 else algebra.Sum(terms)]
         zero = algebra.Blocks([[None]], algebra.Stack([self.image]), algebra.Stack([self.source]))
         return reached.get(self.links[-1].node.name, [zero])[0]
+
+    def _directions(
+        self, link: Link, reached: Mapping[str, list[algebra.Operator]], fields: Mapping[str, np.ndarray]
+    ) -> dict[Symbol, np.ndarray]:
+        """How a node's inputs move as `wrt` rises, so that the kinks of all the nodes take the same side."""
+        start = rising(np, fields.get(self.wrt, np.ones((1, *self.source.shape))))
+        moves = {name: reached[source] for name, source in link.moved.items() if source in reached}
+        return {name: parts[0].apply(start) if parts else start for name, parts in moves.items()}
 
 
 def _spreading(model: Simulator, key: str, space: Space) -> algebra.Operator | None:

@@ -30,11 +30,14 @@ MAX_SCANNED_UNITS = 10**5
 SCAN = np.r_[-np.logspace(3, -4, 141), 0, np.logspace(-4, 3, 141)]
 STARTS = (1.0, 0.01, -1.0, 30.0)
 _UNDO: dict[type, Callable[[np.ndarray], np.ndarray]] = {
-    sympy.exp: np.log,
-    sympy.log: np.exp,
-    sympy.tanh: np.arctanh,
-    sympy.atan: lambda y: np.where(np.abs(y) < np.pi / 2, np.tan(y), np.nan),
+    p.Exp: np.log,
+    p.Log: np.exp,
+    p.Tanh: np.arctanh,
+    p.Arctan: lambda y: np.where(np.abs(y) < np.pi / 2, np.tan(y), np.nan),
     p.Log1p: np.expm1,
+    p.Expm1: np.log1p,
+    p.Log2: np.exp2,
+    p.Log10: lambda y: 10**y,
     p.Sigmoid: lambda y: np.log(y / (1 - y)),
     p.Softplus: lambda y: y + np.log(-np.expm1(-y)),
 }
@@ -101,7 +104,7 @@ class Peeler:
                 if ((y - self.value(others[0])) == 0).any():
                     raise SingularError(f"{plain(expr)} is at its bound, which many inputs reach")
                 return np.where((y > self.value(others[0])) == isinstance(expr, p.Maximum), y, np.nan)
-            case p.Sign() | p.Greater() | p.GreaterEqual() | sympy.sin() | sympy.cos():
+            case p.Sign() | p.Greater() | p.GreaterEqual() | p.Sin() | p.Cos():
                 raise SingularError(f"{plain(expr)} is the same for many inputs")
         return _UNDO[type(expr)](y) if type(expr) in _UNDO else None
 

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import sympy
-
 from neurospec.operators.arrays import Array
 from neurospec.symbolic import primitives as p
 
@@ -17,15 +15,7 @@ FUNCTION_NAMES: dict[type, str] = {
     p.Greater: "greater",
     p.GreaterEqual: "greater_equal",
     p.Where: "where",
-    p.Log1p: "log1p",
-    p.Sigmoid: "sigmoid",
-    p.Softplus: "softplus",
-    sympy.exp: "exp",
-    sympy.log: "log",
-    sympy.sin: "sin",
-    sympy.cos: "cos",
-    sympy.tanh: "tanh",
-    sympy.atan: "arctan",
+    **{function: name for name, function in p.SMOOTH_FUNCTIONS.items()},
 }
 
 
@@ -45,5 +35,11 @@ _COMPOSED: dict[str, Callable[..., Array]] = {
 
 
 def operate(xp: Any, operation: str, *operands: Array) -> Array:
-    """Anything that is not composed here is the namespace's function of that name."""
-    return _COMPOSED[operation](xp, *operands) if operation in _COMPOSED else getattr(xp, operation)(*operands)
+    """Anything that is not composed here is the namespace's function of that name, or else SciPy's."""
+    if operation in _COMPOSED:
+        return _COMPOSED[operation](xp, *operands)
+    if hasattr(xp, operation):
+        return getattr(xp, operation)(*operands)
+    import scipy.special
+
+    return getattr(scipy.special, operation)(*operands)

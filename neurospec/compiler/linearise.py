@@ -1,16 +1,24 @@
 """A symbolic Jacobian at a point: the same form, with numbers in its diagonals."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from sympy import Symbol
 
+from neurospec.compiler.kinks import SWITCHES, is_tied, slopes_at_ties
 from neurospec.compiler.scope import Scope
+from neurospec.compiler.tape import Tape
 from neurospec.errors import NumericalError
 from neurospec.operators import algebra, krylov
 from neurospec.operators.arrays import Array, is_concrete
 from neurospec.symbolic import jacobian as forms
+from neurospec.symbolic.node import OUT
+from neurospec.symbolic.primitives import MEAN, SUM
 from neurospec.symbolic.printing import plain
+
+Directions = Callable[[], Mapping[Symbol, Array]]
 
 
 class InfiniteSlopeError(NumericalError):
@@ -18,16 +26,19 @@ class InfiniteSlopeError(NumericalError):
 
 
 class Linearisation:
-    """Prepared once for a form; each call gives its operator at a batch of points."""
+    """Prepared once for a form, which is of the drifts or of `variable`. Each call gives it at a batch of points."""
 
-    def __init__(self, scope: Scope, form: forms.Form, arguments: tuple[Symbol, ...]) -> None:
-        self.scope, self.form, self.arguments = scope, form, arguments
+    def __init__(self, scope: Scope, form: forms.Form, arguments: tuple[Symbol, ...], variable: Symbol = OUT) -> None:
+        self.scope, self.form, self.arguments, self.variable = scope, form, arguments, variable
         self.slopes = list(dict.fromkeys(diagonal.value for diagonal in _diagonals(form)))
         self.tape = scope.tape(arguments, self.slopes)
 
-    def __call__(self, point: Mapping[Symbol, Array], first_sample: int = 0) -> algebra.Operator:
+    def __call__(
+        self, point: Mapping[Symbol, Array], first_sample: int = 0, directions: Directions | None = None
+    ) -> algebra.Operator:
+        """`directions` is asked only at a kink: which way the arguments move as an earlier field rises."""
         with np.errstate(all="ignore"):
-            values = dict(zip(self.slopes, self.tape(*(point[name] for name in self.arguments)), strict=True))
+            values = dict(zip(self.slopes, self._slopes_at(point, directions), strict=True))
         for slope, value in values.items():
             if is_concrete(value) and not np.isfinite(value).all():
                 sample, _, unit = np.argwhere(~np.isfinite(value))[0]
@@ -38,6 +49,33 @@ class Linearisation:
                     "or quantised stimuli reach (dequantise them), and so do the silent units of a sparse code."
                 )
         return self._build(self.form, values)
+
+    def _slopes_at(self, point: Mapping[Symbol, Array], directions: Directions | None) -> list[Array]:
+        arguments = [point[name] for name in self.arguments]
+        values = dict(zip(self._with_levels.outputs, self._with_levels(*arguments), strict=True))
+        ties = (is_tied([values[slot] for slot in operands]) for operands in self._switched)
+        if all(is_concrete(tied) and not tied.any() for tied in ties):
+            return [values[slot] for slot in self.tape.outputs]
+        given = {self.arguments.index(name): way for name, way in (directions() if directions else {}).items()}
+        return slopes_at_ties(
+            self._with_equations, len(self._with_equations.outputs) - len(self.slopes), arguments, given
+        )
+
+    @cached_property
+    def _switched(self) -> list[tuple[int, ...]]:
+        return [step.operands for step in self.tape.steps.values() if step.operation in SWITCHES]
+
+    @cached_property
+    def _with_levels(self) -> Tape:
+        return replace(self.tape, outputs=(*self.tape.outputs, *(slot for pair in self._switched for slot in pair)))
+
+    @cached_property
+    def _with_equations(self) -> Tape:
+        node = self.scope.node
+        known = {*self.arguments, *node.parameters, *node.variables, *node.operators, SUM, MEAN}
+        results = [*node.drifts.values(), self.variable]
+        equations = [result for result in results if node.needs([result]) <= known]
+        return self.scope.tape(self.arguments, [*equations, *self.slopes])
 
     def _build(self, form: forms.Form, values: Mapping[Symbol, Array]) -> algebra.Operator:
         space = self.scope.space

@@ -15,6 +15,7 @@ from neurospec.operators.algebra import Operator, spread
 from neurospec.operators.arrays import Arrays, is_concrete
 from neurospec.operators.spaces import Space
 from neurospec.symbolic import primitives as p
+from neurospec.symbolic.arithmetic import Written
 from neurospec.symbolic.node import Node
 
 Value = Constant | int  # folded, or the slot that will hold it
@@ -36,7 +37,10 @@ def number(value: float) -> Constant:
 
 
 class Lowering:
-    """`fixed` symbols come first in sums and products, so that work on them alone can be hoisted from `varying`."""
+    """Work on `fixed` symbols alone can be hoisted from that on `varying` ones.
+
+    A user's arithmetic runs in the order written. In derived sums and products the fixed terms come first.
+    """
 
     def __init__(self, context: Context, fixed: Sequence[Symbol] = (), varying: Sequence[Symbol] = ()) -> None:
         self.context = context
@@ -82,11 +86,25 @@ class Lowering:
                 return self.lower(p.Sign(base) * p.Abs(base) ** exponent)
             case p.Apply():
                 return self._apply(expr) if (expanded := node.expanded(expr)) == expr else self.lower(expanded)
+            case Written():
+                value = self.lower(expr.terms[0])
+                for operation, term in zip(expr.operations, expr.terms[1:], strict=True):
+                    value = self._arithmetic(value, operation, self.lower(term))
+                return value
             case sympy.Add():
                 return self._combine("add", [self.lower(term) for term in expr.args])
             case sympy.Mul() | sympy.Pow():
                 return self._product(sympy.Mul.make_args(expr))
         return self._emit(FUNCTION_NAMES[type(expr)], *map(self.lower, expr.args))
+
+    def _arithmetic(self, left: Value, operation: str, right: Value) -> Value:
+        if operation == "**":
+            return self._power(left, right)
+        if operation == "/":
+            return self._emit("divide", left, right)
+        if operation == "-":
+            right = self._emit("multiply", number(-1), right)
+        return self._combine("multiply" if operation == "*" else "add", [left, right])
 
     def _apply(self, use: p.Apply) -> Value:
         operand = self.lower(use.operand)

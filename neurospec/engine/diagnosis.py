@@ -43,7 +43,7 @@ def explain_not_finite(scope: Scope, point: Point, outputs: list[Expr], sample: 
         else:
             break
     cause = "overflows" + " single precision: try double" * (scope.arrays.dtype is np.float32)
-    if isinstance(expr, sympy.Pow | sympy.log):
+    if isinstance(expr, sympy.Pow | p.Log | p.Log2 | p.Log10):
         base, is_power = value(expr.args[0]), isinstance(expr, sympy.Pow)
         if np.isnan(value(expr)).any() and (base < 0).any():
             cause = f"takes {'a fractional power' if is_power else 'the log'} of a negative number ({base.min():.3g})"

@@ -12,6 +12,7 @@ from neurospec.spec import schema
 from neurospec.spec.resolved import Spec
 from neurospec.spec.statements import Statement, TextError, split_statements
 from neurospec.symbolic import primitives as p
+from neurospec.symbolic.arithmetic import combined, rebuilt
 from neurospec.symbolic.derivative import gradient
 from neurospec.symbolic.names import BUILT_IN, Names
 from neurospec.symbolic.node import OUT, Node, Parameter, Primitive, inline
@@ -69,7 +70,7 @@ class NodeBuilder:
         variables, drifts = self._equations()
         initial = {state: self._initial(state) for state in drifts}
         used = set().union(*(expr.free_symbols for expr in (*variables.values(), *drifts.values(), *initial.values())))
-        # An input counts even where sympy has cancelled it, as in 0*r.
+        # An input counts even where it is switched off, as in 0*r.
         used |= {p.symbol(name) for statement in self.statements.values() for name in statement.mentions}
         wiring = {name: name for name in self.sources if name in self.outer - self.shared} | self.wiring
         node = Node(
@@ -161,7 +162,7 @@ class NodeBuilder:
                 return right
             if (factor := parse(statement.text, self.names, 0, statement.factor_end)) == 0:
                 raise TextError("A time constant cannot be 0.", statement.text, 0, statement.factor_end)
-            return right / factor
+            return combined(right, "/", factor)
 
     def _equations(self) -> tuple[dict[Symbol, Expr], dict[Symbol, Expr]]:
         parsed = {p.symbol(name): self._right_side(s) for name, s in self.statements.items() if not s.arguments}
@@ -170,16 +171,20 @@ class NodeBuilder:
             parsed[OUT] = next(iter(drifts))
         variables: dict[Symbol, Expr] = {}
 
-        def differentiated(cost: Expr, by: Expr) -> Expr:
+        def differentiated(expr: Expr) -> Expr:
+            expr = rebuilt(expr, differentiated) if expr.has(p.Gradient) else expr
+            if not isinstance(expr, p.Gradient):
+                return expr
+            cost, by = expr.args
             if not by.is_Symbol:
                 raise self.spec.error("gradient(cost, x) needs a plain name for x.", (*self.path, "equations"))
-            self.costs[by] = cost = inline(cost, {name: expr for name, expr in variables.items() if name != by})
+            self.costs[by] = cost = inline(cost, {name: value for name, value in variables.items() if name != by})
             return gradient(cost, by).replace(p.Side, p.Sign)  # |x| pulls neither way at 0
 
         uses = {name: expr.free_symbols for name, expr in parsed.items() if name not in drifts}
         for name in self._ordered(uses, "equations"):
-            variables[name] = parsed[name].replace(p.Gradient, differentiated)
-        return variables, {name: expr.replace(p.Gradient, differentiated) for name, expr in drifts.items()}
+            variables[name] = differentiated(parsed[name])
+        return variables, {name: differentiated(expr) for name, expr in drifts.items()}
 
     def _initial(self, state: Symbol) -> Expr:
         given, path = self.node.initial.get(state.name), (*self.path, "initial", state.name)

@@ -1,7 +1,8 @@
 """Element-wise slopes, and gradients built from them. An `Apply` is a leaf to both."""
 
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
+from math import factorial
 
 import sympy
 from sympy import Expr
@@ -9,6 +10,24 @@ from sympy import Expr
 from neurospec.symbolic import primitives as p
 
 ZERO, ONE = sympy.S.Zero, sympy.S.One
+EXPREL_SERIES_RANGE, EXPREL_SERIES_TERMS = 0.1, 11
+
+_SLOPES: dict[type, Callable[[Expr], Expr]] = {
+    p.Abs: p.Side,
+    p.Exp: p.Exp,
+    p.Expm1: p.Exp,
+    p.Log: lambda x: 1 / x,
+    p.Log1p: lambda x: 1 / (1 + x),
+    p.Log2: lambda x: 1 / (p.Log(2) * x),
+    p.Log10: lambda x: 1 / (p.Log(10) * x),
+    p.Sin: p.Cos,
+    p.Cos: lambda x: -p.Sin(x),
+    p.Tanh: lambda x: 1 - p.Tanh(x) ** 2,
+    p.Arctan: lambda x: 1 / (1 + x**2),
+    p.Erf: lambda x: 2 / sympy.sqrt(sympy.pi) * p.Exp(-(x**2)),
+    p.Sigmoid: lambda x: p.Sigmoid(x) * p.Sigmoid(-x),
+    p.Softplus: p.Sigmoid,
+}
 
 
 def leaves(expr: Expr) -> list[Expr]:
@@ -52,7 +71,8 @@ def slope(expr: Expr, leaf: Expr) -> Expr:
 
 def one_sided(value: Expr, moves: Callable[[Expr], bool]) -> Expr:
     """A slope is taken just past the point, where the sign of whatever moves is no longer 0."""
-    return value.replace(p.Sign, lambda argument: p.Side(argument) if moves(argument) else p.Sign(argument))
+    signs = {sign: p.Side(one_sided(sign.args[0], moves)) for sign in value.atoms(p.Sign) if moves(sign.args[0])}
+    return value.xreplace(signs)
 
 
 def _partial(expr: Expr, index: int) -> Expr:
@@ -67,23 +87,27 @@ def _partial(expr: Expr, index: int) -> Expr:
             base, exponent = p.Abs(x) if isinstance(expr, p.SignedPower) else x, expr.args[1]
             if index == 0:  # sympy's own g·x**g/x is NaN at 0
                 return exponent * base ** (exponent - 1)
-            return expr * sympy.log(p.Where(p.Greater(p.Abs(x), 0), base, 1))
-        case p.Abs():
-            return p.Side(x)
+            return expr * p.Log(p.Where(p.Greater(p.Abs(x), 0), base, 1))
         case p.Sign() | p.Side() | p.Greater() | p.GreaterEqual():
             return ZERO
-        case p.Sigmoid():
-            return expr * p.Sigmoid(-x)
-        case p.Softplus():
-            return p.Sigmoid(x)
-        case p.Log1p():
-            return 1 / (1 + x)
+        case p.Exprel():
+            return p.Call(p.Opaque(_exprel_slope()), x)
         case p.Call():
             derived = _derived(expr.definition, index - 1)
             call = p.Call(p.Opaque(derived), *expr.args[1:])
             # A simple slope reads better written out, and a gate must be in sight of `times`.
             return call.expanded() if derived.body.is_Atom or gate_of(derived.body) is not None else call
-    return expr.fdiff(index + 1)
+    return _SLOPES[type(expr)](x)
+
+
+@cache
+def _exprel_slope() -> p.Definition:
+    """Near 0 the closed form is a difference of nearly equal numbers, so there it is Taylor's series."""
+    x, series = sympy.Dummy("x", real=True), ZERO
+    for k in reversed(range(EXPREL_SERIES_TERMS)):
+        series = series * x + (k + 1) / factorial(k + 2)
+    body = p.Where(p.Greater(p.Abs(x), EXPREL_SERIES_RANGE), (p.Exp(x) - p.Exprel(x)) / x, series)
+    return p.Definition("exprel′", (x,), body, 1)
 
 
 @lru_cache(maxsize=1024)

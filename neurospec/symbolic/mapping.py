@@ -18,6 +18,7 @@ from sympy import Expr, Symbol
 
 from neurospec.spec import schema
 from neurospec.symbolic import primitives as p
+from neurospec.symbolic.arithmetic import simplified
 from neurospec.symbolic.derivative import leaves, slope
 from neurospec.symbolic.node import OUT, Node, Parameter, inline
 
@@ -57,7 +58,7 @@ def derive_equivalent(network: Node, source: Node, equivalence: schema.Equivalen
         raise MappingError(f"{network.name!r} needs the mean response as the parameter {response.name!r}.")
     qualified = source.qualified_names()
     magnitude = source.inlined(OUT).xreplace(qualified | dict.fromkeys(source.inputs, stimulus))
-    energy, decay, pool = _split_normalisation(magnitude, stimulus)
+    energy, decay, pool = _split_normalisation(simplified(magnitude), stimulus)
 
     drift = network.inlined(network.drifts[state])
     filled = _match_energy(drift, energy, state, stimulus, network.open_names)
@@ -142,7 +143,7 @@ def _match_energy(drift: Expr, energy: Expr, x: Symbol, r: Symbol, unknown: froz
     if not wilds:
         return {}
     for drive in drives:
-        found = p.calls_expanded(energy).match(p.calls_expanded(drive).xreplace(wilds))
+        found = simplified(p.calls_expanded(energy)).match(simplified(p.calls_expanded(drive)).xreplace(wilds))
         if found and set(found) == set(wilds.values()):
             return {name: found[wild] for name, wild in wilds.items()}
     names = sorted(map(str, wilds))

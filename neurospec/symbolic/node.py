@@ -11,6 +11,7 @@ from sympy import Expr, Symbol
 from neurospec.errors import SpecError
 from neurospec.spec import schema
 from neurospec.symbolic import primitives as p
+from neurospec.symbolic.arithmetic import rebuilt
 from neurospec.symbolic.derivative import adjoint
 
 OUT = p.symbol("out")
@@ -89,11 +90,10 @@ class Node:
         """`expr` with each formula of operators written out in primitive ones."""
         if not expr.has(p.Apply):
             return expr
-        arguments = [self.expanded(argument) for argument in expr.args]
         if isinstance(expr, p.Apply) and isinstance(body := self.operators.get(expr.operator), Expr):
             body = adjoint(body) if isinstance(expr, p.ApplyAdjoint) else body
-            return self.expanded(body).xreplace({p.OPERAND: arguments[1]})
-        return expr.func(*arguments)
+            return self.expanded(body).xreplace({p.OPERAND: self.expanded(expr.operand)})
+        return rebuilt(expr, self.expanded)
 
     def renamed(self, names: Mapping[Symbol, Symbol]) -> "Node":
         def moved(table: Mapping[Any, Any], change: Callable[[Any], Any] = lambda value: value) -> dict[Any, Any]:

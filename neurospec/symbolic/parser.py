@@ -2,20 +2,22 @@
 
 import ast
 import keyword
-import operator
 import re
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NoReturn, Protocol, TypeAlias
 
+import numpy as np
 import sympy
 from sympy import Expr
 
 from neurospec.errors import suggestion
 from neurospec.spec.statements import MAX_CHARACTERS, TextError, without_comments
 from neurospec.symbolic import primitives as p
+from neurospec.symbolic.arithmetic import combined, negated
 from neurospec.symbolic.derivative import adjoint
+from neurospec.symbolic.poles import without_removable_poles
 
 MAX_DEPTH = 60
 MAX_TERMS = 5000
@@ -24,18 +26,8 @@ LARGEST = 1.7e308
 FUNCTIONS: dict[str, tuple[int, Callable[..., Expr]]] = {
     "abs": (1, p.Abs),
     "sign": (1, p.Sign),
-    "sqrt": (1, sympy.sqrt),
-    "exp": (1, sympy.exp),
-    "log": (1, sympy.log),
-    "log1p": (1, p.Log1p),
-    "log2": (1, lambda x: sympy.log(x) / sympy.log(2.0)),
-    "log10": (1, lambda x: sympy.log(x) / sympy.log(10.0)),
-    "sin": (1, sympy.sin),
-    "cos": (1, sympy.cos),
-    "tanh": (1, sympy.tanh),
-    "arctan": (1, sympy.atan),
-    "sigmoid": (1, p.Sigmoid),
-    "softplus": (1, p.Softplus),
+    "sqrt": (1, lambda x: combined(x, "**", sympy.S.Half)),
+    **{name: (1, function) for name, function in p.SMOOTH_FUNCTIONS.items()},
     "relu": (1, lambda x: p.Maximum(x, 0)),
     "max": (2, p.Maximum),
     "min": (2, p.Minimum),
@@ -45,7 +37,8 @@ FUNCTIONS: dict[str, tuple[int, Callable[..., Expr]]] = {
     "mean": (1, lambda x: p.Apply(p.MEAN, x)),
     "gradient": (2, p.Gradient),
 }
-_ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv}
+_SUMS: dict[type, str] = {ast.Add: "+", ast.Sub: "-"}
+_PRODUCTS: dict[type, str] = {ast.Mult: "*", ast.Div: "/"}
 _COMPARISONS: dict[type, Callable[[Expr, Expr], Expr]] = {
     ast.Gt: p.Greater,
     ast.GtE: p.GreaterEqual,
@@ -88,6 +81,13 @@ def parse(text: str, names: Names, start: int = 0, stop: int | None = None) -> E
 def parse_operator(text: str, names: Names) -> Expr:
     parser = _Parser(text, names, 0, None)
     return parser.linear(parser.tree).body
+
+
+def _worked_out(call: Expr) -> Expr:
+    """An exponential or a logarithm of a number. Where floats have none, sympy's stand-in says why."""
+    with np.errstate(all="ignore"):
+        value = getattr(np, type(call).__name__.lower())(float(call.args[0]))
+    return sympy.I if np.isnan(value) else sympy.zoo if value == -np.inf else sympy.Float(float(value))
 
 
 class _Parser:
@@ -158,9 +158,9 @@ class _Parser:
                 self.fail("This is not a real number.", node)
             if part.is_Number and max(abs(part), getattr(part, "q", 1)) > LARGEST:
                 self.fail("This number is too large.", node)
-        if value.is_number and not value.is_Atom and not value.has(p.Real, sympy.pi):
-            return self.checked(value.evalf(17), node)
-        return value.replace(sympy.Abs, p.Abs) if value.has(sympy.Abs) else value
+        if isinstance(value, p.Exp | p.Log | p.Log2 | p.Log10) and value.args[0].is_Number:
+            return self.checked(_worked_out(value), node)
+        return value
 
     def build(self, node: ast.expr, before_at: bool) -> Value:
         match node:
@@ -172,17 +172,20 @@ class _Parser:
                     self.fail(f"Unknown name {name!r}.{self.names.hint(name)}", node)
                 return found
             case ast.UnaryOp(op=ast.USub() | ast.UAdd()):
-                sign, value = -1 if isinstance(node.op, ast.USub) else 1, self.visit(node.operand, before_at)
-                return Linear(sign * value.body) if isinstance(value, Linear) else sign * value
+                value = self.visit(node.operand, before_at)
+                if isinstance(node.op, ast.UAdd):
+                    return value
+                return Linear(negated(value.body)) if isinstance(value, Linear) else negated(value)
             case ast.BinOp(op=ast.MatMult()):
                 left, right = self.linear(node.left), self.visit(node.right, before_at)
                 return Linear(left(right.body)) if isinstance(right, Linear) else left(right)
             case ast.BinOp(op=ast.Pow()):
-                base, exponent = self.number(node.left), self.number(node.right)
-                exact = not exponent.is_Rational or max(abs(exponent.p), exponent.q) <= 64
-                return base ** (exponent if exact else sympy.Float(exponent))  # exact powers can be endless
-            case ast.BinOp() if type(node.op) in _ARITHMETIC:
-                return self.arithmetic(node, before_at)
+                return combined(self.number(node.left), "**", self.number(node.right))
+            case ast.BinOp(op=ast.Add() | ast.Sub()):
+                return self.chain(node, _SUMS, before_at)
+            case ast.BinOp(op=ast.Mult() | ast.Div()):
+                value = self.chain(node, _PRODUCTS, before_at)
+                return value if isinstance(value, Linear) else without_removable_poles(value)
             case ast.Compare() if all(type(op) in _COMPARISONS for op in node.ops):
                 sides = [self.number(side) for side in (node.left, *node.comparators)]
                 return sympy.Mul(*(_COMPARISONS[type(op)](*sides[i : i + 2]) for i, op in enumerate(node.ops)))
@@ -203,20 +206,32 @@ class _Parser:
     def refuse(self, node: ast.expr) -> NoReturn:
         self.fail("This is not allowed. Equations have numbers, names, + - * / ** @, comparisons and functions.", node)
 
-    def arithmetic(self, node: ast.BinOp, before_at: bool) -> Value:
-        combine, is_sum = _ARITHMETIC[type(node.op)], isinstance(node.op, ast.Add | ast.Sub)
-        left = self.visit(node.left, before_at and is_sum)
-        right = self.visit(node.right, before_at and not isinstance(node.op, ast.Div))
+    def chain(self, node: ast.BinOp, operations: dict[type, str], before_at: bool) -> Value:
+        """A sum or a product of any length. Python nests it to the left, but it is one level deep."""
+        links = [node]
+        while isinstance(links[-1].left, ast.BinOp) and type(links[-1].left.op) in operations:
+            links.append(links[-1].left)
+        is_sum = operations is _SUMS
+        value = self.visit(links[-1].left, before_at and is_sum)
+        for link in reversed(links):
+            operation = operations[type(link.op)]
+            may_be_operator = before_at and (is_sum or (link is node and operation == "*"))
+            value = self.arithmetic(value, operation, self.visit(link.right, may_be_operator), link)
+        return value
+
+    def arithmetic(self, left: Value, operation: str, right: Value, node: ast.BinOp) -> Value:
+        is_sum = operation in _SUMS.values()
         if not isinstance(left, Linear) and not isinstance(right, Linear):
-            return combine(left, right)
+            value = combined(left, operation, right)
+            return self.checked(value, node) if value.is_Atom or operation == "/" else value
         if isinstance(left, Linear) and isinstance(right, Linear):
             if is_sum:
-                return Linear(combine(left.body, right.body))
+                return Linear(combined(left.body, operation, right.body))
         elif isinstance(right, Linear):
-            if isinstance(node.op, ast.Mult):  # Python reads a * W @ x as (a * W) @ x
-                return Linear(left * right.body)
+            if operation == "*":  # Python reads a * W @ x as (a * W) @ x
+                return Linear(combined(left, operation, right.body))
         elif not is_sum and right.is_number:
-            return Linear(combine(left.body, right))
+            return Linear(combined(left.body, operation, right))
         return self.fail(
             "An operator is applied with @. Put brackets round it and its operand, as in a / (A @ x).", node
         )

@@ -2,6 +2,7 @@
 
 Every symbol is a real scalar that stands for one unit of a field, and `Apply` is the only thing that looks at
 other units. sympy's own abs, sign, Max and Piecewise are avoided: their derivatives bring in DiracDelta, re and im.
+So are its exp, log and the like, which rewrite themselves: exp(a + b) becomes a product whose factors may overflow.
 """
 
 from dataclasses import dataclass
@@ -92,8 +93,59 @@ class Softplus(Real):
     pass
 
 
+class Exp(Real):
+    pass
+
+
+class Expm1(Real):
+    pass
+
+
+class Exprel(Real):
+    """(exp(x) - 1)/x, and 1 at 0."""
+
+
+class Log(Real):
+    pass
+
+
 class Log1p(Real):
     pass
+
+
+class Log2(Real):
+    pass
+
+
+class Log10(Real):
+    pass
+
+
+class Sin(Real):
+    pass
+
+
+class Cos(Real):
+    pass
+
+
+class Tanh(Real):
+    pass
+
+
+class Arctan(Real):
+    pass
+
+
+class Erf(Real):
+    pass
+
+
+# By the name that each has in an equation, on a tape, and in NumPy or SciPy.
+SMOOTH_FUNCTIONS: dict[str, type[Real]] = {
+    function.__name__.lower(): function
+    for function in (Exp, Expm1, Exprel, Log, Log1p, Log2, Log10, Sin, Cos, Tanh, Arctan, Erf, Sigmoid, Softplus)
+}
 
 
 class Greater(Real):

@@ -10,19 +10,17 @@ from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
 
 from neurospec.symbolic import primitives as p
+from neurospec.symbolic.arithmetic import Written
 
-_NAMES = {
+_NAMES: dict[type, str] = {
     p.Abs: "abs",
     p.Sign: "sign",
     p.Side: "sign",
     p.SignedPower: "signed_power",
     p.Maximum: "max",
     p.Minimum: "min",
-    p.Sigmoid: "sigmoid",
-    p.Softplus: "softplus",
-    p.Log1p: "log1p",
     p.Where: "where",
-    sympy.atan: "arctan",
+    **{function: name for name, function in p.SMOOTH_FUNCTIONS.items()},
 }
 
 
@@ -93,17 +91,20 @@ class _Latex(LatexPrinter):
         return str(super()._print_Float(sympy.Float(expr, 12)))
 
 
-def _without_ones(expr: Expr) -> Expr:
-    """They only carry a size, which the reader does not need."""
-    return expr.xreplace(dict.fromkeys(expr.atoms(p.Ones), sympy.S.One))
+def _readable(expr: Expr) -> Expr:
+    """Without the fields of ones, which only carry a size, and without a factor of 1 where the rest cancelled."""
+    if isinstance(expr, p.Ones):
+        return sympy.S.One
+    args = tuple(map(_readable, expr.args))
+    return expr if args == expr.args and not (isinstance(expr, Written) and args[0] == 1) else expr.func(*args)
 
 
 def plain(expr: Expr) -> str:
-    return str(_Plain().doprint(_without_ones(expr)))
+    return str(_Plain().doprint(_readable(expr)))
 
 
 def latex(expr: Expr) -> str:
-    return str(_Latex().doprint(_without_ones(expr)))
+    return str(_Latex().doprint(_readable(expr)))
 
 
 def latex_operator(name: sympy.Symbol, transposed: bool = False) -> str:

@@ -71,7 +71,7 @@ def test_any_name_is_ordinary(one_node, name):
         ("out = u[0]", "u[0]", "not allowed"),
         ("out = 'u'", "'u'", "not allowed"),
         ("out = 9**9**9", "9**9**9", "too large"),
-        ("out = (2*u)**(10**60)", "(2*u)**(10**60)", "too large"),
+        ("out = u*2**(10**60)", "2**(10**60)", "too large"),
         ("out = exp(exp(exp(9)))", "exp(exp(9))", "too large"),
         ("out = 1e999*u", "1e999", "too large"),
         ("out = u/0", "u/0", "divides by zero"),

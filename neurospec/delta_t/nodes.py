@@ -17,6 +17,7 @@ from neurospec.errors import InputError
 from neurospec.information import DeltaT, Estimate
 from neurospec.operators.spaces import Space, coordinate
 from neurospec.simulation.simulator import Simulator
+from neurospec.simulation.units import nodes_to_pool
 
 COUPLED_SAMPLES = 128
 FEWEST_SAMPLES = 40
@@ -85,6 +86,7 @@ def delta_t(
         raise InputError(f"coupled_samples must be at least {FEWEST_SAMPLES // 2}, not {coupled_samples}.")
     origin = origin_of(stimuli)
     chain = Chain(model, node, continuous(model, stimuli, seed, groups) if dequantise else stimuli, wrt)
+    nodes_to_pool(model, stimuli, [name for name in (chain.wrt, node) if name not in model.numbers])
     is_new = first_visits(corners_of(stimuli, len(chain)))
     if is_new.sum() < FEWEST_SAMPLES:
         raise InputError(f"ΔT needs at least {FEWEST_SAMPLES} samples, and there are {is_new.sum()} distinct ones.")

@@ -1,6 +1,8 @@
 """The chromatic stage: Von Kries adaptation (Fig. 6), and the opponent channels."""
 
 from dataclasses import replace
+from itertools import islice
+from pathlib import Path
 
 import numpy as np
 
@@ -13,12 +15,14 @@ from neurospec.model import load
 from neurospec.plots.panels import plot_intervals
 from neurospec.plots.scenes import plot_adaptation
 from neurospec.stimuli import Scene
+from neurospec.stimuli.scene import ABSOLUTE, DISPLAY
 
 SCENES_SHOWN, FEWEST_SPECTRAL = 2, 3
 SUPPLY = (
-    "give --images spectral cubes, such as Foster & Nascimento's (personalpages.manchester.ac.uk/staff/d.h.foster), "
-    "and their white with --assume white=."
+    "give --images spectral cubes that come with their illuminants, such as Foster & Nascimento's of 2004 "
+    "(personalpages.manchester.ac.uk/staff/d.h.foster)."
 )
+SUPPLY_WHITES = "Give --assume white=, or --assume calibration= with a table of each file's white."
 STABILISES = Claim(
     "adaptation_stabilises", "Von Kries adaptation makes the colours of different scenes more alike",
     "shown in a figure", "Variance over scenes of log L/M and log S/M, after less before", below=0,
@@ -30,41 +34,50 @@ DECORRELATES = Claim(
 
 
 def qualify_von_kries(claim: Claim, setting: Setting, out: Outcome) -> None:
-    """What adaptation does to luminance depends on the files' own units, and on nothing else."""
-    span = (whites := setting.whites).max() / whites.min()
+    """What adaptation does to luminance depends on the range of the scenes' whites, and on nothing else."""
+    span, units = setting.whites.max() / setting.whites.min(), setting.scenes[0].units
     if span < 1.001:
         out.leave_untested(claim, "These scenes have one white, as display images do, so Von Kries changes nothing.")
-    else:
-        out.notes.append(
-            f"The original luminance is in each file's own units, in which the scenes' whites span {span:.3g}:1. That "
-            "is the light's range only if the files share one calibration."
-        )
+    if units == DISPLAY:
+        out.notes.append("The original luminance is that of the pictures on one display, not that of their subjects.")
+    elif units == ABSOLUTE:
+        out.notes.append(f"The original luminance is in cd/m², in which the scenes' whites span {span:.3g}:1.")
 
 
 def adaptation(setting: Setting, out: Outcome) -> None:
-    spectral = [scene for scene in setting.scenes if scene.wavelengths is not None]
-    for number, scene in enumerate((spectral or setting.coloured().scenes)[:SCENES_SHOWN], 1):
-        options = scene.options if spectral or scene.options.white else scene.options.updated(white="estimated")
-        caption = "A spectral scene." if spectral else "An RGB scene stands in for spectra, as an illustration only."
-        name = "fig6" if number == 1 else f"fig6_{number}"
-        out.draw(name, plot_adaptation(Scene(scene.stored, scene.image, options)), caption)
-    if len(spectral) < FEWEST_SPECTRAL:
+    spectral = replace(setting, scenes=[scene for scene in setting.scenes if scene.wavelengths is not None])
+    if not spectral.scenes:
+        for number, scene in enumerate(setting.coloured().scenes[:SCENES_SHOWN], 1):
+            options = scene.options.updated(white=scene.options.white or "estimated")
+            caption = "An RGB scene stands in for spectra, as an illustration only."
+            _draw_scene(out, number, Scene(scene.stored, scene.image, options), caption)
+    if len(spectral.scenes) < FEWEST_SPECTRAL:
         out.missing = f"This needs {FEWEST_SPECTRAL} or more scenes of spectral radiance: {SUPPLY}"
-        return
-    measured = replace(setting, scenes=spectral)
-    if guessed := [scene.name for scene in measured.fresh_scenes() if "estimated" in scene.assumptions["white"]]:
+    elif guessed := [scene.name for scene in spectral.scenes if scene.white_is_estimated]:
         # Estimating the white from the scene's own colours would make the claim true by construction.
-        out.missing = f"This needs each scene's true white, and {guessed[0]} has none: give it with --assume white=."
-        return
-    colours = np.array([scene.white / scene.white.sum() for scene in measured.fresh_scenes()])
-    if np.ptp(colours, axis=0).max() < 1e-6:
+        out.missing = f"This needs each scene's true white, and {Path(guessed[0]).name} has none. {SUPPLY_WHITES}"
+    means, whites = [], []
+    for number, scene in enumerate(islice(spectral.fresh_scenes(), SCENES_SHOWN if out.missing else None), 1):
+        if number <= SCENES_SHOWN:
+            _draw_scene(out, number, scene, "A spectral scene.")
+        means.append(scene.cones.mean(axis=(1, 2)))
+        whites.append(scene.white)
+    if not out.missing:
+        _judge_adaptation(np.array(means), np.array(whites), out)
+
+
+def _draw_scene(out: Outcome, number: int, scene: Scene, caption: str) -> None:
+    out.draw("fig6" if number == 1 else f"fig6_{number}", plot_adaptation(scene), caption)
+
+
+def _judge_adaptation(means: np.ndarray, whites: np.ndarray, out: Outcome) -> None:
+    """From the (scene, cone) means and whites. Only their ratios count, so the scenes' units do not."""
+    if np.ptp(whites / whites.sum(axis=1, keepdims=True), axis=0).max() < 1e-6:
         out.missing = "This needs scenes under lights of different colours, and these have one white."
         return
-    cones = _pixels(measured, "cones", "adapted")
-    scenes, sums = cones.pop("scene"), []
-    for values in cones.values():
-        means = np.array([values[scenes == scene].mean(axis=0) for scene in np.unique(scenes)])
-        chromaticity = np.log(means[:, [0, 2]] / means[:, [1]])
+    sums = []
+    for cones in (means, means / whites):
+        chromaticity = np.log(cones[:, [0, 2]] / cones[:, [1]])
         sums.append(np.stack([chromaticity**power for power in range(3)], axis=1))
     out.judge(STABILISES, of_sums(lambda before, after: _variance(after) - _variance(before), *sums))
 

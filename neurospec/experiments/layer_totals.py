@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from neurospec.analysis.intervals import Measured, percent_of
 from neurospec.analysis.noise_floor import noise_floors
 from neurospec.analysis.redundancy.layers import NEARLY_SINGULAR, Redundancy, along_layers, less
@@ -36,6 +38,8 @@ class Layers:
     floor: Estimate | None
 
     def total(self, layer: str, corrected: bool = False) -> Estimate | None:
+        if layer not in self.rows:
+            return None
         if corrected and layer not in IN_SPACE:
             return replace(self.rows[layer], white_noise=self.floor).above_white_noise
         return self.rows[layer].per_coefficient
@@ -60,8 +64,9 @@ def measure(setting: Setting, windows: Sequence[Window], out: Outcome) -> dict[W
     found = totals(setting, IN_SPACE[1:], windows)
     # Single precision would round off the thinnest axes of a dense window.
     found += totals(setting, ["v1", "dn", setting.node], windows, precision="double")
-    is_adapted = (setting.whites != 1).any()
-    found = originals(totals(setting.unadapted(), ["luminance"], windows) if is_adapted else found) + found
+    if not setting.unit_mismatch:
+        is_adapted = not np.allclose(setting.whites, setting.whites[0], rtol=1e-9, atol=0)
+        found = originals(totals(setting.unadapted(), ["luminance"], windows) if is_adapted else found) + found
     return by_window([with_caveats(row, row.node == "v1" and bool(attempted)) for row in found], floors)
 
 

@@ -24,6 +24,9 @@ AS_PUBLISHED = Claim(
 
 
 def as_published(setting: Setting, out: Outcome) -> None:
+    if setting.unit_mismatch:
+        out.missing = f"This rests on the light before Von Kries. {setting.unit_mismatch}"
+        return
     model, sizes, plain = setting.model, setting.sizes, partial(totals, windows=LARGEST, method="published")
     rows = originals(plain(setting.unadapted(), ["luminance"])) + plain(setting, [setting.node])
     # The authors estimate the floor too, so the part of their estimator's bias that it shares cancels.
@@ -55,6 +58,9 @@ def conclude(found: Mapping[Window, Layers], node: str, out: Outcome) -> None:
 
 
 def variants(setting: Setting, out: Outcome) -> None:
+    if setting.unit_mismatch:
+        out.missing = f"These rest on the light before Von Kries. {setting.unit_mismatch}"
+        return
     windows = list(RESOLVED)
 
     def inputs(on: Setting, **options: bool) -> list[Redundancy]:

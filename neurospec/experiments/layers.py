@@ -51,8 +51,11 @@ GROWS = Claim(
 
 def total_correlation(setting: Setting, out: Outcome) -> None:
     found = measure(setting, PAPER_WINDOWS, out)
-    conclude(found, setting.node, out)
-    qualify_von_kries(POINTWISE, setting, out)
+    if setting.unit_mismatch:
+        out.missing = f"Table 1 and these claims rest on the light before Von Kries. {setting.unit_mismatch}"
+    else:
+        conclude(found, setting.node, out)
+        qualify_von_kries(POINTWISE, setting, out)
     _show(found, setting.node, out)
 
 
@@ -100,7 +103,7 @@ def _show(found: Mapping[Window, Layers], node: str, out: Outcome) -> None:
         "below 0 shows how far the bound falls short."
     )
     out.draw("fig16", plot_branches(panels, PER_COEFFICIENT, branches=2), caption)
-    for corrected, name in ((False, "raw"), (True, "corrected")):
+    for corrected, name in () if out.missing else ((False, "raw"), (True, "corrected")):
         out.tabulate(
             f"table1_{name}",
             f"Table 1, {name}{' for white noise' * corrected}: redundancy removed, in % of the input's. The null has "

@@ -10,6 +10,7 @@ from neurospec.experiments.experiment import Cell, Experiment, Outcome
 from neurospec.experiments.setting import SENSITIVITY, Setting
 from neurospec.model import Model, load
 from neurospec.plots.panels import Curve, Curves, plot_curves
+from neurospec.stimuli.scene import ABSOLUTE, ARBITRARY, DISPLAY
 
 DIP = "Michelson contrast of the lower side's peak against the density at 0"
 VISIBLE = 0.05  # a contrast, at which the trough is 10% below the peak
@@ -33,7 +34,14 @@ SPARSER = Claim(
 
 
 def spatial(setting: Setting, out: Outcome) -> None:
-    found = {"as in the file": _shapes(setting.unadapted(), "luminance")["all"]}
+    found, panels = {}, []
+    if setting.unit_mismatch:
+        out.missing = f"The density of the original luminance is left out. {setting.unit_mismatch}"
+    else:
+        found["original"] = _shapes(setting.unadapted(), "luminance")["all"]
+        units = {ARBITRARY: "the file's units", DISPLAY: "of the display's white", ABSOLUTE: "cd/m²"}
+        label = f"luminance ({units[setting.scenes[0].units]})"
+        panels.append(_densities("Original luminance", label, {"": found["original"]}))
     found |= {node: _shapes(setting, node)["all"] for node in ("luminance", "brightness", "contrast", "masked")}
     out.judge(EQUALISES, found["brightness"].flatter_than(found["luminance"]))
     out.judge(MASKED_BIMODAL, found["masked"].side_modes)
@@ -43,8 +51,7 @@ def spatial(setting: Setting, out: Outcome) -> None:
         f"patch of mean {light[k].mean():.2f}": Curve(np.sort(light[k]), brightness[k, np.argsort(light[k])])
         for k in np.argsort(light.mean(axis=1))[[8, 32, 56]]
     }
-    panels = [
-        _densities("Original luminance", "luminance (the file's units)", {"": found["as in the file"]}),
+    panels += [
         _densities("After Von Kries", "luminance (of the white)", {"": found["luminance"]}),
         _densities("Brightness", "response", {"": found["brightness"]}),
         Curves("Luminance to brightness", "luminance (of the white)", "brightness", transforms),

@@ -18,6 +18,7 @@ from neurospec.plots.panels import Curves, Map, curve_of, plot_curves, plot_maps
 
 RADIUS = 16  # pixels, so that a map spans half a degree
 WINDOWS_A_PATCH = 9  # that a map of wavelet neighbours can take
+ORIGINAL = "original luminance"
 
 REACHES_FAR = Claim(
     "luminance_reaches_far", "Before contrast, pixels share information across the whole field", "shown in a figure",
@@ -42,15 +43,23 @@ REDUCES = Claim(
 
 
 def spatial(setting: Setting, out: Outcome) -> None:
-    maps = {"original luminance": _map(setting.unadapted(), "luminance", radius=RADIUS)}
+    maps = {} if setting.unit_mismatch else {ORIGINAL: _map(setting.unadapted(), "luminance", radius=RADIUS)}
     maps |= {node: _map(setting, node, radius=RADIUS) for node in ("luminance", "brightness", "masked")}
 
     def reduction(original: NeighbourMap) -> Measured:
         return in_bits(_mean(original) - _mean(maps["brightness"]))
 
     out.judge(REACHES_FAR, in_bits(_ring(maps["brightness"], RADIUS)))
-    out.judge(HALF_A_BIT, reduction(maps["original luminance"]))
-    qualify_von_kries(HALF_A_BIT, setting, out)
+    variants = {}
+    if setting.unit_mismatch:
+        out.missing = f"What Von Kries removes rests on the light before it. {setting.unit_mismatch}"
+    else:
+        out.judge(HALF_A_BIT, reduction(maps[ORIGINAL]))
+        qualify_von_kries(HALF_A_BIT, setting, out)
+        variants["The scenes as they are"] = lambda: [reduction(maps[ORIGINAL])]
+    variants[f"Their light spread over {EXPOSURES}:1"] = lambda: [
+        reduction(_map(setting.unevenly_lit(), "luminance", radius=RADIUS))
+    ]
     out.judge(VANISHES, in_bits(_ring(maps["masked"], RADIUS // 2)))
     degrees = np.arange(-RADIUS, RADIUS + 1) / setting.samples_per_degree
     panels = [Map(name, one.grid()[::-1].T.clip(0), MUTUAL) for name, one in maps.items()]
@@ -68,12 +77,7 @@ def spatial(setting: Setting, out: Outcome) -> None:
         "fig12_variants",
         "What Von Kries and brightness take off the mutual information, where the paper has about 0.5 bit.",
         ["Variant", "Mean reduction (bits)"],
-        {
-            "The scenes as they are": lambda: [reduction(maps["original luminance"])],
-            f"Their light spread over {EXPOSURES}:1": lambda: [
-                reduction(_map(setting.unevenly_lit(), "luminance", radius=RADIUS))
-            ],
-        },
+        variants,
     )
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from neurospec.errors import InputError
 from neurospec.model import Model, load
 from neurospec.operators.spaces import Pyramid
 from neurospec.stimuli import ReadOptions, Scene, ScoreList, Stimuli, find_scenes, read_scores
+from neurospec.stimuli.options import Luminance
+from neurospec.stimuli.scene import unit_mismatch, unread_copies
 from neurospec.stimuli.sets import whole_number
 
 LAYERS = ("luminance", "brightness", "masked", "v1", "dn")
@@ -81,10 +84,15 @@ class Setting:
     def samples_per_degree(self) -> float:
         return self.model.spec.document.samples_per_degree or 64
 
-    @property
+    @cached_property
     def whites(self) -> np.ndarray:
-        """The luminance of each scene's white, in its file's units."""
+        """The luminance of each scene's white, in the scene's own units."""
         return np.array([scene.white_level for scene in self.fresh_scenes()])
+
+    @property
+    def unit_mismatch(self) -> str:
+        """Why the scenes' light cannot be pooled before adaptation, or nothing if it can."""
+        return unit_mismatch(self.scenes)
 
     @property
     def pyramid(self) -> Pyramid:
@@ -97,16 +105,19 @@ class Setting:
         return (model or self.model).stimuli(self.scenes, count, self.seed, dequantise=True, **options)
 
     def unadapted(self) -> "Setting":
-        """With each scene's light as its file gives it, and not relative to its white."""
+        """With each scene's own light, and not relative to its white. The scenes must share one unit."""
+        if self.unit_mismatch:
+            raise InputError(self.unit_mismatch)
         return self._with_whites([1.0] * len(self.scenes))
 
     def unevenly_lit(self) -> "Setting":
-        """As if the scenes' whites spanned a ratio of EXPOSURES. Most files are exposed alike, but daylight is not."""
+        """As if the scenes' whites spanned a ratio of EXPOSURES, whatever their own."""
         return self._with_whites((self.whites * np.geomspace(1, EXPOSURES, len(self.scenes))).tolist())
 
     def _with_whites(self, whites: Sequence[float]) -> "Setting":
         pairs = zip(self.scenes, whites, strict=True)
-        return replace(self, scenes=[Scene(s.stored, s.image, s.options.updated(white=white)) for s, white in pairs])
+        scenes = [Scene(s.stored, s.image, s.options.updated(white=Luminance(white))) for s, white in pairs]
+        return replace(self, scenes=scenes)
 
     def more_sensitive(self) -> "Setting":
         """With SENSITIVITY times the contrast sensitivity, whose scale the paper leaves open, so that masking is
@@ -121,7 +132,7 @@ class Setting:
 
     def fresh_scenes(self) -> Iterator[Scene]:
         """Copies to read, whose pixels go when they do."""
-        return (Scene(scene.stored, scene.image, scene.options) for scene in self.scenes)
+        return unread_copies(self.scenes)
 
 
 def groups_of(stimuli: Stimuli) -> np.ndarray:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from neurospec.errors import InputError
 from neurospec.stimuli.options import Region
-from neurospec.stimuli.scene import QUANTITIES, Scene
+from neurospec.stimuli.scene import QUANTITIES, Scene, unit_mismatch
 from neurospec.stimuli.sets import Block, Origin, Shape, Stimuli, patch_shape, whole_number
 from neurospec.stimuli.sources import Sources, find_scenes
 
@@ -75,6 +75,10 @@ class Patches(Stimuli):
             "files": [scene.stored.name for scene in self._files],
             "assumptions": {scene.stored.name: scene.assumptions for scene in self._files},
         }
+
+    @property
+    def unit_mismatch(self) -> str:
+        return unit_mismatch(self.scenes)
 
     def dequantised(self) -> Self:
         changed = copy.copy(self)

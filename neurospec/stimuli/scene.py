@@ -1,7 +1,8 @@
 """A scene: calibrated light, read when it is first asked for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from neurospec.stimuli.formats.stored import Stored
 from neurospec.stimuli.levels import srgb_encoded
 from neurospec.stimuli.light import Cube, Picture
 from neurospec.stimuli.options import Luminance, ReadOptions, Region
-from neurospec.stimuli.white import describe_white, estimates_colour, find_white
+from neurospec.stimuli.white import PERCENTILE, describe_white, estimates_colour, find_white
 
 QUANTITIES = ("luminance", "cones", "white", "spectrum")
 ABSOLUTE, DISPLAY, ARBITRARY = "cd/m²", "the display's white", "arbitrary"
@@ -101,10 +102,11 @@ class Scene:
 
     def _require_light(self, luminance: np.ndarray, total: float) -> None:
         """A colour outside the gamut of real lights is clipped, and so are a few stray pixels. More is not light."""
-        is_negative = luminance < -NEGATIVE_TOLERANCE
+        bright = max(float(np.percentile(luminance, PERCENTILE)), 1)  # a given white may be far below the scene
+        is_negative = luminance < -NEGATIVE_TOLERANCE * bright
         is_negative[is_negative] = self._channels[:, is_negative].sum(axis=0) < 0
         negative = luminance[is_negative]
-        if -negative.sum() > STRAY_LIGHT * total or (negative < -1).any():
+        if -negative.sum() > STRAY_LIGHT * total or (negative < -bright).any():
             row, column = np.argwhere(is_negative)[negative.argmin()]
             raise InputError(
                 f"{self.name} has negative luminance, down to {negative.min():.3g} of its white at row {row}, column "
@@ -261,3 +263,10 @@ def unit_mismatch(scenes: Sequence[Scene]) -> str:
         f"The scenes' light is not on one scale, since nothing says how bright {Path(unknown.name).name} was. "
         + HOW_TO_CALIBRATE
     )
+
+
+def unread_copies(scenes: Iterable[Scene]) -> Iterator[Scene]:
+    """Copies whose pixels go when they do. A stack is decoded once for all its images."""
+    for stored, stack in groupby(scenes, lambda scene: scene.stored):
+        held = stored.held()
+        yield from (Scene(held, scene.image, scene.options, scene.noise) for scene in stack)

@@ -71,6 +71,11 @@ class Stimuli(ABC):
             raise InputError(f"These stimuli have no {name}: that needs every scene to be {reason}.")
         return self._blocks(wanted or ("luminance",), whole_number("block size", size, 1))
 
+    @property
+    def unit_mismatch(self) -> str:
+        """Why the samples' light cannot be pooled before adaptation, or nothing if it can."""
+        return ""
+
     def dequantised(self) -> "Stimuli":
         """The same samples, with each pixel spread over its quantisation step. Those that have no steps stay."""
         return self
@@ -143,6 +148,10 @@ class Joined(Stimuli):
             "assumptions": {file: assumed for part in parts for file, assumed in part["assumptions"].items()},
             "parts": parts,
         }
+
+    @property
+    def unit_mismatch(self) -> str:
+        return next(filter(None, (part.unit_mismatch for part in self.parts)), "")
 
     def dequantised(self) -> "Joined":
         return Joined([part.dequantised() for part in self.parts])

@@ -165,6 +165,8 @@ def _places(sheet: Sheet, header: list[str], rows: list[tuple[int, list[str]]], 
     score = named["score"] or numbers
     if column is not None:
         score = [n for n, name in enumerate(header) if name.casefold() == column.casefold()]
+    if not numbers and not score and column is None:
+        raise InputError(f"{sheet.path}, line {line}: no cell is a number, so the score is missing.")
     if len(score) != 1:
         have = f"The columns are {', '.join(header)}" if header else "The list has no header"
         raise InputError(f"{sheet.path}: cannot tell which column is the score. {have}. Name the score's column.")

@@ -100,7 +100,8 @@ CASES = [  # the experiment, its scenes and its spec, then the claims that hold 
 @cache
 def scenes_of(kind):
     rng = np.random.default_rng(0)
-    return [scene for k in range(24 if kind == "exposures" else 8) for scene in scenes_from_array(SCENES[kind](rng, k))]
+    lights = (SCENES[kind](rng, k) for k in range(24 if kind == "exposures" else 8))
+    return [scene for light in lights for scene in scenes_from_array(light, calibration=1)]
 
 
 def setting_of(scenes, spec):

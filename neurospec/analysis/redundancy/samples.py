@@ -23,6 +23,7 @@ from neurospec.operators.spaces import Image, Layout, Pyramid, Space, coordinate
 from neurospec.simulation.result import Result
 from neurospec.simulation.run import require_memory
 from neurospec.simulation.simulator import Simulator
+from neurospec.simulation.units import nodes_to_pool
 
 Source = Simulator | Result
 Advance = Callable[[int], None] | None
@@ -92,6 +93,7 @@ class Responses:
                 stimuli = continuous(source, stimuli, seed, groups)
             elif isinstance(stimuli, Result):
                 stimuli = source.earliest(stimuli).arrays
+            wanted = nodes_to_pool(source, stimuli, wanted, settings.get("time"))
             run = source.stream(stimuli, wanted, **settings)
             if "compile" not in settings:
                 effort = 1 if run.plan.times is None else TIME_COURSE_EFFORT

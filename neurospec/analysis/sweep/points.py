@@ -125,6 +125,10 @@ class Held(Stimuli):
     def provenance(self) -> dict[str, Any]:
         return self.source.provenance
 
+    @property
+    def unit_mismatch(self) -> str:
+        return self.source.unit_mismatch
+
     def dequantised(self) -> Stimuli:
         return self.source.dequantised()
 

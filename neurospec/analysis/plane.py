@@ -1,6 +1,6 @@
 """ΔT over the plane of luminance and contrast, by theory and by RBIG."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ class Plane:
     centres: np.ndarray
     counts: np.ndarray
     cells: dict[tuple[int, int], NodeDeltaT]
+    grouped_by: dict[tuple[int, int], str] = field(default_factory=dict)  # the kind of each cell's groups
 
     def bits(self, term: str = "theory") -> np.ndarray:
         """One of "theory", its terms "marginal" and "jacobian", and "rbig". Cells without an estimate are NaN."""
@@ -82,7 +83,7 @@ def delta_t_plane(
     patches = np.concatenate([found.samples[cell][rows] for cell, rows in kept.items()])
     chain = Chain(model, node, patches.reshape(len(patches), *usual) if len(usual) == 1 else patches, wrt)
     terms = collect(chain, coupled_samples * len(kept), seed)
-    origin, changes, first = origin_of(stimuli), {}, 0
+    origin, changes, kinds, first = origin_of(stimuli), {}, {}, 0
     for cell, rows in kept.items():
         members = found.members[cell][rows]
         own = {key: values[members] for key, values in origin.items()}
@@ -90,7 +91,8 @@ def delta_t_plane(
             own["scene"] = np.zeros(len(members), int)
         groups, last = find_groups(len(members), own), first + len(members)
         changes[cell] = estimate(chain, terms[first:last], groups.labels, str(groups), seed, rbig)
+        kinds[cell] = groups.kind
         if advance:
             advance(1000 * last // len(patches) - 1000 * first // len(patches))
         first = last
-    return Plane(found.centres, found.counts, changes)
+    return Plane(found.centres, found.counts, changes, kinds)

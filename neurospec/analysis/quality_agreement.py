@@ -10,36 +10,18 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import stdtrit
 
 from neurospec.errors import InputError, suggestion
 from neurospec.stimuli.options import choice
 from neurospec.stimuli.sets import whole_number
+from neurospec.uncertainty import Measured, student_reach
 
 KINDS = ("pearson", "spearman")
 RESAMPLED = ("references", "pairs")
-CONFIDENCE = 0.95
 LEAST_PAIRS = 4
 MAX_RESAMPLES = 10**6
 VALUES_AT_ONCE = 2**18
 NEARLY_ONE = 1 - 1e-6  # a perfect correlation has an infinite Fisher transform
-
-
-class Interval(NamedTuple):
-    """An estimate and its 95% interval."""
-
-    value: float
-    low: float
-    high: float
-
-    def shown(self, number_format: str) -> str:
-        """The three numbers as text.
-
-        >>> Interval(0.5, 0.25, 0.75).shown("+.2f")
-        '+0.50 (+0.25 to +0.75)'
-        """
-        value, low, high = (format(number, number_format) for number in self)
-        return "undefined" if np.isnan(self.value) else f"{value} ({low} to {high})"
 
 
 class Resampling(NamedTuple):
@@ -55,18 +37,18 @@ class Agreement:
     resamplings: dict[str, Resampling]  # "pairs", and "references" if there are several
     higher_is_better: bool
 
-    def correlation(self, measure: str, kind: str = "spearman") -> Interval:
+    def correlation(self, measure: str, kind: str = "spearman") -> Measured:
         """NaN where it is undefined: for a constant measure, or for Pearson's with an infinite PSNR."""
         value, draws = self._of(measure, kind)
         centre, reach = _fisher(value), self._reach([_fisher(drawn) for drawn in draws])
         low, high = np.tanh([centre - reach, centre + reach])
-        return Interval(value, float(np.minimum(low, value)), float(np.maximum(high, value)))
+        return Measured(value, float(np.minimum(low, value)), float(np.maximum(high, value)))
 
-    def difference(self, measure: str, other: str, kind: str = "spearman") -> Interval:
+    def difference(self, measure: str, other: str, kind: str = "spearman") -> Measured:
         """By how much `measure` correlates better than `other`."""
         (value, draws), (other_value, other_draws) = self._of(measure, kind), self._of(other, kind)
         change, reach = value - other_value, self._reach([a - b for a, b in zip(draws, other_draws, strict=True)])
-        return Interval(change, *np.clip([change - reach, change + reach], -2, 2).tolist())
+        return Measured(change, change - reach, change + reach).within(-2, 2)
 
     def _of(self, measure: str, kind: str) -> tuple[float, list[np.ndarray]]:
         if measure not in self.values:
@@ -83,7 +65,7 @@ class Agreement:
         for (units, _), drawn in zip(self.resamplings.values(), draws, strict=True):
             defined = drawn[np.isfinite(drawn)]
             error = defined.std(ddof=1) * np.sqrt(units / (units - 1)) if len(defined) > 1 else np.nan
-            reaches.append(stdtrit(units - 1, (1 + CONFIDENCE) / 2) * error)
+            reaches.append(student_reach(error, units))
         return float(np.max(reaches))
 
 

@@ -4,19 +4,21 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from neurospec.analysis.redundancy import along_layers, usual_window
 from neurospec.errors import InputError, suggestion
 from neurospec.information import Estimate
 from neurospec.model import Model
+from neurospec.uncertainty import Bound
 
 MEASURES = ("total_correlation", "delta_t")
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """`difference` is first − second. `interval` holds it, in bits, with 95% confidence."""
+    """`difference` is first − second. `interval` holds the true one, in bits, with 95% confidence.
+
+    Where the two are only bounds, the interval is open and the p-value is NaN.
+    """
 
     first: Estimate
     second: Estimate
@@ -25,27 +27,42 @@ class Comparison:
     p_value: float
 
     def __str__(self) -> str:
+        if self.difference.bound is not Bound.NONE:
+            return str(self.difference)
         low, high = self.interval
         return f"{self.difference}; 95% interval {low:.3g} to {high:.3g}, p = {self.p_value:.2g}"
 
 
+class Share(tuple[float, float]):
+    """A share and its standard error. It prints as a bound if it is one."""
+
+    bound = Bound.NONE
+
+    def __repr__(self) -> str:
+        return self.bound.qualify(super().__repr__())
+
+
 def paired(first: Estimate, second: Estimate) -> Comparison:
     """Compare two estimates from the same scenes. Few scenes widen the interval, by Student's t."""
-    from scipy.special import stdtr, stdtrit
+    from scipy.special import stdtr
 
-    freedom, difference = len(_paired_replicates(first, second)[0]) - 1, first - second
+    _require_paired(first, second)
+    difference = first - second
     bits, error = difference.bits, difference.standard_error
-    reach = float(stdtrit(freedom, 0.975)) * error
-    p_value = float(2 * stdtr(freedom, -abs(bits) / error)) if error else float(not bits)
-    return Comparison(first, second, difference, (bits - reach, bits + reach), p_value)
+    p_value = float(2 * stdtr(difference.groups - 1, -abs(bits) / error)) if error else float(not bits)
+    p_value = p_value if difference.bound is Bound.NONE else math.nan
+    return Comparison(first, second, difference, difference.measured.span, p_value)
 
 
-def share_removed(before: Estimate, after: Estimate) -> tuple[float, float]:
-    """1 − after/before, and its standard error."""
-    _paired_replicates(before, after)
+def share_removed(before: Estimate, after: Estimate) -> Share:
+    """1 − after/before, for two amounts that cannot be negative."""
+    _require_paired(before, after)
     if before.bits <= 2 * before.standard_error:
-        return math.nan, math.nan  # no share of nothing
-    return 1 - after.nats / before.nats, (after - before * (after.nats / before.nats)).standard_error / before.bits
+        return Share((math.nan, math.nan))  # no share of nothing
+    left = after.nats / before.nats
+    share = Share((1 - left, (after - before * left).standard_error / before.bits))
+    share.bound = before.bound.plus(after.bound.opposite)
+    return share
 
 
 def compare(
@@ -69,7 +86,6 @@ def compare(
     return paired(estimate(*first), estimate(*second))
 
 
-def _paired_replicates(first: Estimate, second: Estimate) -> tuple[np.ndarray, np.ndarray]:
+def _require_paired(first: Estimate, second: Estimate) -> None:
     if first.replicates is None or second.replicates is None or not first.paired_with(second):
         raise InputError("These estimates are not paired. Make both from the same stimuli, with the same seed.")
-    return first.replicates, second.replicates

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from neurospec.analysis.intervals import Measured, of_sums
+from neurospec.analysis.intervals import of_sums
 from neurospec.analysis.marginals import BINS, SAMPLES, TAIL, pools_of
 from neurospec.analysis.redundancy.samples import Cut, Responses, Source
+from neurospec.uncertainty import Measured
 
 SIDE_BINS = 10  # on each side of a central one
 NEAR = 2.1  # median magnitudes, within which a dip at 0 is sought

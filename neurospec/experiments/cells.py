@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from neurospec.analysis.intervals import Measured, in_bits, of_estimates, percent_passing
+from neurospec.analysis.intervals import in_bits, of_estimates, percent_passing
 from neurospec.analysis.plane import Plane
 from neurospec.information import Estimate
+from neurospec.uncertainty import Measured
 
 LUMINANCE, CONTRAST = "mean luminance (of the white)", "contrast (√2·sd/mean)"
 FEWEST_CELLS = 4
@@ -24,7 +25,7 @@ class Surface:
     @classmethod
     def of(cls, plane: Plane, term: str = "") -> "Surface":
         """ΔT, or its attribute `term`. A cell that one scene fills cannot be resampled by scenes, and is left out."""
-        kinds = {cell: change.resampled.partition(" ")[2] for cell, change in plane.cells.items()}
+        kinds = {cell: plane.grouped_by.get(cell) for cell in plane.cells}
         ((usual, _),) = Counter(kinds.values()).most_common(1)
         kept = {cell: change for cell, change in plane.cells.items() if kinds[cell] == usual}
         return cls(plane, {cell: getattr(change, term) if term else change for cell, change in kept.items()})

@@ -1,16 +1,14 @@
 """A claim, the criterion that it is held to, and the verdict that follows."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
-from neurospec.analysis.intervals import Measured
+from neurospec.uncertainty import Bound, Measured
 
 HOLDS, FAILS, UNTESTED = "holds", "does not hold on these data", "not tested"
 CONTRADICTED, UNDECIDED = "contradicted", "undecided"  # the two ways of not holding
 ROUNDING = 1e-6  # an effect that is truly 0 can come out as small as this, with one sign in every scene
-Bound = Literal["lower", "upper"]
 
 
 @dataclass(frozen=True)
@@ -23,6 +21,7 @@ class Claim:
     quantity: str
     above: float = -math.inf
     below: float = math.inf
+    about_estimator: bool = False  # about what an estimator gives, so its values count as they stand
 
     @property
     def criterion(self) -> str:
@@ -51,38 +50,44 @@ class Finding:
         return FAILS if self.outcome in (CONTRADICTED, UNDECIDED) else self.outcome
 
     @property
+    def at_face_value(self) -> str:
+        """The outcome that would follow if every value were a measurement."""
+        return _outcome(self.claim, _nominal(self.values.values()))[0] if self.values else self.outcome
+
+    @property
     def reason(self) -> str:
         return f"{self.outcome.capitalize()}: {self.why}" if self.verdict == FAILS else self.why
 
 
-def judge(claim: Claim, values: Mapping[str, Measured], bound: Bound | None = None) -> Finding:
-    """A value that is undefined, or known to be off, decides nothing, unless it is known to be a `bound` on the truth.
+def judge(claim: Claim, values: Mapping[str, Measured]) -> Finding:
+    """A bound decides only where the truth can only lie further the same way.
 
     >>> claim = Claim("gain", "There is a gain", "yes", "The gain", above=0)
-    >>> [judge(claim, {"": Measured(2, 1, 3, caveat="off")}, bound).verdict for bound in (None, "lower")]
+    >>> [judge(claim, {"": Measured(2, 1, 3, bound=bound)}).verdict for bound in (Bound.UPPER, Bound.LOWER)]
     ['not tested', 'holds']
     """
+    judged = _nominal(values.values()) if claim.about_estimator else list(values.values())
+    return Finding(claim, dict(values), *_outcome(claim, judged))
 
-    def span(one: Measured) -> tuple[float, float]:
-        """Where the truth may lie."""
-        if not math.isfinite(one.high - one.low):
-            return -math.inf, math.inf
-        low = -math.inf if one.caveat and bound != "lower" else one.low
-        return low, math.inf if one.caveat and bound != "upper" else one.high
 
-    spans = [(one, *span(one)) for one in values.values()]
-    outside = [one for one, low, high in spans if claim.excludes(low, high)]
-    open_ = [one for one, low, high in spans if not claim.admits(low, high)]
+def _nominal(values: Iterable[Measured]) -> list[Measured]:
+    return [replace(one, bound=Bound.NONE) for one in values]
+
+
+def _outcome(claim: Claim, values: list[Measured]) -> tuple[str, str]:
+    outside = [one for one in values if claim.excludes(*one.span)]
+    open_ = [one for one in values if not claim.admits(*one.span)]
+    defined = [one for one in open_ if math.isfinite(one.high - one.low)]
     if outside:
-        is_bound = all(one.caveat for one in outside)
-        what = f"even as {'an' if bound == 'upper' else 'a'} {bound} bound, it lies" if is_bound else "an interval lies"
-        outcome, why = CONTRADICTED, f"{what} wholly outside the criterion."
-    elif any(not one.caveat and math.isfinite(one.high - one.low) for one in open_):
-        outcome, why = UNDECIDED, "an interval reaches past the criterion's bound."
-    elif caveat := next((one.caveat for one in open_ if one.caveat), ""):
-        outcome, why = UNTESTED, f"An estimate is unreliable: {caveat}."
-    elif open_ or not values:
-        outcome, why = UNTESTED, "A value could not be estimated from these data."
-    else:
-        outcome, why = HOLDS, ""
-    return Finding(claim, dict(values), outcome, why)
+        is_measured = any(one.bound is Bound.NONE for one in outside)
+        what = "an interval" if is_measured else f"even its {outside[0].bound} bound"
+        return CONTRADICTED, f"{what} lies wholly outside the criterion."
+    if any(one.bound is Bound.NONE for one in defined):
+        return UNDECIDED, "an interval reaches past the criterion's bound."
+    if defined:
+        nominal = _outcome(claim, _nominal(values))[0]
+        cause = defined[0].caveat or f"the truth is {defined[0].bound.qualify('this value')}"
+        return UNTESTED, f"No verdict follows: {cause}. At face value: {nominal}."
+    if open_ or not values:
+        return UNTESTED, "A value could not be estimated from these data."
+    return HOLDS, ""

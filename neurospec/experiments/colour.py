@@ -93,7 +93,7 @@ def opponency(setting: Setting, out: Outcome) -> None:
         information.total_correlation(pixels[node][distinct], seed=setting.seed, groups=pixels["scene"][distinct])
         for node in ("adapted", "opponent")
     )
-    out.judge(DECORRELATES, percent_of(before - after, before), None if after.caveat else "lower")
+    out.judge(DECORRELATES, percent_of(before - after, before))
     values = {"adapted cones: L, M, S": in_bits(before), "opponent channels: A, T, D": in_bits(after)}
     caption = f"Total correlation among the three channels of one pixel, in {len(coloured.scenes)} coloured scenes."
     out.draw("opponent", plot_intervals(values, "total correlation (bits a pixel)"), caption)

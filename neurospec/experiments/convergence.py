@@ -8,7 +8,7 @@ import numpy as np
 
 from neurospec.analysis.calibration import calibrate
 from neurospec.analysis.comparison import compare
-from neurospec.analysis.intervals import Measured, of_mean
+from neurospec.analysis.intervals import of_mean
 from neurospec.errors import DivergenceError, NumericalError, OscillationError
 from neurospec.experiments.claims import CONTRADICTED, HOLDS, Claim, Finding
 from neurospec.experiments.experiment import Experiment, Outcome
@@ -16,6 +16,7 @@ from neurospec.experiments.setting import PAPER_SPEC, Setting, groups_of
 from neurospec.model import Model, load, loads
 from neurospec.plots.panels import Curve, Curves, plot_curves
 from neurospec.stimuli import Stimuli
+from neurospec.uncertainty import Measured
 
 PATCHES, TIME_CONSTANTS = 35, 12
 STEP_COUNTS = (800, 3200)  # a stiff network needs the shorter steps

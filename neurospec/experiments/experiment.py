@@ -7,11 +7,11 @@ from typing import TypeVar
 
 from matplotlib.figure import Figure
 
-from neurospec.analysis.intervals import Measured
 from neurospec.errors import NeurospecError
-from neurospec.experiments.claims import UNTESTED, Bound, Claim, Finding, judge
+from neurospec.experiments.claims import UNTESTED, Claim, Finding, judge
 from neurospec.experiments.setting import Setting
 from neurospec.plots.style import styled
+from neurospec.uncertainty import Measured
 
 Cell = str | float | Measured
 Found = TypeVar("Found")
@@ -43,8 +43,8 @@ class Outcome:
     failure: str = ""  # the error that stopped it
     seconds: float = 0.0  # of CPU time
 
-    def judge(self, claim: Claim, values: Measured | Mapping[str, Measured], bound: Bound | None = None) -> None:
-        self.findings[claim.name] = judge(claim, {"": values} if isinstance(values, Measured) else values, bound)
+    def judge(self, claim: Claim, values: Measured | Mapping[str, Measured]) -> None:
+        self.findings[claim.name] = judge(claim, {"": values} if isinstance(values, Measured) else values)
 
     def leave_untested(self, claim: Claim, why: str) -> None:
         """Its values stay, for what they are worth."""

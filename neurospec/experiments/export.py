@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from neurospec.analysis.intervals import Measured
 from neurospec.experiments.experiment import Cell, Table
 from neurospec.experiments.running import Replication
 from neurospec.simulation.simulator import versions
+from neurospec.uncertainty import Measured
 
 FORMAT_VERSION = 1
 
@@ -65,10 +65,10 @@ def claims_table(replication: Replication) -> Table:
 
 
 def as_csv(table: Table) -> str:
-    """A column of intervals becomes four: the value, its two ends and its caveat."""
+    """A column of intervals becomes five: the value, its two ends, its caveat and its kind of bound."""
     is_wide = [any(isinstance(row[k], Measured) for row in table.rows) for k in range(len(table.header))]
-    suffixes = ("", " low", " high", " caveat")
-    header = [name + s for name, wide in zip(table.header, is_wide, strict=True) for s in suffixes[: 1 + 3 * wide]]
+    suffixes = ("", " low", " high", " caveat", " bound")
+    header = [name + s for name, wide in zip(table.header, is_wide, strict=True) for s in suffixes[: 1 + 4 * wide]]
     rows = (
         [part for cell, wide in zip(row, is_wide, strict=True) for part in _parts(cell, wide)] for row in table.rows
     )
@@ -77,7 +77,7 @@ def as_csv(table: Table) -> str:
 
 
 def _parts(cell: Cell, is_wide: bool) -> Sequence[Any]:
-    return list(asdict(cell).values()) if isinstance(cell, Measured) else [cell, *[""] * 3 * is_wide]
+    return list(asdict(cell).values()) if isinstance(cell, Measured) else [cell, *[""] * 4 * is_wide]
 
 
 def _inert(cell: Any) -> Any:

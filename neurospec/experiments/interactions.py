@@ -9,7 +9,6 @@ from neurospec.errors import NeurospecError
 from neurospec.experiments.claims import Claim
 from neurospec.experiments.convergence import time_constant_of
 from neurospec.experiments.experiment import Cell, Experiment, Outcome
-from neurospec.experiments.layer_totals import with_caveats
 from neurospec.experiments.setting import PAPER_SPEC, Setting
 from neurospec.information import Estimate
 from neurospec.model import Model, load
@@ -35,7 +34,6 @@ def over_time(setting: Setting, out: Outcome) -> None:
     patches, samples = setting.patches(setting.sizes.costly_patches), setting.sizes.windows
     duration = float(f"{TIME_CONSTANTS * time_constant:.2g}")
     rows = in_time(setting.model, patches, setting.node, duration, WINDOW, samples=samples, seed=setting.seed)
-    rows = list(map(with_caveats, rows))
     times, totals = [row.time or 0.0 for row in rows], [in_bits(row.per_coefficient) for row in rows]
     changes = list(map(in_bits, since_start(rows)))
     out.judge(FALLS_IN_TIME, changes[-1])
@@ -62,7 +60,7 @@ def ranking(setting: Setting, out: Outcome) -> None:
     def total(model: Model, node: str) -> Estimate | None:
         samples = setting.sizes.windows
         (row,) = along_layers(model, patches, node, WINDOW, samples=samples, white_noise=False, seed=setting.seed)
-        return with_caveats(row).per_coefficient
+        return row.per_coefficient
 
     shipped_v1, own_v1 = total(load(PAPER_SPEC), "v1"), total(setting.model, "v1")
 

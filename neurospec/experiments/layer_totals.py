@@ -6,20 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from neurospec.analysis.intervals import Measured, percent_of
+from neurospec.analysis.intervals import percent_of
 from neurospec.analysis.noise_floor import noise_floors
-from neurospec.analysis.redundancy.layers import NEARLY_SINGULAR, Redundancy, along_layers, less
+from neurospec.analysis.redundancy.layers import Redundancy, along_layers, less
 from neurospec.analysis.windows import PAPER_WINDOWS, Window
 from neurospec.experiments.experiment import Outcome
 from neurospec.experiments.setting import Setting
 from neurospec.information import Estimate
+from neurospec.uncertainty import Measured
 
 ORIGINAL = "original"
 IN_SPACE = (ORIGINAL, "luminance", "brightness", "masked")
-SINGULAR = (
-    "after an interaction, a dense window's total correlation is only a lower bound, so a share removed is too high, "
-    "even past 100%"
-)
 DENSE, SPARSE = PAPER_WINDOWS[:3], PAPER_WINDOWS[3:]
 PRINTED = {  # Table 1
     "dn": dict(zip(PAPER_WINDOWS, ("54 ± 2", "67 ± 3", "84 ± 3", "79 ± 3", "84 ± 4", "87 ± 2"), strict=True)),
@@ -67,7 +64,7 @@ def measure(setting: Setting, windows: Sequence[Window], out: Outcome) -> dict[W
     if not setting.unit_mismatch:
         is_adapted = not np.allclose(setting.whites, setting.whites[0], rtol=1e-9, atol=0)
         found = originals(totals(setting.unadapted(), ["luminance"], windows) if is_adapted else found) + found
-    return by_window([with_caveats(row, row.node == "v1" and bool(attempted)) for row in found], floors)
+    return by_window(found, floors)
 
 
 def totals(setting: Setting, nodes: Sequence[str], windows: Sequence[Window], **options: Any) -> list[Redundancy]:
@@ -82,13 +79,3 @@ def originals(rows: Sequence[Redundancy]) -> list[Redundancy]:
 
 def by_window(rows: Sequence[Redundancy], floors: Mapping[Window, Estimate | None]) -> dict[Window, Layers]:
     return {w: Layers({row.node: row for row in rows if row.window == w}, floor) for w, floor in floors.items()}
-
-
-def with_caveats(row: Redundancy, is_linear: bool = False) -> Redundancy:
-    """A note that the row is only a lower bound must follow its estimate into every verdict."""
-    if row.note == NEARLY_SINGULAR and is_linear:  # the estimator resolves linear relations
-        return replace(row, note="")
-    if "lower bound" not in row.note or row.per_coefficient is None:
-        return row
-    caveat, note = (SINGULAR, "") if row.note == NEARLY_SINGULAR else ("this is only a lower bound", row.note)
-    return replace(row, per_coefficient=replace(row.per_coefficient, caveat=caveat), note=note)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache, partial
 
-from neurospec.analysis.intervals import Measured, in_bits
+from neurospec.analysis.intervals import in_bits
 from neurospec.analysis.noise_floor import noise_floors, white_noise_into
 from neurospec.analysis.redundancy import Redundancy, along_layers
 from neurospec.analysis.windows import Window
@@ -13,13 +13,14 @@ from neurospec.experiments.experiment import Cell, Experiment, Outcome
 from neurospec.experiments.layer_totals import DENSE, ORIGINAL, PRINTED, SPARSE, Layers, by_window, originals, totals
 from neurospec.experiments.setting import EXPOSURES, SENSITIVITY, Setting
 from neurospec.model import load
+from neurospec.uncertainty import Measured
 
 LARGEST = (DENSE[-1], SPARSE[-1])
-RESOLVED = {DENSE[0]: "v1", SPARSE[-1]: "dn"}  # the last layer whose estimate is more than a bound
+RESOLVED = {DENSE[0]: "v1", SPARSE[-1]: "dn"}  # the last layer that has no tight curved relations
 
 AS_PUBLISHED = Claim(
     "dense_corrected", "The authors' method, plain RBIG less white noise, finds about 85% removed from images",
-    "85 ± 4%", "Removed from the largest window by that method, in %", 75, 95,
+    "85 ± 4%", "Removed from the largest window by that method, in %", 75, 95, about_estimator=True,
 )  # fmt: skip
 
 

@@ -1,18 +1,20 @@
 """Fig. 16 and Table 1: total correlation along the cascade."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
-from neurospec.analysis.intervals import Measured, in_bits, percent_of
+from neurospec.analysis.intervals import in_bits, percent_of
 from neurospec.analysis.redundancy import less
 from neurospec.analysis.windows import PAPER_WINDOWS, Window
 from neurospec.experiments.claims import Claim
 from neurospec.experiments.colour import qualify_von_kries
 from neurospec.experiments.experiment import Experiment, Outcome
-from neurospec.experiments.layer_totals import DENSE, ORIGINAL, PRINTED, SINGULAR, SPARSE, Layers, measure
+from neurospec.experiments.layer_totals import DENSE, ORIGINAL, PRINTED, SPARSE, Layers, measure
 from neurospec.experiments.setting import Setting
 from neurospec.plots.information import PER_COEFFICIENT
 from neurospec.plots.panels import plot_branches
+from neurospec.uncertainty import Measured
 
 RAW, CORRECTED = "Removed from the largest window, in %", "Removed from the largest window, after correction, in %"
 
@@ -63,24 +65,19 @@ def conclude(found: Mapping[Window, Layers], node: str, out: Outcome) -> None:
     def each(windows: Sequence[Window], before: str, after: str) -> dict[str, Measured]:
         return {str(window): found[window].removed(before, after) for window in windows}
 
-    def is_sound(layer: str, windows: Sequence[Window]) -> bool:
-        return not any(in_bits(found[window].total(layer)).caveat for window in windows)
-
     def lead_of_wavelets(layers: Layers) -> Measured:
         lead = less(layers.fall("masked", "v1", corrected=True), layers.fall("brightness", "masked"))
         return percent_of(lead, layers.total(ORIGINAL))
 
     image, sparse = found[DENSE[-1]], found[SPARSE[-1]]
-    # An estimate with a caveat is too low, so one of what is left gives an upper bound on what was removed.
-    out.judge(DENSE_RAW, image.removed(ORIGINAL, node), "upper" if is_sound(ORIGINAL, DENSE[-1:]) else None)
+    out.judge(DENSE_RAW, image.removed(ORIGINAL, node))
     out.judge(SPARSE_RAW, sparse.removed(ORIGINAL, node))
     out.judge(SPARSE_CORRECTED, sparse.removed(ORIGINAL, node, corrected=True))
     out.judge(EQUAL, each(SPARSE, "dn", node))
     out.judge(LITTLE_LEFT, each(SPARSE, "v1", node))
     out.judge(POINTWISE, each(DENSE, ORIGINAL, "brightness"))
     finite = [window for window in DENSE if found[window].floor]
-    only_masked_is_low = all(is_sound(layer, finite) for layer in (ORIGINAL, "brightness", "v1"))
-    out.judge(WAVELETS, {str(w): lead_of_wavelets(found[w]) for w in finite}, "lower" if only_masked_is_low else None)
+    out.judge(WAVELETS, {str(window): lead_of_wavelets(found[window]) for window in finite})
     out.judge(CONTRAST, each(SPARSE, "brightness", "masked"))
     steps = [*pairwise(DENSE[::-1]), *pairwise(SPARSE)]
     inputs = {window: layers.total(ORIGINAL) for window, layers in found.items()}
@@ -96,11 +93,10 @@ def _show(found: Mapping[Window, Layers], node: str, out: Outcome) -> None:
         for windows in (DENSE, SPARSE)
     }
     caption = (
-        "With 95% intervals; a hollow point is only a lower bound. The original is the file's own light, and luminance "
-        "is after Von Kries. As in the authors' code, one value is subtracted from the three wavelet layers: that of "
-        "Gaussian white noise through the pyramid alone. Dotted lines join v1 to each interaction. In the dense "
-        "20 px window, v1 and that value are infinite, so those points are missing. A hollow point "
-        "below 0 shows how far the bound falls short."
+        "Lower bounds, with 95% intervals. The original is the file's own light, and luminance is after Von Kries. As "
+        "in the authors' code, one value is subtracted from the three wavelet layers: that of Gaussian white noise "
+        "through the pyramid alone. Dotted lines join v1 to each interaction. In the dense 20 px window, v1 and that "
+        "value are infinite, so those points are missing. A point below 0 shows how far the bound falls short."
     )
     out.draw("fig16", plot_branches(panels, PER_COEFFICIENT, branches=2), caption)
     for corrected, name in () if out.missing else ((False, "raw"), (True, "corrected")):
@@ -125,10 +121,12 @@ def _show(found: Mapping[Window, Layers], node: str, out: Outcome) -> None:
             for name, row in layers.rows.items()
         ),
     )
-    out.notes.append(f"† {SINGULAR.capitalize()}.")
+    places = defaultdict(list)
     for window, layers in found.items():
-        explained = () if layers.floor else ("v1",)
-        out.notes += [f"{window}, {k}: {row.note}" for k, row in layers.rows.items() if row.note and k not in explained]
+        for name, row in layers.rows.items():
+            if row.note and (layers.floor or name != "v1"):  # the caption explains an infinite v1
+                places[row.note].append(f"{window}, {name}")
+    out.notes += [f"{'; '.join(where)}: {note}" for note, where in places.items()]
 
 
 TOTAL_CORRELATION = Experiment(

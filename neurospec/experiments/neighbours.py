@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from neurospec.analysis.intervals import Measured, in_bits
+from neurospec.analysis.intervals import in_bits
 from neurospec.analysis.neighbours import NeighbourMap, neighbour_maps
 from neurospec.experiments.claims import Claim
 from neurospec.experiments.colour import qualify_von_kries
@@ -15,6 +15,7 @@ from neurospec.experiments.setting import EXPOSURES, Setting
 from neurospec.information import Estimate
 from neurospec.plots.information_maps import MUTUAL, plot_neighbour_maps
 from neurospec.plots.panels import Curves, Map, curve_of, plot_curves, plot_maps
+from neurospec.uncertainty import Measured
 
 RADIUS = 16  # pixels, so that a map spans half a degree
 WINDOWS_A_PATCH = 9  # that a map of wavelet neighbours can take

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from neurospec.analysis.intervals import Measured
 from neurospec.analysis.quality import measure_pairs
 from neurospec.analysis.quality_agreement import KINDS
 from neurospec.experiments.claims import Claim
@@ -30,7 +29,7 @@ def opinion(setting: Setting, out: Outcome) -> None:
     published = measure_pairs(load("retina_v1_published"), setting.scores, "dn", compile=False)
     ratings = replace(ratings, measures=ratings.measures | {PUBLISHED: published.measures["dn"]})
     agreement = ratings.agreement(seed=setting.seed)
-    out.judge(IMPROVES, Measured(*agreement.difference(node, "v1", "pearson")))
+    out.judge(IMPROVES, agreement.difference(node, "v1", "pearson"))
     shown = replace(ratings, measures={name: ratings.measures[name] for name in ("v1", "dn", node)})
     out.draw("fig5", plot_ratings(shown, agreement), f"Opinion against distance, for {len(setting.scores)} pairs.")
     out.tabulate(
@@ -39,8 +38,8 @@ def opinion(setting: Setting, out: Outcome) -> None:
         ["Measure", "Pearson", "Spearman", "Pearson, less v1's", "Spearman, less v1's"],
         (
             [name]
-            + [Measured(*agreement.correlation(name, kind)) for kind in KINDS]
-            + [Measured(*agreement.difference(name, "v1", kind)) for kind in KINDS]
+            + [agreement.correlation(name, kind) for kind in KINDS]
+            + [agreement.difference(name, "v1", kind) for kind in KINDS]
             for name in ratings.measures
         ),
     )

@@ -8,11 +8,11 @@ from importlib.resources import files
 from pathlib import Path
 from string import Template
 
-from neurospec.analysis.intervals import Measured
 from neurospec.experiments.claims import CONTRADICTED, HOLDS, UNDECIDED, UNTESTED, Finding
 from neurospec.experiments.experiment import Cell, Drawing, Experiment, Outcome, Table
 from neurospec.experiments.running import Replication
 from neurospec.simulation.simulator import versions
+from neurospec.uncertainty import Measured
 
 MOST_ROWS_OPEN, MOST_SCENES_NAMED = 14, 12
 NAMES = {
@@ -88,7 +88,7 @@ def _table(name: str, table: Table) -> str:
         f"<details{' open' * (len(table.rows) <= MOST_ROWS_OPEN)}>"
         f'<summary>{escape(table.caption)} <a href="tables/{name}.csv">CSV</a></summary>'
         f'<div class="scrolls"><table>{"".join(rows)}</table></div>'
-        + "".join(f"<small>† Unreliable: {escape(caveat)}.</small>" for caveat in caveats)
+        + "".join(f"<small>† {escape(caveat[0].upper() + caveat[1:])}.</small>" for caveat in caveats)
         + "</details>"
     )
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from neurospec import information
-from neurospec.analysis.intervals import Measured, in_bits
+from neurospec.analysis.intervals import in_bits
 from neurospec.analysis.plane import Plane, delta_t_plane
 from neurospec.analysis.shapes import four_blobs
 from neurospec.experiments.cells import CONTRAST, LUMINANCE, Surface, population
@@ -17,6 +17,7 @@ from neurospec.experiments.setting import Setting, groups_of
 from neurospec.model import Model, load
 from neurospec.plots.panels import Map, plot_clouds, plot_maps
 from neurospec.stimuli import Stimuli, cells
+from neurospec.uncertainty import Measured
 
 NODES, POINTS_SHOWN = ("dn", "wc"), 8000
 AUTHORS_DURATION = 500 * 1e-5  # their Euler steps
@@ -35,7 +36,7 @@ JACOBIAN_RULES = Claim(
 )  # fmt: skip
 AGREES = Claim(
     "theory_matches_rbig", "ΔT by theory and by RBIG agree", "shown in a figure",
-    "Absolute difference in the average sample's cell, in bits", below=0.1,
+    "Absolute difference in the average sample's cell, in bits", below=0.1, about_estimator=True,
 )  # fmt: skip
 POSITIVE = Claim(
     "positive_everywhere", "With three pixels, the interaction reduces redundancy almost everywhere",
@@ -166,7 +167,7 @@ def _draw(planes: dict[str, Plane], whole: dict[str, Plane], out: Outcome) -> No
         for panel in (
             beside[node],
             Map(f"{node}: ΔT by theory", plane.bits("theory"), "bits"),
-            Map(f"{node}: ΔT by RBIG", plane.bits("rbig"), "bits"),
+            Map(f"{node}: nominal ΔT by RBIG", plane.bits("rbig"), "bits"),
         )
     ]
     caption = "Where natural images lie, and ΔT across each interaction, by theory and by RBIG on one scale."

@@ -5,8 +5,10 @@ from neurospec.information.estimate import Estimate
 from neurospec.information.marginal import dequantise, entropy, marginal_entropies
 from neurospec.information.mutual import mutual_information, mutual_information_map
 from neurospec.information.rbig.total import total_correlation
+from neurospec.uncertainty import Bound
 
 __all__ = [
+    "Bound",
     "DeltaT",
     "Estimate",
     "delta_t",

@@ -22,6 +22,7 @@ from neurospec.information.tables import (
     require_same_rows,
     require_samples,
 )
+from neurospec.uncertainty import Bound
 
 _PAIR_METHODS = ["adaptive", "histogram"]
 TIGHT = 2
@@ -81,6 +82,6 @@ def _map(x: NDArray, others: NDArray, name: str, method: str, seed: int, groups:
         nats, caveat = pair_information(x_ranks, y_ranks, rng), ""
         if nats.mean() > TIGHT:
             nats, caveat = by_best_route(np.column_stack([x, y]), np.stack([x_ranks, y_ranks]), rng, by_ranks=nats)
-        return replace(jackknife.mean(nats[twin], method), caveat=caveat)
+        return replace(jackknife.mean(nats[twin], method), caveat=caveat, bound=Bound.LOWER if caveat else Bound.NONE)
 
     return [with_column(column[kept], f"Column {i} of {name}") for i, column in enumerate(columns(others))]

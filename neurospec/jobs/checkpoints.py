@@ -7,6 +7,7 @@ import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import is_dataclass
+from enum import Enum
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -86,6 +87,7 @@ class _DataOnly(pickle.Unpickler):
             return complex
         if package == "neurospec" and "__main__" not in module:
             kind = super().find_class(module, name)
-            if isinstance(kind, type) and kind.__module__ == module and (is_dataclass(kind) or issubclass(kind, tuple)):
+            is_own = isinstance(kind, type) and kind.__module__ == module
+            if is_own and (is_dataclass(kind) or issubclass(kind, tuple | Enum)):
                 return kind
         raise pickle.UnpicklingError(f"A checkpoint holds only data, and {module}.{name} is not.")

@@ -1,7 +1,7 @@
 """Figures of information measures. Every error bar is two standard errors."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,14 +10,16 @@ from matplotlib.figure import Figure
 
 from neurospec.analysis.redundancy import Redundancy, since_start
 from neurospec.information import Estimate
+from neurospec.plots.bounds import draw_points, with_key
 from neurospec.plots.style import COLOURS, log_axis, styled
+from neurospec.uncertainty import Bound
 
 if TYPE_CHECKING:
     from neurospec.analysis.marginals import Marginal
 
 PER_COEFFICIENT = "total correlation (bits a coefficient)"
 MOST_PANELS = 24
-MARKERS: dict[str, Any] = {"marker": "o", "markersize": 4, "capsize": 2}
+BARS: dict[str, Any] = {"capsize": 2}
 
 
 def panels(count: int, size: tuple[float, float], across: int = 3, **shared: Any) -> tuple[Figure, list[Axes]]:
@@ -30,10 +32,15 @@ def panels(count: int, size: tuple[float, float], across: int = 3, **shared: Any
     return figure, grid[:count]
 
 
-def with_errors(axes: Axes, places: Any, estimates: Sequence[Estimate | None], **style: Any) -> None:
+def with_errors(axes: Axes, places: Any, estimates: Sequence[Estimate | None], size: float = 4, **style: Any) -> None:
     finite = [estimate if estimate and math.isfinite(estimate.bits) else None for estimate in estimates]
     bits, errors = np.array([(x.bits, x.standard_error) if x else (np.nan, np.nan) for x in finite]).T
-    axes.errorbar(places, bits, 2 * errors, **(MARKERS | style))
+    line = axes.errorbar(places, bits, 2 * errors, **(BARS | style)).lines[0]
+    draw_points(axes, places, bits, bounds_of(finite), line.get_color(), size=size)
+
+
+def bounds_of(estimates: Iterable[Estimate | None]) -> list[Bound]:
+    return [estimate.bound if estimate else Bound.NONE for estimate in estimates]
 
 
 @styled
@@ -44,7 +51,8 @@ def plot_estimates(estimates: Mapping[str, Estimate], quantity: str, title: str 
     axes.axhline(0, color=COLOURS[-1], linewidth=0.6)
     every = math.ceil(len(estimates) / 30)
     axes.set_xticks(range(0, len(estimates), every), list(estimates)[::every], rotation=90 * (len(estimates) > 10))
-    axes.set(ylabel=f"{quantity} (bits)", title=title, xlim=(-0.6, len(estimates) - 0.4))
+    label = with_key(f"{quantity} (bits)", bounds_of(estimates.values()))
+    axes.set(ylabel=label, title=title, xlim=(-0.6, len(estimates) - 0.4))
     return figure
 
 
@@ -64,7 +72,8 @@ def plot_layers(rows: Mapping[str, Sequence[Redundancy]]) -> Figure:
                 with_errors(axes, places, noise, color=COLOURS[-1], linestyle="--", label="white noise")
         axes.set_xticks(range(len(nodes)), nodes, rotation=40, ha="right", rotation_mode="anchor")
         axes.set(title=str(window or "all units"), xlim=(-0.5, len(nodes) - 0.5))
-    figure.supylabel(PER_COEFFICIENT, fontsize="medium")
+    totals = (row.per_coefficient for line in rows.values() for row in line)
+    figure.supylabel(with_key(PER_COEFFICIENT, bounds_of(totals)), fontsize="medium")
     grid[0].legend()
     return figure
 
@@ -78,8 +87,11 @@ def plot_time_course(rows: Sequence[Redundancy]) -> Figure:
         times = [row.time for row in shown]
         with_errors(axes, times, [row.per_coefficient for row in shown], label=node)
         with_errors(changes, times, since_start(shown))
-    changes.set(xlabel="time", ylabel="change since the start (bits a coefficient)")
-    axes.set(xlabel="time", ylabel=PER_COEFFICIENT, title=str(rows[0].window or "all units"))
+    changes.set(
+        xlabel="time", ylabel=with_key("change since the start (bits a coefficient)", bounds_of(since_start(rows)))
+    )
+    label = with_key(PER_COEFFICIENT, bounds_of(row.per_coefficient for row in rows))
+    axes.set(xlabel="time", ylabel=label, title=str(rows[0].window or "all units"))
     axes.legend()
     return figure
 

@@ -1,6 +1,7 @@
 """Maps of information: over a unit's neighbours, and over the plane of luminance and contrast."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,16 +9,18 @@ from matplotlib.colors import Normalize, PowerNorm
 from matplotlib.figure import Figure, SubFigure
 
 from neurospec.operators.spaces import Image, Pyramid
+from neurospec.plots.bounds import with_key
 from neurospec.plots.fields import draw_mosaic
-from neurospec.plots.information import panels, with_errors
+from neurospec.plots.information import bounds_of, panels, with_errors
 from neurospec.plots.style import COLOURS, DIVERGING, SEQUENTIAL, styled
+from neurospec.uncertainty import Bound
 
 if TYPE_CHECKING:
     from neurospec.analysis.neighbours import NeighbourMap
     from neurospec.analysis.plane import Plane
 
 MUTUAL = "mutual information (bits)"
-PLANE_TITLES = {"jacobian": "E log|det J|", "marginal": "Σ Δh", "theory": "ΔT by theory", "rbig": "ΔT by RBIG"}
+PLANE_TITLES = {"jacobian": "E log|det J|", "marginal": "Σ Δh", "theory": "ΔT by theory", "rbig": "nominal ΔT by RBIG"}
 
 
 @styled
@@ -35,8 +38,8 @@ def plot_neighbour_maps(maps: Sequence["NeighbourMap"]) -> Figure:
             _draw_bands(part, one, norm)
         else:
             axes = part.subplots()
-            with_errors(axes, one.offsets[:, 1], one.estimates, linestyle="none", markersize=3, capsize=0)
-            axes.set(xlabel=f"unit, against unit {one.reference[2]}", ylabel=MUTUAL)
+            with_errors(axes, one.offsets[:, 1], one.estimates, linestyle="none", size=3, capsize=0)
+            axes.set(xlabel=f"unit, against unit {one.reference[2]}", ylabel=with_key(MUTUAL, bounds_of(one.estimates)))
             axes.locator_params("x", integer=True)
     return figure
 
@@ -52,7 +55,8 @@ def _draw_bands(part: SubFigure, one: "NeighbourMap", norm: Normalize) -> None:
         picture = axes.imshow(bands[0], SEQUENTIAL, norm, extent=(-reach, reach, reach, -reach))
         axes.plot(0, 0, "x", color=COLOURS[1], markersize=4)
         axes.set(xlabel="pixels across", ylabel="pixels down")
-    part.colorbar(picture, ax=axes, label=MUTUAL, shrink=0.8)
+    bound = reduce(Bound.plus, bounds_of(one.estimates))
+    part.colorbar(picture, ax=axes, label=f"{MUTUAL}\n{bound.words}".strip(), shrink=0.8)
 
 
 @styled

@@ -8,17 +8,19 @@ import numpy as np
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
-from neurospec.analysis.intervals import Measured
 from neurospec.operators.spaces import Pyramid, coordinate
+from neurospec.plots.bounds import draw_points, with_key
 from neurospec.plots.fields import bands_of, draw_mosaic
 from neurospec.plots.information import panels
 from neurospec.plots.style import COLOURS, DIVERGING, SEQUENTIAL, log_axis, styled
+from neurospec.uncertainty import Bound, Measured
 
 
 class Curve(NamedTuple):
     x: Any
     y: Any
     band: tuple[Any, Any] | None = None
+    bounds: Sequence[Bound] = ()
 
 
 @dataclass(frozen=True)
@@ -40,20 +42,24 @@ class Map:
 
 
 def curve_of(x: Any, values: Sequence[Measured]) -> Curve:
-    return Curve(x, [v.value for v in values], ([v.low for v in values], [v.high for v in values]))
+    y, low, high = zip(*values, strict=True)
+    return Curve(x, y, (low, high), [one.bound for one in values])
 
 
 @styled
 def plot_curves(shown: Sequence[Curves], across: int = 3, **shared: Any) -> Figure:
     figure, grid = panels(len(shown), (3.6, 2.9), across, **shared)
     for axes, panel in zip(grid, shown, strict=True):
-        for name, (x, y, band) in panel.curves.items():
+        for name, (x, y, band, bounds) in panel.curves.items():
             y = np.where(np.greater(y, 0), y, np.nan) if "y" in panel.log else y
-            (line,) = axes.plot(x, y, label=name, marker=panel.marker, markersize=4, linewidth=1.3)
+            (line,) = axes.plot(x, y, label=name, linewidth=1.3)
+            if panel.marker or set(bounds) - {Bound.NONE}:
+                draw_points(axes, x, y, bounds or [Bound.NONE] * len(x), line.get_color())
             if band:
                 axes.fill_between(x, *band, color=line.get_color(), alpha=0.15, lw=0)
         log_axis(axes, panel.log)
-        axes.set(title=panel.title, xlabel=panel.xlabel, ylabel=panel.ylabel)
+        label = with_key(panel.ylabel, (bound for curve in panel.curves.values() for bound in curve.bounds))
+        axes.set(title=panel.title, xlabel=panel.xlabel, ylabel=label)
         if len(panel.curves) > 1:
             axes.legend(fontsize=8)
     return figure
@@ -61,7 +67,7 @@ def plot_curves(shown: Sequence[Curves], across: int = 3, **shared: Any) -> Figu
 
 @styled
 def plot_branches(shown: Mapping[str, Mapping[str, Mapping[str, Measured]]], ylabel: str, branches: int) -> Figure:
-    """By panel, line and layer. The last `branches` layers all follow the one before them. A caveat shows as hollow."""
+    """By panel, line and layer. The last `branches` layers all follow the one before them."""
     figure, grid = panels(len(shown), (4.2, 3.4), across=2)
     for axes, (title, lines) in zip(grid, shown.items(), strict=True):
         for index, (colour, (name, values)) in enumerate(zip(COLOURS, lines.items(), strict=False)):
@@ -71,14 +77,13 @@ def plot_branches(shown: Mapping[str, Mapping[str, Mapping[str, Measured]]], yla
             for end in range(fork, len(values)):
                 axes.plot(x[[fork - 1, end]], y[[fork - 1, end]], ":", color=colour, linewidth=1)
             axes.vlines(x, low, high, colour, linewidth=0.8)
-            axes.scatter(
-                x, y, 18, ["w" if one.caveat else colour for one in values.values()], edgecolors=colour, zorder=3
-            )
+            draw_points(axes, x, y, [one.bound for one in values.values()], colour)
             axes.set_xticks(range(len(values)), list(values), rotation=35, ha="right", rotation_mode="anchor")
         axes.axhline(0, color=COLOURS[-1], linewidth=0.6)
         axes.set_title(title)
         axes.legend(fontsize=8, loc="upper center", bbox_to_anchor=(0.5, -0.3), ncols=len(lines))
-    figure.supylabel(ylabel, fontsize="medium")
+    bounds = (one.bound for lines in shown.values() for values in lines.values() for one in values.values())
+    figure.supylabel(with_key(ylabel, bounds), fontsize="medium")
     return figure
 
 
@@ -141,13 +146,13 @@ def plot_clouds(clouds: Mapping[str, tuple[np.ndarray, Sequence[str]]]) -> Figur
 
 @styled
 def plot_intervals(values: Mapping[str, Measured], xlabel: str) -> Figure:
-    """Named values from the top down, with their intervals. One with a caveat is hollow."""
-    figure = Figure(figsize=(7, 0.9 + 0.28 * len(values)))
+    """Named values from the top down, with their intervals."""
+    figure = Figure(figsize=(7, 1.1 + 0.28 * len(values)))
     axes = figure.add_subplot()
     axes.axvline(0, color=COLOURS[-1], linewidth=0.6)
     for place, one in enumerate(values.values()):
         axes.plot([one.low, one.high], [place, place], color=COLOURS[0])
-        axes.plot(one.value, place, "o", color=COLOURS[0], markerfacecolor="white" if one.caveat else COLOURS[0])
+        draw_points(axes, [one.value], [place], [one.bound], COLOURS[0], sideways=True, size=6)
     axes.set_yticks(range(len(values)), list(values))
-    axes.set(xlabel=xlabel, ylim=(len(values) - 0.5, -0.5))
+    axes.set(xlabel=with_key(xlabel, (one.bound for one in values.values())), ylim=(len(values) - 0.5, -0.5))
     return figure

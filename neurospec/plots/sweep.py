@@ -1,6 +1,7 @@
 """A sweep's figure: a panel for each measure, with curves or, where there would be too many, a map."""
 
 import itertools
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter
 
+from neurospec.analysis.sweep.measures import BOUND_PARTS
 from neurospec.analysis.sweep.points import DONE
 from neurospec.analysis.sweep.result import STATUS, headlines
 from neurospec.errors import InputError
 from neurospec.plots.style import COLOURS, SEQUENTIAL, log_axis, styled
+from neurospec.uncertainty import Bound
 
 MOST_CURVES, MOST_PANELS, MOST_TICKS, MOST_MARKERS = 6, 12, 16, 40
 PANELS_A_ROW, LONGEST_LABEL = 3, 40
@@ -45,7 +48,7 @@ def plot_sweep(result: xarray.Dataset, measures: list[str] | None = None) -> Fig
             if f"{name}{part}" in result
         }
         failed = np.isnan(parts[""]) & (result[STATUS].values.reshape(len(rows), -1) != DONE)
-        units = result[name].attrs.get("units", "")
+        units = _units(result, name)
         if len(rows) <= MOST_CURVES:
             _curves(panel, result[across], parts, failed)
             panel.set_ylabel(units)
@@ -89,6 +92,13 @@ def _is_geometric(rising: np.ndarray) -> bool:
         return False
     on_log, on_linear = (np.ptp(np.diff(x)) / np.ptp(x) for x in (np.log(rising), rising))
     return bool(on_log < on_linear)
+
+
+def _units(result: xarray.Dataset, name: str) -> str:
+    """With "at least", or the like, if the measure is only a bound."""
+    bounds = (bound for bound, part in BOUND_PARTS.items() if f"{name}.{part}" in result)
+    words = reduce(Bound.plus, bounds, Bound.NONE).words
+    return ", ".join(filter(None, (result[name].attrs.get("units", ""), words)))
 
 
 def _is_wide(values: np.ndarray) -> bool:

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import cache
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -25,7 +24,7 @@ from neurospec.experiments import (
     sparse_coding,
     three_pixels,
 )
-from neurospec.experiments.claims import FAILS, HOLDS
+from neurospec.experiments.claims import FAILS, HOLDS, UNTESTED
 from neurospec.experiments.experiment import Outcome
 from neurospec.information import Estimate
 from neurospec.learning import find_coder
@@ -118,7 +117,11 @@ def test_the_verdict_follows_the_data(name, scenes, spec, held, failed, undrawn,
     (outcome,) = reproduce(name, setting_of(scenes, spec)).outcomes.values()
     expected = dict.fromkeys(held.split(), HOLDS) | dict.fromkeys(failed.split(), FAILS)
     assert not outcome.failure
-    assert {claim: outcome.findings[claim].verdict for claim in expected} == expected
+    findings = {claim: outcome.findings[claim] for claim in expected}
+    if name in ("opponent", "time", "ranking"):  # these compare total correlations, which are lower bounds
+        assert {finding.verdict for finding in findings.values()} == {UNTESTED}
+        findings = {claim: replace(finding, outcome=finding.at_face_value) for claim, finding in findings.items()}
+    assert {claim: finding.verdict for claim, finding in findings.items()} == expected
 
 
 @pytest.mark.parametrize(("truth", "verdict"), [("interaction", HOLDS), ("v1", FAILS)])
@@ -157,8 +160,7 @@ def test_full_scale_delta_t_is_judged_on_its_cells(sign, verdict):
     rng, counts = np.random.default_rng(0), np.array([[1000, 10], [10, 10]])
 
     def change(nats):
-        found = Estimate.of_mean(rng.normal(nats, 0.01, 8), method="test", groups=np.arange(8))
-        return SimpleNamespace(**vars(found), bits=found.bits, resampled="8 scenes")
+        return Estimate.of_mean(rng.normal(nats, 0.01, 8), method="test", groups=np.arange(8))
 
     plane = Plane(np.array([0, 1]), counts, {cell: change(sign * counts[cell]) for cell in np.ndindex(2, 2)})
     full_scale.conclude({"dn": plane, "wc": plane}, out := Outcome())

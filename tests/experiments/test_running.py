@@ -11,7 +11,6 @@ from typer.testing import CliRunner
 
 import neurospec
 from neurospec import experiments
-from neurospec.analysis.intervals import Measured
 from neurospec.analysis.noise_floor import noise_floors
 from neurospec.analysis.windows import Window
 from neurospec.cli.main import app
@@ -21,6 +20,7 @@ from neurospec.experiments.claims import FAILS, HOLDS, UNTESTED
 from neurospec.experiments.colour import STABILISES
 from neurospec.experiments.experiment import Drawing, Outcome
 from neurospec.stimuli import ReadOptions, scenes_from_array
+from neurospec.uncertainty import Bound, Measured
 
 
 def findings(replication):
@@ -170,17 +170,18 @@ def test_a_spec_without_an_interaction_is_refused(spec):
 
 def test_the_report_keeps_text_as_text_and_shows_caveats(tmp_path, setting):
     (experiment,), outcome = experiments.select("fig7"), Outcome(notes=["<script>1</script>"])
-    wrong = Measured(-0.5, -0.6, -0.4, "<too low>")
+    wrong = Measured(-0.5, -0.6, -0.4, "<too low>", Bound.LOWER)
     outcome.judge(experiment.claims[0], {"<i>": wrong})
     outcome.tabulate("some", "$caption", ["=name", "value"], [["=1+1", wrong], ["@x", Measured(np.nan, np.nan, 0)]])
     page = write_report(running.Replication(setting, {experiment: outcome}, 0), tmp_path).read_text("utf-8")
-    assert "<script>" not in page and "<i>" not in page and "unreliable: &lt;too low&gt;" in page
+    assert "<script>" not in page and "<i>" not in page and "follows: &lt;too low&gt;" in page
+    assert page.count("at least −0.50") == 2
     with (tmp_path / "tables/some.csv").open(encoding="utf-8-sig") as file:
         header, first, second = csv.reader(file)
-    assert header == ["'=name", "value", "value low", "value high", "value caveat"]
-    assert first == ["'=1+1", "-0.5", "-0.6", "-0.4", "<too low>"] and second[:2] == ["'@x", ""]
+    assert header == ["'=name", "value", "value low", "value high", "value caveat", "value bound"]
+    assert first == ["'=1+1", "-0.5", "-0.6", "-0.4", "<too low>", "lower"] and second[:2] == ["'@x", ""]
     (claim,) = json.loads((tmp_path / "results.json").read_text())["claims"]
-    assert (claim["verdict"], claim["values"]["<i>"]["caveat"]) == (UNTESTED, "<too low>")
+    assert (claim["verdict"], claim["values"]["<i>"]["bound"]) == (UNTESTED, "lower")
     (tmp_path / "tables/mine.csv").touch()
     write_report(running.Replication(setting, {experiment: Outcome()}, 0), tmp_path)
     assert [path.name for path in (tmp_path / "tables").iterdir()] == ["mine.csv"]

@@ -10,25 +10,26 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from neurospec.analysis.intervals import Measured, in_bits, of_estimates, of_mean, percent_of
+from neurospec.analysis.intervals import in_bits, of_estimates, of_mean, percent_of
 from neurospec.analysis.plane import Plane
-from neurospec.analysis.redundancy.layers import NEARLY_SINGULAR, Redundancy
+from neurospec.analysis.redundancy.layers import Redundancy
 from neurospec.analysis.shapes import four_blobs, shape_of
 from neurospec.analysis.windows import PAPER_WINDOWS
 from neurospec.experiments import EXPERIMENTS, layer_variants, layers, three_pixels
 from neurospec.experiments.cells import Surface
 from neurospec.experiments.claims import CONTRADICTED, FAILS, HOLDS, UNTESTED, Claim, judge
 from neurospec.experiments.experiment import Outcome
-from neurospec.experiments.layer_totals import IN_SPACE, by_window, with_caveats
+from neurospec.experiments.layer_totals import IN_SPACE, by_window
 from neurospec.experiments.marginals import VISIBLE
-from neurospec.information import Estimate
+from neurospec.information import Bound, Estimate
+from neurospec.uncertainty import Measured
 
 CLAIMS = [claim for experiment in EXPERIMENTS for claim in experiment.claims]
 GROUPS = np.arange(80_000) % 8
 
 
-def near(value, reach=1e-3, caveat=""):
-    return Measured(value, value - reach, value + reach, caveat)
+def near(value, reach=1e-3, caveat="", bound=Bound.NONE):
+    return Measured(value, value - reach, value + reach, caveat, bound)
 
 
 def estimate(bits, rng, noise=1e-3):
@@ -56,7 +57,7 @@ def test_claims_and_experiments_have_their_own_names():
 
 @given(st.floats(-5, 5), st.floats(0, 2))
 def test_an_estimate_known_to_be_wrong_decides_nothing(value, reach):
-    claim, wrong = Claim("c", "", "", "", above=0), near(value, reach, "too low")
+    claim, wrong = Claim("c", "", "", "", above=0), near(value, reach, "too low", Bound.UNKNOWN)
     assert judge(claim, {"a": wrong, "b": near(1)}).verdict == UNTESTED
     assert "too low" in judge(claim, {"a": wrong}).reason
     assert judge(claim, {"a": wrong, "b": near(-1)}).verdict == FAILS
@@ -64,14 +65,20 @@ def test_an_estimate_known_to_be_wrong_decides_nothing(value, reach):
 
 
 @pytest.mark.parametrize(
-    ("bound", "verdicts"), [("lower", [HOLDS, UNTESTED]), ("upper", [UNTESTED, FAILS]), (None, [UNTESTED] * 2)]
+    ("bound", "verdicts"), [("lower", [HOLDS, UNTESTED]), ("upper", [UNTESTED, FAILS]), ("unknown", [UNTESTED] * 2)]
 )
 def test_a_bound_decides_in_its_own_direction_only(bound, verdicts):
     positive, negative = Claim("c", "", "", "", above=0), Claim("c", "", "", "", below=0)
-    assert [judge(positive, {"": near(x, caveat="off")}, bound).verdict for x in (1, -1)] == verdicts
-    mirrored = {"lower": "upper", "upper": "lower"}.get(bound)
-    assert [judge(negative, {"": near(x, caveat="off")}, mirrored).verdict for x in (-1, 1)] == verdicts
-    assert judge(replace(positive, below=2), {"": near(1, caveat="off")}, bound).verdict == UNTESTED
+    bound = Bound(bound)
+    assert [judge(positive, {"": near(x, bound=bound)}).verdict for x in (1, -1)] == verdicts
+    assert [judge(negative, {"": near(x, bound=bound.opposite)}).verdict for x in (-1, 1)] == verdicts
+    untested = judge(replace(positive, below=2), {"": near(1, bound=bound)})
+    assert untested.verdict == UNTESTED and untested.reason.endswith("At face value: holds.")
+    assert judge(replace(positive, about_estimator=True), {"": near(1, bound=bound)}).verdict == HOLDS
+
+
+def test_the_words_of_a_caveat_decide_nothing():
+    assert judge(Claim("c", "", "", "", above=0), {"": near(-1, caveat="a lower bound")}).outcome == CONTRADICTED
 
 
 @given(st.lists(st.floats(-100, 100), min_size=3, max_size=20).filter(lambda values: np.ptp(values) > 0.1))
@@ -157,7 +164,7 @@ def outcomes_over_a_plane(theory, jacobian, rbig, whole, dn_sign=1):
             terms = {"jacobian": jacobian(x), "marginal": total(x) - jacobian(x), "rbig": rbig(total(x))}
             own = estimate(total(x if sign > 0 else 2 - x), rng)
             estimates = {name: estimate(bits, rng) for name, bits in terms.items()}
-            return SimpleNamespace(**vars(own), **estimates, bits=own.bits, resampled="8 scenes")
+            return SimpleNamespace(**vars(own), **estimates, bits=own.bits, unresampled_variance=0)
 
         return Plane(centres, counts, {cell: change(centres[list(cell)].sum()) for cell in np.ndindex(7, 7)})
 
@@ -178,14 +185,13 @@ def test_an_estimator_that_gives_0_does_not_agree_with_theory():
     assert found["theory_matches_rbig"] == CONTRADICTED
 
 
-def verdicts_on(totals, noise, scales, note="", low=()):
+def verdicts_on(totals, noise, scales, low=()):
     rng, rows, floors, out = np.random.default_rng(0), [], {}, Outcome()
     for window, scale in zip(PAPER_WINDOWS, scales, strict=True):
         floors[window] = noise and Estimate(math.log(2) * scale * noise, 0.0)
         for name, bits in zip((*IN_SPACE, "v1", "dn", "wc"), totals[window.kind], strict=True):
-            total = replace(estimate(scale * bits, rng), caveat="too low" * (name in low))
-            said = note if name not in IN_SPACE and window.kind == "dense" else ""
-            rows.append(with_caveats(Redundancy(name, window, 40, total, "8 scenes", note=said), name == "v1"))
+            total = replace(estimate(scale * bits, rng), bound=Bound.LOWER if name in low else Bound.NONE)
+            rows.append(Redundancy(name, window, 40, total, "8 scenes"))
     for experiment in (layers, layer_variants):
         experiment.conclude(by_window(rows, floors), "wc", out)
     return {name: finding.verdict for name, finding in out.findings.items()}
@@ -209,9 +215,15 @@ def test_only_the_correction_turns_a_noise_floor_into_85_percent():
 @pytest.mark.parametrize(("left", "raw"), [(0.6, UNTESTED), (0.05, UNTESTED), (3, FAILS)])
 def test_a_lower_bound_on_a_dense_window_can_only_refute_what_was_removed(left, raw):
     totals = dict.fromkeys(("dense", "sparse"), (4, 4, 4, 3.5, left, left, left))
-    found = verdicts_on(totals, 0.01, (1,) * 6, NEARLY_SINGULAR)
-    assert (found["dense_raw"], found["wc_equals_dn"]) == (raw, HOLDS)
-    assert verdicts_on(totals, 0.01, (1,) * 6, NEARLY_SINGULAR, low=["original"])["dense_raw"] == UNTESTED
+    assert verdicts_on(totals, 0.01, (1,) * 6, low=["dn", "wc"])["dense_raw"] == raw
+    assert verdicts_on(totals, 0.01, (1,) * 6, low=["original", "dn", "wc"])["dense_raw"] == UNTESTED
+
+
+def test_differences_of_lower_bounds_decide_only_what_is_claimed_of_the_estimator():
+    papers = dict.fromkeys(("dense", "sparse"), (4, 4, 4, 1, 0.62, 0.6, 0.6))
+    found = verdicts_on(papers, 0.05, (1, 1.1, 1.2, 1, 0.9, 0.8), low=(*IN_SPACE, "v1", "dn", "wc"))
+    assert found.pop(layer_variants.AS_PUBLISHED.name) == HOLDS
+    assert set(found.values()) == {UNTESTED}
 
 
 @pytest.mark.parametrize(
@@ -220,4 +232,4 @@ def test_a_lower_bound_on_a_dense_window_can_only_refute_what_was_removed(left, 
 )
 def test_the_wavelets_lead_is_judged_despite_a_singular_window(masked, low, verdict):
     totals = dict.fromkeys(("dense", "sparse"), (4, 4, 4, masked, 0.6, 0.6, 0.6))
-    assert verdicts_on(totals, 0.01, (1,) * 6, NEARLY_SINGULAR, low)["wavelets_remove_most"] == verdict
+    assert verdicts_on(totals, 0.01, (1,) * 6, low)["wavelets_remove_most"] == verdict

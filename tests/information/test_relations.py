@@ -78,7 +78,7 @@ def test_exact_relations_below_a_smooth_spectrum_are_refused(families, rng):
         total_correlation(samples)
 
 
-@pytest.mark.parametrize(("function", "caveat"), [(np.cbrt, "perhaps infinite"), (np.tanh, "may be too low")])
+@pytest.mark.parametrize(("function", "caveat"), [(np.cbrt, "perhaps infinite"), (np.tanh, "perhaps far more")])
 def test_an_exact_relation_behind_a_map_is_flagged(function, caveat, rng):
     samples = rng.laplace(size=(2000, 4)) @ rng.standard_normal((4, 6)) / 9
     assert caveat in total_correlation(function(samples)).caveat
@@ -86,7 +86,7 @@ def test_an_exact_relation_behind_a_map_is_flagged(function, caveat, rng):
 
 def test_a_relation_that_normalisation_has_curved_is_flagged(families, rng):
     responses, _ = families.normalised(families.flattened(2000, 20, rng, 1e-6)[0])
-    assert "may be too low" in total_correlation(responses).caveat
+    assert "perhaps far more" in total_correlation(responses).caveat
 
 
 def test_mutual_information_resolves_tight_relations(rng):

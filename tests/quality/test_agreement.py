@@ -49,7 +49,7 @@ def test_intervals_cover_the_truth_when_pictures_differ(references, each):
 def test_a_difference_is_paired():
     measures, scores, labels = experiment(np.random.default_rng(0), 10, 10, 0.4)
     agreement = correlate({"a": measures["a"], "twin": np.exp(measures["a"])}, scores, labels)
-    assert agreement.difference("a", "twin") == (0, 0, 0)
+    assert tuple(agreement.difference("a", "twin")) == (0, 0, 0)
     assert agreement.correlation("a").high - agreement.correlation("a").low > 0.05
 
 
@@ -59,7 +59,7 @@ def test_signs_say_agreement_whichever_way_the_scores_run():
     for sign in (1, -1):
         agreement = correlate(measures, sign * scores, labels, similarities=["alike"])
         assert agreement.higher_is_better == (sign < 0)
-        assert agreement.correlation("alike") == pytest.approx(agreement.correlation("b"))
+        assert tuple(agreement.correlation("alike")) == pytest.approx(tuple(agreement.correlation("b")))
         assert agreement.correlation("b").low > 0 > agreement.correlation("perverse").high
     assert correlate(measures, scores, higher_is_better=True).correlation("a").high < 0
 
@@ -69,7 +69,7 @@ def test_what_is_undefined_is_nan():
     agreement = correlate(measures, np.arange(7), similarities=["PSNR"])
     assert agreement.correlation("PSNR").value == pytest.approx(1)
     for name, kind in (("flat", "pearson"), ("flat", "spearman"), ("gap", "spearman"), ("PSNR", "pearson")):
-        assert np.isnan(agreement.correlation(name, kind)).all()
+        assert np.isnan(tuple(agreement.correlation(name, kind))).all()
 
 
 @pytest.mark.parametrize(

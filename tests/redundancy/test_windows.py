@@ -70,7 +70,7 @@ def test_white_noise_is_redundant_in_a_pyramid(node, rng):
 def test_a_pyramid_is_measured_sparsely_unless_asked(node, rng):
     model, noise = node("out = P @ r", [16, 16], PYRAMID), rng.normal(size=(400, 16, 16))
     usual, dense = (along_layers(model, noise, "n", w, white_noise=False)[0] for w in (None, Window("dense", 4)))
-    assert (usual.window, usual.note) == (Window("sparse", 6), "") and "lower bound" in dense.note
+    assert (usual.window, usual.note) == (Window("sparse", 6), "") and "nearly singular" in dense.note
     pixels = along_layers(model, noise, "r", usual.window, white_noise=False)[0]
     assert compare((model, "r"), (model, "n"), noise).first == pixels.per_coefficient
 
@@ -136,7 +136,9 @@ def test_pairing_cancels_the_scenes(three_pixel):
     other = three_pixel.with_parameters({"dn.gamma": 0.6})
     found = compare((three_pixel, "dn"), (other, "dn"), three_pixel.stimuli(count=5000))
     assert found.difference.standard_error < 0.3 * found.first.standard_error
-    assert np.ptp(found.interval) == pytest.approx(2 * 2.447 * found.difference.standard_error, rel=1e-3)
+    _, low, high = found.difference.measured
+    assert high - low == pytest.approx(2 * 2.447 * found.difference.standard_error, rel=1e-3)
+    assert found.interval == (-np.inf, np.inf) and np.isnan(found.p_value) and "not a measurement" in str(found)
 
 
 def test_paired_is_students_test(rng):

@@ -3,10 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
 
 from neurospec.delta_t.stimuli import find_groups, origin_of
 from neurospec.engine.loss import Loss
@@ -14,23 +13,18 @@ from neurospec.engine.plan import locate
 from neurospec.errors import InputError
 from neurospec.model import Model
 from neurospec.simulation.result import Result
+from neurospec.uncertainty import Measured
 
 EXACTLY: dict[str, Any] = {"precision": "double", "compile": False}
 PARTS = ("training", "held out")
 
 
-class Change(NamedTuple):
-    """A measure before and after the fit, and the 95% interval of after − before."""
+@dataclass(frozen=True, kw_only=True)
+class Change(Measured):
+    """after − before, for a measure before and after the fit."""
 
     before: float
     after: float
-    low: float
-    high: float
-
-    @classmethod
-    def with_error(cls, before: float, after: float, standard_error: float, groups: int) -> "Change":
-        reach = stdtrit(groups - 1, 0.975) * standard_error
-        return cls(float(before), float(after), float(after - before - reach), float(after - before + reach))
 
 
 @dataclass(frozen=True, eq=False)

@@ -142,15 +142,12 @@ class Match(Objective):
 
 def _changes(samples: Samples, before: Any, after: Any, scale: float) -> dict[str, Change]:
     """Both estimates leave out the same groups in turn, so the interval of their difference is paired."""
-    return {
-        part: Change.with_error(
-            scale * before[part].bits,
-            scale * after[part].bits,
-            scale * (after[part] - before[part]).standard_error,
-            len(np.unique(samples.groups(part))),
-        )
-        for part in PARTS
-    }
+    changes = {}
+    for part in PARTS:
+        old, new = scale * before[part], scale * after[part]
+        error, groups = (new - old).standard_error, len(np.unique(samples.groups(part)))
+        changes[part] = Change.around(new.bits - old.bits, error, groups, before=old.bits, after=new.bits)
+    return changes
 
 
 @dataclass
@@ -214,5 +211,5 @@ class Opinions(Objective):
             for kind in KINDS:
                 old, new = (found.correlation(name, kind).value for name in measures)
                 _, low, high = found.difference("after", "before", kind)
-                changes[kind.title()][part] = Change(old, new, low, high)
+                changes[kind.title()][part] = Change(new - old, low, high, before=old, after=new)
         return changes

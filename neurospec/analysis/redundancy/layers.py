@@ -25,7 +25,7 @@ from neurospec.operators.spaces import Image, Pyramid, Space, Units
 
 SAMPLES = 25_000
 MOMENTS = 8
-NEARLY_SINGULAR = "A dense window of a pyramid is nearly singular: this is a lower bound, and its fall is not ΔT."
+NEARLY_SINGULAR = "A dense window of a pyramid is nearly singular: after a nonlinear node, the truth may be far more."
 
 
 @dataclass(frozen=True)
@@ -172,7 +172,7 @@ def _measure(
             values, resting = without_point_masses(values, seed)
             total, note = attempt(information.total_correlation, values, method=method, seed=seed, groups=table.groups)
             if total and resting:
-                note = f"{resting:.0%} of the responses are tied and were ranked at random, so this is a lower bound."
+                note = f"{resting:.0%} of the responses are tied, and were ranked at random."
             elif total and window and window.kind == "dense" and isinstance(responses.spaces[name].layout, Pyramid):
                 note = NEARLY_SINGULAR
             each = total and total / width

@@ -15,12 +15,14 @@ from neurospec.information.estimate import Estimate
 from neurospec.model import Model
 from neurospec.simulation.result import Result
 from neurospec.simulation.summary import Summary
+from neurospec.uncertainty import Bound
 
 if TYPE_CHECKING:
     from neurospec.stimuli import ScoreList
 
 Values = dict[str, Any]  # "" is the measure itself, and the others are its parts, such as "standard_error"
 NOTE = "note"
+BOUND_PARTS = {Bound.LOWER: "at_least", Bound.UPPER: "at_most", Bound.UNKNOWN: "nominal"}  # each is 1 where it applies
 STATISTICS = ("mean", "sd", "min", "max")
 SMALL_NETWORK, STABILITY_SAMPLES = 64, 4  # with more states than this, eigenvalues are found at so many samples
 
@@ -176,6 +178,11 @@ class BuiltIn:
 Measure = BuiltIn | Callable[[Model, Any], Any]
 
 
+def bound_at(point: Mapping[str, Any], name: str) -> Bound:
+    """The kind of bound that a measure is, from the values of its parts at one point."""
+    return next((bound for bound, part in BOUND_PARTS.items() if point.get(f"{name}.{part}") == 1), Bound.NONE)
+
+
 def named_measures(given: Any) -> dict[str, Measure]:
     """By label, from one measure, a list, or a dict that gives the labels."""
     listed = [given] if isinstance(given, str) or callable(given) else given
@@ -199,7 +206,8 @@ def as_values(found: Any) -> Values:
         nested = ((str(key), as_values(item)) for key, item in found.items())
         return {".".join(filter(None, (key, part))): v for key, values in nested for part, v in values.items()}
     if isinstance(found, Estimate):
-        return _with_note({"": found.bits, "standard_error": found.standard_error}, found.caveat)
+        flag = {BOUND_PARTS[found.bound]: 1.0} if found.bound in BOUND_PARTS else {}
+        return _with_note({"": found.bits, "standard_error": found.standard_error} | flag, found.caveat)
     if (numbers := np.asarray(found)).dtype.kind not in "buif":
         raise TypeError(f"A measure returns real numbers, an estimate, or a dict of these, not {found!r:.80}.")
     return {"": numbers.astype(float)}

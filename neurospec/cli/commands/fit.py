@@ -84,7 +84,7 @@ def fit(
         "seed": seed,
         "data": found.data,
         "parameters": {key: {"before": found.before[key], "after": after} for key, after in found.after.items()},
-        "measures": {name: {k: v._asdict() for k, v in parts.items()} for name, parts in found.measures.items()},
+        "measures": {name: {k: v.as_dict() for k, v in parts.items()} for name, parts in found.measures.items()},
     } | {name: getattr(found, name) for name in ("verdict", "ending", "evaluations", "at_bounds")}
     closing = f"Wrote {written}" if written else "Nothing was written: name a file with --out."
     report(data | {"out": written}, as_json, f"{model.name}: fitted to {found.goal}", *_summary(found), closing)

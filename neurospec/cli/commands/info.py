@@ -138,7 +138,7 @@ def last_node(source: "Model | Result") -> str:
 
 def bits(estimate: "Estimate | None") -> str:
     """A cell of a table whose heading gives the unit. A star points to a caveat."""
-    return "-" if estimate is None else str(estimate).partition(" bits")[0] + " *" * bool(estimate.caveat)
+    return "-" if estimate is None else estimate.shown + " *" * bool(estimate.caveat)
 
 
 def footer(resampled: str, seed: int, notes: Iterable[str], plot: Path | None, draw: Callable[[], "Figure"]) -> str:

@@ -79,6 +79,7 @@ def total_correlation(
         **({"time": [row.time for row in rows]} if is_timed else {}),
         "total correlation": [i.bits(row.per_coefficient) for row in rows],
     }
+    changes = []
     if is_timed:
         changes = since_start(rows)
         columns["since the start"] = list(map(i.bits, changes))
@@ -87,12 +88,13 @@ def total_correlation(
         columns["white noise"] = [i.bits(row.white_noise) for row in rows]
     if against:
         compared = _compared(rows, against, opened, stimuli, how)
-        columns[f"minus {against}"] = [i.bits(pair and pair.difference) for pair in compared]
-        columns["95% interval"] = ["{:.3g} to {:.3g}".format(*pair.interval) if pair else "-" for pair in compared]
+        changes = [pair and pair.difference for pair in compared]
+        columns[f"minus {against}"] = list(map(i.bits, changes))
         data = [entry | {"comparison": pair and as_dict(pair)} for entry, pair in zip(data, compared, strict=True)]
     notes = [f"{row.node}: {row.note}" for row in rows if row.note]
     estimates = [(row.node, x) for row in rows for x in (row.per_coefficient, row.white_noise)]
     notes += [f"* {name}, for the whole window: {x.caveat}" for name, x in estimates if x and x.caveat]
+    notes += [f"* {change.caveat}" for change in changes if change and change.caveat]
 
     def draw() -> Any:
         return i.figures().plot_time_course(rows) if is_timed else i.figures().plot_layers({Path(source).stem: rows})
@@ -154,6 +156,6 @@ def _of_table(source: str, samples: i.Table, method: str, seed: int, plot: Path 
         data | {"total_correlation": total.as_dict(), "per_coefficient": (total / columns).as_dict()},
         as_json,
         f"{source}: {rows} samples of {columns} columns",
-        f"Total correlation: {total}, or {i.bits(total / columns)} bits a column",
+        f"Total correlation: {total}, or {(total / columns).shown} bits a column",
         i.footer(samples.resampled, seed, [], plot, lambda: i.figures().plot_estimates(shown, "total correlation")),
     )

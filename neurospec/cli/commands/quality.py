@@ -156,7 +156,7 @@ def _describe_ratings(model: str, ratings: "Ratings", agreement: "Agreement", ag
         "higher_is_better": agreement.higher_is_better,
         "resampled": units,
         "against": against,
-        "correlations": {name: {k: v._asdict() for k, v in found.items()} for name, found in intervals.items()},
+        "correlations": {name: {k: v.as_dict() for k, v in found.items()} for name, found in intervals.items()},
         "pairs": {"reference": pairs.reference, "distorted": pairs.distorted, "score": pairs.scores},
         "measures": ratings.measures,
     }

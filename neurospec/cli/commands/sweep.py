@@ -101,10 +101,13 @@ def sweep(
 
 
 def _report(result: "xarray.Dataset", as_json: bool, out: Path | None, plot: Path | None) -> None:
+    from neurospec.analysis.sweep.measures import BOUND_PARTS
+
     statuses, resumed = Counter(result.status.values.ravel().tolist()), result.attrs["resumed"]
     total, axes = result.status.size, list(map(str, result.status.dims))
     points = result.to_dataframe(axes).reset_index()[: None if as_json else MOST_ROWS].to_dict("records")
-    shown = [name for name in points[0] if name != "message" and not name.endswith(".standard_error")]
+    in_cells = tuple(f".{part}" for part in ("standard_error", *BOUND_PARTS.values()))
+    shown = [name for name in points[0] if name != "message" and not name.endswith(in_cells)]
     in_full = {name: values.attrs["measure"] for name, values in result.items() if "measure" in values.attrs}
     # One message for each kind of failure or note: the file has them all.
     remarks = {point["status"]: point for point in reversed(points) if point["message"]}.values()
@@ -123,7 +126,9 @@ def _report(result: "xarray.Dataset", as_json: bool, out: Path | None, plot: Pat
 
 
 def _cell(point: dict[str, Any], name: str) -> Any:
+    from neurospec.analysis.sweep.measures import bound_at
+
     value, error = point[name], point.get(f"{name}.standard_error")
     if value != value:
         return "-"
-    return value if error is None or error != error else f"{value:.4g} ± {error:.2g}"
+    return value if error is None or error != error else bound_at(point, name).qualify(f"{value:.4g} ± {error:.2g}")

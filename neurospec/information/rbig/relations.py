@@ -20,10 +20,10 @@ CHEAP = 32
 """Up to this many columns, a fit costs so little that it is tried on axes three times as wide."""
 MOST_SPLINE_PARAMETERS = 700
 AT_ROUNDING = (
-    "too low, and perhaps infinite: the columns are linearly dependent down to the rounding of their values, "
+    "perhaps infinite: the columns are linearly dependent down to the rounding of their values, "
     "so the result grows with their precision"
 )
-CURVED = "may be too low: the columns seem to follow a tight curved relation, which can be only partly resolved"
+CURVED = "perhaps far more: the columns seem to follow a tight curved relation, which can be only partly resolved"
 
 
 def by_best_route(

@@ -14,8 +14,10 @@ from neurospec.information.rbig.flow import fewest_samples
 from neurospec.information.rbig.gaussianise import normal_scores
 from neurospec.information.rbig.relations import by_best_route
 from neurospec.information.tables import as_table, distinct_rows, rank_columns, require_full_rank, require_samples
+from neurospec.uncertainty import Bound
 
 MOST_COLUMNS = 2000
+PLAIN_RBIG = "plain RBIG is not a measurement, since it can both miss dependence and add up chance"
 
 
 def total_correlation(
@@ -23,6 +25,7 @@ def total_correlation(
 ) -> Estimate:
     """The redundancy among the columns of a (sample, column) table: Σ h(column) − h(all columns).
 
+    The result is a lower bound, since no method can find every kind of dependence among many columns.
     The default works from ranks, and also from smooth maps of the values where the columns are almost linearly
     dependent. `method="linear"` tries the values on every table. `method="published"` is plain RBIG, for comparison.
 
@@ -35,7 +38,9 @@ def total_correlation(
     require_samples(table, fewest_samples(table.shape[1]), "samples")
     jackknife = Jackknife(len(table), seed, groups)
     nats, caveat = redundancy_by_row(table, "samples", seed, method)
-    return replace(jackknife.mean(nats, method), caveat=caveat)
+    if method == "published":
+        return replace(jackknife.mean(nats, method), caveat=PLAIN_RBIG, bound=Bound.UNKNOWN)
+    return replace(jackknife.mean(nats, method), caveat=caveat, bound=Bound.LOWER if table.shape[1] > 1 else Bound.NONE)
 
 
 def require_method(method: str, known: list[str]) -> None:

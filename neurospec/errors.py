@@ -16,6 +16,10 @@ class InputError(NeurospecError, ValueError):
     """A file, an array or an option cannot be used."""
 
 
+class WriteError(NeurospecError, OSError):
+    """Writing a file failed, as on a full disk."""
+
+
 class NumericalError(NeurospecError, ArithmeticError):
     """An equation has no finite value at these stimuli."""
 

@@ -1,13 +1,17 @@
-"""Reading and writing files, so that a fault names the file and a failure leaves the earlier one untouched."""
+"""Reading and writing files: a fault names the file, a failure leaves the earlier one, and no input is replaced."""
 
 import os
+import shutil
+import stat
 import uuid
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from neurospec.errors import InputError, NeurospecError, suggestion
+from neurospec.errors import InputError, NeurospecError, WriteError, suggestion
 
 # The decoder of each suffix that an image may have.
 IMAGE_FORMATS = {
@@ -22,25 +26,155 @@ IMAGE_FORMATS = {
 }
 
 
+Name = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class InputFile:
+    """A file as it was when it was opened."""
+
+    name: str  # as the user spelt it
+    path: Path  # absolute
+    size: int
+    modified: int
+
+    @property
+    def spellings(self) -> tuple[str, str]:
+        return self.name, str(self.path)
+
+    def is_unchanged(self) -> bool:
+        status = _status(self.path)
+        return status is not None and (status.st_size, status.st_mtime_ns) == (self.size, self.modified)
+
+
+@dataclass
+class Ledger:
+    """The files that one run reads and writes, keyed by what they are and not by how their paths are spelt."""
+
+    inputs: dict[object, InputFile] = field(default_factory=dict)
+    outputs: dict[object, Name] = field(default_factory=dict)
+
+
+_ledgers: ContextVar[tuple[Ledger, ...]] = ContextVar("ledgers", default=())
+
+
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a scratch path with the same suffix, which replaces `path` once the block has succeeded."""
-    target = Path(path).resolve()
-    if not target.parent.is_dir():
-        raise InputError(f"Cannot write {path}: the folder {target.parent} does not exist.")
-    if target.exists() and not target.is_file():
-        raise InputError(f"Cannot write {path}: it is not a regular file.")
-    scratch = target.with_name(f".{target.stem}.{uuid.uuid4().hex[:8]}{target.suffix}")
+def tracking() -> Iterator[Ledger]:
+    """Within this block, a file that is both an input and an output is refused, whichever is named first."""
+    ledger = Ledger()
+    token = _ledgers.set((*_ledgers.get(), ledger))
     try:
-        yield scratch
-        scratch.replace(target)
+        yield ledger
     finally:
-        scratch.unlink(missing_ok=True)
+        _ledgers.reset(token)
+
+
+def note_inputs(*names: Name) -> tuple[InputFile, ...]:
+    """Say that the run reads these files, now or later. Names that are not of files are left out."""
+    files = []
+    for name in names:
+        path = Path(os.path.expanduser(name))
+        status = _status(path)
+        if status is None:
+            continue
+        files.append(InputFile(os.fspath(name), path.absolute(), status.st_size, status.st_mtime_ns))
+        identity = _identity(path)
+        for ledger in _ledgers.get():
+            ledger.inputs.setdefault(identity, files[-1])
+            if identity in ledger.outputs:
+                raise overwriting_error(ledger.outputs[identity], name)
+    return tuple(files)
+
+
+def check_output(name: Name, inputs: Iterable[InputFile] = ()) -> Path:
+    """Refuse, before the work, a file that cannot be written, that the run reads, or that is one of `inputs`."""
+    path = _writable(name)
+    if path.exists():
+        identity = _identity(path)
+        read = [file for file in inputs if file.path.exists() and _identity(file.path) == identity]
+        for ledger in _ledgers.get():
+            read += [ledger.inputs[identity]] if identity in ledger.inputs else []
+            ledger.outputs[identity] = name
+        if read:
+            raise overwriting_error(name, read[0].name)
+    return path
+
+
+def overwriting_error(output: Name, source: Name) -> InputError:
+    which = "it" if os.fspath(output) == os.fspath(source) else f"it, as {source}"
+    return InputError(f"Cannot write {output}: this run reads {which}. Choose another name for the output.")
+
+
+def _status(path: Path) -> os.stat_result | None:
+    """That of a regular file, and None for anything else."""
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    return status if stat.S_ISREG(status.st_mode) else None
+
+
+def _identity(path: Path) -> object:
+    """The same under links, hard links and any letter case. Some network drives number every file 0."""
+    status = path.stat()
+    return status.st_dev, status.st_ino or os.path.normcase(path.resolve())
+
+
+def _writable(name: Name) -> Path:
+    path = Path(os.path.realpath(os.path.expanduser(name)))
+    if not path.parent.is_dir():
+        raise InputError(f"Cannot write {name}: its folder does not exist.")
+    if os.path.lexists(path) and not path.is_file():
+        raise InputError(f"Cannot write {name}: it is {'a folder, ' if path.is_dir() else ''}not a regular file.")
+    if not os.access(path.parent, os.W_OK):
+        raise InputError(f"Cannot write {name}: its folder is read-only.")
+    if path.exists() and not os.access(path, os.W_OK):
+        raise InputError(f"Cannot write {name}: it is read-only.")
+    return path
+
+
+def make_folder(name: Name) -> Path:
+    """A folder for outputs, which may exist already."""
+    folder = Path(name).expanduser()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {name}: {_cause(error)}.") from None
+    if not os.access(folder, os.W_OK):
+        raise InputError(f"Cannot write in the folder {name}: it is read-only.")
+    return folder
+
+
+@contextmanager
+def replacing(name: Name, *, is_update: bool = False) -> Iterator[Path]:
+    """Yield a scratch path, which takes the place of the file `name` once the block has succeeded.
+
+    Only an update, whose stated job is to edit its input, may replace a file that the run reads.
+    """
+    target = _writable(name) if is_update else check_output(name)
+    # In plain view if the process is killed outright, and in a folder so that no *.nc takes it for a result.
+    folder = target.with_name(f"neurospec-unfinished-{uuid.uuid4().hex[:8]}")
+    scratch = folder / Path(name).name
+    try:
+        folder.mkdir()
+        yield scratch
+        if target.exists():
+            shutil.copymode(target, scratch)
+        scratch.replace(target)
+    except OSError as error:
+        raise WriteError(f"Cannot write {name}: {_cause(error)}.") from error
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _cause(error: OSError) -> str:
+    return error.strerror.lower() if error.strerror else str(error)
 
 
 @contextmanager
 def reading(name: str | Path) -> Iterator[None]:
     """Turn whatever a decoder raises on a bad file into an error that names the file."""
+    note_inputs(name)
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
@@ -60,6 +194,7 @@ def reading(name: str | Path) -> Iterator[None]:
 
 def require_file(path: Path) -> None:
     """Refuse what is missing, empty or not a file."""
+    note_inputs(path)
     if not path.exists():
         hint = suggestion(path.name, (entry.name for entry in path.parent.glob("*")))
         raise InputError(f"{path} does not exist.{hint if hint.endswith('?') else ''}")

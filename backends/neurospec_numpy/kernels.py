@@ -57,7 +57,7 @@ def _compiled(source: str, operands: int, dtype: str) -> Callable[..., None]:
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
     try:
         return numba.njit(signature, cache=True, **options)(_stored(source))
-    except (OSError, NeurospecError):  # no writable cache folder, as on some clusters
+    except (OSError, NeurospecError, RuntimeError):  # a cache that is read-only or full; numba raises the last
         exec(source, namespace := {})  # type: ignore[var-annotated]
         return numba.njit(signature, **options)(namespace["loop"])
 
@@ -66,9 +66,9 @@ def _stored(source: str) -> Callable[..., None]:
     """numba caches only what it can find in a file."""
     name = f"neurospec_loop_{hashlib.sha256(source.encode()).hexdigest()[:24]}"
     path = Path(platformdirs.user_cache_dir("neurospec", ensure_exists=True), f"{name}.py")
-    if not path.exists() or path.read_text() != source:
+    if not path.exists() or path.read_bytes() != source.encode():
         with replacing(path) as scratch:
-            scratch.write_text(source)
+            scratch.write_bytes(source.encode())
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None
     sys.modules[name] = module = importlib.util.module_from_spec(spec)

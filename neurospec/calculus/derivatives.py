@@ -9,7 +9,7 @@ from neurospec.calculus.chain import Chain, Point
 from neurospec.calculus.determinant import Estimator, LogDet
 from neurospec.engine.plan import locate
 from neurospec.errors import InputError, SingularError
-from neurospec.simulation.run import require_memory
+from neurospec.memory import require_memory
 from neurospec.simulation.simulator import Simulator
 
 if TYPE_CHECKING:

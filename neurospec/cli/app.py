@@ -2,11 +2,13 @@
 
 import functools
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import typer
 
 from neurospec.errors import NeurospecError
+from neurospec.files import check_output, tracking
 
 # Plain help: drawing it with rich would double the start-up time.
 PLAIN: dict[str, Any] = {"rich_markup_mode": None, "no_args_is_help": True, "pretty_exceptions_enable": False}
@@ -19,20 +21,37 @@ app = typer.Typer(
 )
 
 
-def command(name: str, group: typer.Typer = app) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Register a command that answers a mistake with one message and no traceback."""
+def command(
+    name: str, group: typer.Typer = app, checks_out: bool = False
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Register a command that answers a mistake with one message, and never writes over a file that it reads.
+
+    Its `out` and `plot` are checked before it starts. With `checks_out`, the command itself calls `check_output`
+    for what `out` stands for, such as the files of a folder.
+    """
 
     def register(function: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(function)
         def guarded(**arguments: Any) -> None:
             try:
-                function(**arguments)
+                with tracking():
+                    _check_outputs(None if checks_out else arguments.get("out"), arguments.get("plot"))
+                    function(**arguments)
             except BrokenPipeError:
                 raise
             except (NeurospecError, OSError, MemoryError) as error:
-                typer.echo(f"Error: {error or 'out of memory'}", err=True)
+                typer.echo(f"Error: {str(error) or 'out of memory'}", err=True)
                 raise typer.Exit(1) from None
 
         return group.command(name)(guarded)
 
     return register
+
+
+def _check_outputs(out: Path | None, plot: Path | None) -> None:
+    if out:
+        check_output(out)
+    if plot:
+        from neurospec.plots.style import check_path
+
+        check_path(plot)

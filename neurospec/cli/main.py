@@ -1,5 +1,8 @@
 """The entry point. Importing a module of `commands` registers it."""
 
+import io
+import signal
+import sys
 from importlib import import_module
 from pkgutil import iter_modules
 from typing import Annotated
@@ -29,5 +32,19 @@ def _options(
     pass
 
 
+def _interrupt(*_: object) -> None:
+    """As Ctrl-C. `timeout` sends its signal twice, and the second must not cut the cleaning up short."""
+    if not isinstance(sys.exception(), KeyboardInterrupt):
+        raise KeyboardInterrupt
+
+
 def main() -> None:
+    # SLURM and `kill` send the first, and a closed terminal the second, unless `nohup` has it ignored.
+    for number in (signal.SIGTERM, getattr(signal, "SIGHUP", None)):
+        if number and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, _interrupt)
+    # Windows gives a redirected stream an encoding that has no Greek letters.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
     app(prog_name="neurospec")

@@ -4,17 +4,27 @@ import json
 import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import typer
+
+from neurospec.errors import WriteError
 
 MOST_SHOWN = 5
 
 
 def report(data: Any, as_json: bool, *summary: str) -> None:
     """Print `data` as JSON, or else the summary's paragraphs."""
-    typer.echo(json.dumps(_plain(data), indent=2) if as_json else "\n\n".join(part for part in summary if part))
+    text = json.dumps(_plain(data), indent=2) if as_json else "\n\n".join(part for part in summary if part)
+    try:
+        typer.echo(text)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        with suppress(OSError):
+            sys.stdout.close()  # or Python would try again as it exits, and complain
+        raise WriteError(f"Cannot write the output: {error.strerror}.") from None
 
 
 def _plain(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,11 @@ from numpy.typing import ArrayLike
 from neurospec import information
 from neurospec.errors import InputError
 from neurospec.information.estimate import BIT, BLOCKS_WITHOUT_GROUPS
+from neurospec.provenance import FILES, find_recorded
 from neurospec.simulation.result import Result
 from neurospec.simulation.simulator import Simulator
 from neurospec.stimuli import Stimuli
+from neurospec.stimuli.sources import photographs
 from neurospec.stimuli.stills import require_stills
 
 REGIONS_A_SIDE = 4
@@ -91,7 +94,8 @@ def continuous(model: Simulator, stimuli: Any, seed: int, groups: ArrayLike | No
             raise InputError(
                 "This result is from quantised pixels, whose steps would count as redundancy. It cannot be made "
                 "again from dequantised ones: it does not hold its input, and its image files are gone or were "
-                "read with other assumptions. Measure the spec with the images, or turn dequantise off."
+                "read with other assumptions. Put the images beside it, measure the spec with them, or turn "
+                "dequantise off."
             )
         groups = stimuli.origin.get("scene") if groups is None else groups
         stimuli = model.earliest(stimuli).arrays
@@ -114,8 +118,14 @@ def _scenes_behind(model: Simulator, result: Result) -> Any:
     if made.get("dequantise") is not False or name is None:
         return None
     count, time = made["count"] if made["sampling"] == "random" else None, result.is_timed(name) and result.times
+    files = made["files"]
+    if FILES in result.attrs:  # or else it is from version 0.2, which recorded paths
+        folders = [Path.cwd(), *(file.path.parent for file in result.files), photographs()[0].parent]
+        files = find_recorded(files, result.attrs[FILES], folders)
+    if not files:
+        return None
     try:
-        stimuli = model.stimuli(made["files"], count, made["seed"], sampling=made["sampling"], shape=made["shape"])
+        stimuli = model.stimuli(files, count, made["seed"], sampling=made["sampling"], shape=made["shape"])
         again = next(iter(model.stream(stimuli, name, time=None if time is False else time, compile=False)))
     except InputError:
         return None

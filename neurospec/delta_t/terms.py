@@ -13,9 +13,9 @@ from neurospec.calculus.determinant import local_slopes
 from neurospec.compiler.jumps import jump_levels
 from neurospec.delta_t.overlap import shared_response
 from neurospec.errors import InputError, SingularError
+from neurospec.memory import require_memory
 from neurospec.operators.algebra import Operator, Product, spread
 from neurospec.operators.krylov import Inverse
-from neurospec.simulation.run import require_memory
 from neurospec.symbolic.primitives import Sign
 
 SMALL = 64  # up to this many units, every sample's determinant is taken in full

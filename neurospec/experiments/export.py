@@ -9,6 +9,7 @@ from typing import Any
 
 from neurospec.experiments.experiment import Cell, Table
 from neurospec.experiments.running import Replication
+from neurospec.provenance import with_files
 from neurospec.simulation.simulator import versions
 from neurospec.uncertainty import Measured
 
@@ -31,8 +32,8 @@ def as_data(replication: Replication) -> dict[str, Any]:
         | {"cpu_seconds": round(outcome.seconds, 1)}
         for experiment, outcome in replication.outcomes.items()
     }
-    made_with = {
-        "scenes": {scene.name: scene.assumptions for scene in setting.fresh_scenes()},
+    scenes = {scene.name: scene.assumptions for scene in setting.fresh_scenes()}
+    made_with = with_files({"scenes": scenes}, setting.files) | {
         "rated_pairs": len(setting.scores or ()),
         "interaction": setting.interaction,
         "spec": setting.model.to_toml(),

@@ -2,29 +2,22 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from neurospec.errors import InputError
 from neurospec.experiments.export import as_csv, as_data, claims_table
 from neurospec.experiments.report import as_html
 from neurospec.experiments.running import Replication
-from neurospec.files import replacing
+from neurospec.files import InputFile, check_output, make_folder, replacing
 
 ALWAYS = ("results.json", "claims.csv", "report.html")
 SUFFIXES = {"figures": "pdf", "tables": "csv"}
 
 
-def make_folder(folder: str | os.PathLike[str]) -> Path:
-    try:
-        Path(folder).mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from None
-    return Path(folder)
-
-
 def write_report(replication: Replication, folder: str | os.PathLike[str]) -> Path:
     """Write everything into a folder, in place of an earlier report there, and give the page's path."""
+    folder = Path(folder).expanduser()
     contents = {
         "results.json": json.dumps(as_data(replication), indent=1, allow_nan=False).encode(),
         "claims.csv": as_csv(claims_table(replication)).encode("utf-8-sig"),  # the mark tells Excel that it is UTF-8
@@ -33,7 +26,7 @@ def write_report(replication: Replication, folder: str | os.PathLike[str]) -> Pa
         contents |= {f"figures/{name}.pdf": drawing.pdf for name, drawing in outcome.figures.items()}
         contents |= {f"tables/{name}.csv": as_csv(table).encode("utf-8-sig") for name, table in outcome.tables.items()}
     contents["report.html"] = as_html(replication).encode()
-    require_free(folder, contents)
+    require_free(folder, contents, replication.setting.files)
     # In this order, results.json lists every file of ours, wherever the writing stops.
     for name in _earlier_files(Path(folder)) - contents.keys():
         Path(folder, name).unlink()
@@ -44,9 +37,12 @@ def write_report(replication: Replication, folder: str | os.PathLike[str]) -> Pa
     return Path(folder, "report.html")
 
 
-def require_free(folder: str | os.PathLike[str], names: Iterable[str]) -> None:
+def require_free(folder: str | os.PathLike[str], names: Iterable[str], inputs: Sequence[InputFile] = ()) -> None:
     """Only the files of an earlier report may be replaced."""
-    earlier = _earlier_files(Path(folder))
+    folder = Path(folder).expanduser()
+    earlier = _earlier_files(folder)
+    for name in earlier:
+        check_output(folder / name, inputs)
     for name in (*ALWAYS, *names):
         if name not in earlier and Path(folder, name).exists():
             raise InputError(

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import re
 import threading
 import time
 import traceback
@@ -31,6 +32,7 @@ from neurospec.experiments.experiment import Experiment, Outcome
 from neurospec.experiments.setting import REDUCED, Setting
 from neurospec.jobs.checkpoints import Checkpoints
 from neurospec.jobs.fingerprints import fingerprint
+from neurospec.provenance import without_folders
 
 EXPERIMENTS = (
     cascade.LAYERS_SHOWN,
@@ -159,8 +161,10 @@ def _perform(experiment: Experiment, setting: Setting, store: Checkpoints, key: 
     except NeurospecError as error:
         outcome.failure = str(error)
     except Exception:
-        outcome.failure = f"This is a fault in neurospec.\n{traceback.format_exc()}"
+        trace = re.sub(r'(?<=File ")[^"]*[/\\]', "", traceback.format_exc())
+        outcome.failure = f"This is a fault in neurospec.\n{trace}"
     outcome.seconds = time.process_time() - start
+    outcome = without_folders(outcome, setting.files)  # its notes may name a scene or the spec
     if not outcome.failure:
         store[key] = outcome
     return outcome

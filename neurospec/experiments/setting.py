@@ -12,6 +12,7 @@ from neurospec.analysis.calibration import calibrate
 from neurospec.analysis.comparison.candidates import split_node
 from neurospec.delta_t.stimuli import find_groups, origin_of
 from neurospec.errors import InputError
+from neurospec.files import InputFile, note_inputs
 from neurospec.model import Model, load
 from neurospec.operators.spaces import Pyramid
 from neurospec.stimuli import ReadOptions, Scene, ScoreList, Stimuli, find_scenes, read_scores
@@ -75,6 +76,12 @@ class Setting:
         model.stimuli(scenes, 1)  # refuses a scene that is too small
         ratings = None if scores is None else read_scores(scores)
         return cls(model, node, scenes, ratings, sizes, whole_number("seed", seed, 0))
+
+    @property
+    def files(self) -> list[InputFile]:
+        """Those of the scenes, the rated images and the model."""
+        rated = note_inputs(*self.scores.reference, *self.scores.distorted) if self.scores else ()
+        return [*(file for scene in self.scenes for file in scene.stored.files), *rated, *self.model.spec.files]
 
     @property
     def interaction(self) -> str:

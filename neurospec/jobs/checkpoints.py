@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import logging
 import os
 import pickle
 from collections.abc import Callable
@@ -11,7 +12,8 @@ from enum import Enum
 from pathlib import Path
 from typing import Any, TypeVar
 
-from neurospec.files import replacing
+from neurospec.errors import InputError
+from neurospec.files import make_folder, replacing
 from neurospec.jobs.fingerprints import fingerprint
 
 FORMAT_VERSION = 1
@@ -25,10 +27,13 @@ class Checkpoints:
 
     A value is made of Python's own data types, NumPy's arrays, and neurospec's dataclasses, such as an estimate.
     A key is a `fingerprint`. Several processes may share a folder.
+
+    A folder that cannot be written is refused, unless it `is_optional`, as a cache is: the work then goes on unsaved.
     """
 
-    def __init__(self, folder: str | os.PathLike[str] | None) -> None:
-        self.folder = None if folder is None else Path(folder)
+    def __init__(self, folder: str | os.PathLike[str] | None, is_optional: bool = False) -> None:
+        self.folder = None if folder is None else Path(folder).expanduser()
+        self.is_optional, self._has_failed = is_optional, False
 
     def remember(self, work: Callable[..., Made], /, *arguments: Any, **options: Any) -> Made:
         """`work(*arguments, **options)`, unless that very call has been finished before."""
@@ -43,25 +48,32 @@ class Checkpoints:
         return value
 
     def __getitem__(self, key: str) -> Any:
-        """A damaged file counts as missing, so its work is done again."""
+        """A damaged or unreadable file counts as missing, so its work is done again."""
         if self.folder is not None:
-            with suppress(FileNotFoundError, pickle.UnpicklingError):
+            with suppress(OSError, pickle.UnpicklingError):
                 header, _, body = (self.folder / f"{key}{SUFFIX}").read_bytes().partition(b"\n")
                 if header == _header(key, body):
                     return _DataOnly(io.BytesIO(body)).load()
         raise KeyError(key)
 
     def __setitem__(self, key: str, value: Any) -> None:
-        if self.folder is not None:
-            body = pickle.dumps(value)
-            _DataOnly(io.BytesIO(body)).load()  # refuse now what could not be read back
-            self.folder.mkdir(parents=True, exist_ok=True)
-            with replacing(self.folder / f"{key}{SUFFIX}") as scratch:
+        if self.folder is None or self._has_failed:
+            return
+        body = pickle.dumps(value)
+        _DataOnly(io.BytesIO(body)).load()  # refuse now what could not be read back
+        try:
+            with replacing(make_folder(self.folder) / f"{key}{SUFFIX}") as scratch:
                 scratch.write_bytes(_header(key, body) + b"\n" + body)
+        except (OSError, InputError) as error:
+            if not self.is_optional:
+                raise
+            self._has_failed = True
+            logging.getLogger(__name__).warning("%s The work goes on, but cannot resume if interrupted.", error)
 
     def discard(self, key: str) -> None:
         if self.folder is not None:
-            (self.folder / f"{key}{SUFFIX}").unlink(missing_ok=True)
+            with suppress(OSError):
+                (self.folder / f"{key}{SUFFIX}").unlink()
 
     def clear(self) -> None:
         """Delete the checkpoints, and the folder if nothing else is in it."""

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from neurospec.analysis.calibration import calibrate
 from neurospec.errors import InputError, NeurospecError
 from neurospec.learning.coder import Coder, find_coder
 from neurospec.operators.spaces import Image
+from neurospec.provenance import with_files
 from neurospec.simulation.feed import Feed
 from neurospec.spec import schema
 from neurospec.stimuli import ReadOptions, Stimuli
@@ -63,7 +63,7 @@ def prepared(
     coder: Coder, images: Any, count: int, seed: int, options: ReadOptions | None
 ) -> tuple[Coder, np.ndarray, dict[str, Any]]:
     """The coder calibrated on these images, the patches (sample, pixel) that reach it, and where they came from."""
-    model, sample, is_default = coder.model, images, isinstance(images, tuple | list) and not images
+    model, sample = coder.model, images
     if not isinstance(images, np.ndarray | Mapping | Stimuli):
         sample = model.stimuli(images, min(count, CALIBRATION_PATCHES), seed, options=options)
         images = model.stimuli(images, count, seed, options=options)
@@ -78,10 +78,7 @@ def prepared(
     patches = coder.patches(images)
     if patches.shape[1:] != coder.space.user_shape:
         raise InputError(f"The patches that reach {coder.node.name!r} are {patches.shape[1:]}, not {coder.space}.")
-    origin = dict(feed.provenance()) or {"count": len(patches)}
-    if is_default:  # where the photographs are installed says nothing of them
-        files = {f"scikit-image: {Path(file).name}": assumed for file, assumed in origin["assumptions"].items()}
-        origin |= {"files": list(files), "scene_names": list(files), "assumptions": files}
+    origin = with_files({"stimuli": feed.provenance() or {"count": len(patches)}}, (*feed.files, *model.spec.files))
     return coder, patches.reshape(len(patches), -1), origin
 
 

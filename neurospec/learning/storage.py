@@ -1,5 +1,6 @@
 """A learned dictionary as a NetCDF file with its provenance, and a spec beside it that uses it."""
 
+import io
 import json
 import os
 from pathlib import Path
@@ -7,12 +8,11 @@ from typing import Any
 
 import h5netcdf
 import numpy as np
-import tomlkit
 
 from neurospec.errors import InputError
-from neurospec.files import replacing
+from neurospec.files import check_output, replacing
 from neurospec.learning.coder import Coder
-from neurospec.spec.writing import is_shipped
+from neurospec.spec.writing import is_shipped, whole_text
 
 FORMAT_VERSION = 1
 VARIABLE = "dictionary"
@@ -24,9 +24,9 @@ def checked_paths(path: str | os.PathLike[str]) -> tuple[Path, Path]:
     file = Path(path).expanduser()
     if file.suffix.lower() != ".nc":
         raise InputError(f"A dictionary is NetCDF, so name its file with .nc, not {path}.")
-    if not file.resolve().parent.is_dir():
-        raise InputError(f"Cannot write {path}: its folder does not exist.")
     spec = file.with_suffix(".toml")
+    for output in (file, spec):
+        check_output(output)
     if is_shipped(spec) or (spec.exists() and not spec.read_bytes().startswith(HEADER.rstrip().encode())):
         raise InputError(
             f"The dictionary's spec would replace {spec}, which `learn` did not write. Choose another name."
@@ -44,33 +44,34 @@ def checked_paths(path: str | os.PathLike[str]) -> tuple[Path, Path]:
 def save_dictionary(coder: Coder, costs: np.ndarray, provenance: dict[str, Any], path: str | os.PathLike[str]) -> Path:
     """Write both files, and return the spec's path."""
     file, spec = checked_paths(path)
-    with replacing(spec) as text, replacing(file) as scratch:
+    for output in (file, spec):
+        check_output(output, coder.model.spec.files)
+    content = io.BytesIO()  # HDF5 crashes the process after a failed write, so it never writes to the disk itself
+    with h5netcdf.File(content, "w") as stored:
+        stored.dimensions.update(zip(("pixel", "basis", "update"), (*coder.dictionary.shape, len(costs)), strict=True))
+        stored.create_variable(VARIABLE, ("pixel", "basis"), np.float32, data=coder.dictionary)
+        stored.create_variable("cost", ("update",), np.float32, data=costs)
+        stored.attrs.update(neurospec_dictionary=FORMAT_VERSION, provenance=json.dumps(provenance))
+    with replacing(spec) as text:
         text.write_text(HEADER + spec_using(coder, file.name), encoding="utf-8")
-        # Through a Python file, a full disk is an ordinary OSError.
-        with scratch.open("w+b") as stream, h5netcdf.File(stream, "w") as stored:
-            stored.dimensions.update(
-                zip(("pixel", "basis", "update"), (*coder.dictionary.shape, len(costs)), strict=True)
-            )
-            stored.create_variable(VARIABLE, ("pixel", "basis"), np.float32, data=coder.dictionary)
-            stored.create_variable("cost", ("update",), np.float32, data=costs)
-            stored.attrs.update(neurospec_dictionary=FORMAT_VERSION, provenance=json.dumps(provenance))
+        with replacing(file) as scratch:
+            scratch.write_bytes(content.getvalue())
     return spec
 
 
 def spec_using(coder: Coder, file: str) -> str:
-    """The whole resolved spec, with its dictionary in `file`."""
-    document: Any = tomlkit.parse(
-        coder.model.spec.changed({coder.operator: {"type": "matrix", "file": file}}).to_toml()
-    )
-    # Resolving made the path absolute. Relative to the spec, the two files can be moved together.
-    document["nodes"][coder.node.name]["operators"][str(coder.rule.use.operator)].update(file=file, variable=VARIABLE)
-    return tomlkit.dumps(document)
+    """The whole resolved spec, with its dictionary in `file` beside it, and any other matrix written in."""
+    model = coder.model
+    matrices = {key: given.values for key, given in model.numbers.items() if given.axis == "matrix"}
+    matrices.pop(f"{coder.operator}.values", None)
+    spec = model.spec.changed(matrices | {coder.operator: {"type": "matrix", "file": ".", "variable": VARIABLE}})
+    return whole_text(spec, lambda _: file)
 
 
 def read_provenance(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The spec, the scenes, the seed, the schedule and the versions that made a dictionary."""
     try:
-        with h5netcdf.File(path, "r") as stored:
+        with h5netcdf.File(os.path.expanduser(path), "r") as stored:
             version, provenance = stored.attrs["neurospec_dictionary"], stored.attrs["provenance"]
     except (OSError, KeyError):
         raise InputError(f"{path} is not a dictionary that neurospec wrote.") from None

@@ -92,7 +92,7 @@ def learn(
             f"{coder.rule.state} / {SCALE}, with one number for {SCALE}. Use the gain 'unit'."
         )
     schedule = Schedule(updates, CHUNK * -(-len(start.variance) // 128) if batch is None else batch, rate, gain)
-    coder, pool, stimuli = prepared(coder, images, whole_number("number of patches", patches, 1), seed, options)
+    coder, pool, inputs = prepared(coder, images, whole_number("number of patches", patches, 1), seed, options)
     network, store, key = PlasticNetwork(coder, threads), Checkpoints(checkpoints), ""
     if checkpoints is not None:
         key = fingerprint(spec_using(coder, "").encode(), coder.model.parameters, pool, asdict(schedule), seed)
@@ -124,7 +124,7 @@ def learn(
             f"deviation is {pool.std():.3g}. Lower the prior's weight, or scale the patches up."
         )
     store[key] = now, costs  # the caller has yet to save it
-    origin = {"model": model.name, "operator": coder.operator, "stimuli": stimuli, "seed": seed} | asdict(schedule)
+    origin = {"model": model.name, "operator": coder.operator, "seed": seed} | inputs | asdict(schedule)
     coder, variance = coder.with_dictionary(now.dictionary), now.variance
     most = min(MEASURED_PATCHES, schedule.updates * schedule.batch)
     sample = pool[np.random.default_rng((seed, MEASURES)).permutation(len(pool))[:most]]

@@ -11,7 +11,7 @@ from cycler import cycler
 from matplotlib.figure import Figure
 
 from neurospec.errors import InputError
-from neurospec.files import replacing
+from neurospec.files import check_output, replacing
 
 FORMATS = (".png", ".pdf", ".svg")
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")  # Okabe & Ito
@@ -62,8 +62,7 @@ def check_path(path: str | os.PathLike[str]) -> None:
     """Refuse a figure's name before the work that it would show."""
     if Path(path).suffix.lower() not in FORMATS:
         raise InputError(f"A figure's name ends in {', '.join(FORMATS)}, not as {path} does.")
-    if not Path(path).resolve().parent.is_dir():
-        raise InputError(f"Cannot write {path}: its folder does not exist.")
+    check_output(path)
 
 
 @styled

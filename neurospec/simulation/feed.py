@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from neurospec.errors import InputError
+from neurospec.files import InputFile
 from neurospec.operators.spaces import Image, Scalar, Space, Units
 from neurospec.spec import schema
 from neurospec.symbolic.graph import Graph
@@ -26,6 +27,7 @@ class Feed:
     is_lazy: bool = False
     origin: Mapping[str, np.ndarray] = field(default_factory=dict)
     provenance: Callable[[], Mapping[str, Any]] = dict
+    files: tuple[InputFile, ...] = ()
 
 
 def declared_space(given: schema.Input) -> Space:
@@ -93,7 +95,7 @@ def from_stimuli(stimuli: "Stimuli", document: schema.Document, graph: Graph, wa
         return stimuli.provenance | {"scene_names": stimuli.scene_names}
 
     origin = dict(zip(("scene", "top", "left"), stimuli.origin, strict=True))
-    return Feed(spaces, len(stimuli), blocks, True, origin, provenance)
+    return Feed(spaces, len(stimuli), blocks, True, origin, provenance, stimuli.files)
 
 
 def _scene_space(name: str, quantity: str, stimuli: "Stimuli", document: schema.Document) -> Space:

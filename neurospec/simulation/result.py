@@ -9,6 +9,7 @@ import numpy as np
 
 from neurospec.engine.dynamics import Route
 from neurospec.errors import InputError, suggestion
+from neurospec.files import InputFile
 from neurospec.operators.spaces import Image, Pyramid, Space, Units, coordinate
 
 if TYPE_CHECKING:
@@ -50,6 +51,7 @@ class Result(Mapping[str, "xarray.DataArray"]):
     describe: Callable[[], dict[str, Any]]
     times: np.ndarray | None = None
     origin: Mapping[str, np.ndarray] = field(default_factory=dict)  # scene, top and left of each sample
+    files: tuple[InputFile, ...] = ()  # the one that it was opened from, if any
 
     def __getitem__(self, name: str) -> "xarray.DataArray":
         import xarray
@@ -90,7 +92,7 @@ class Result(Mapping[str, "xarray.DataArray"]):
 
     @cached_property
     def attrs(self) -> dict[str, Any]:
-        """The resolved spec, the stimuli with their seed, the settings and the versions that made this."""
+        """The resolved spec, the stimuli with their seed, the settings, the files and the versions that made this."""
         return self.describe()
 
     @cached_property

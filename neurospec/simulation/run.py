@@ -1,6 +1,6 @@
 """One simulation: a plan, fed block by block, with each block's chunks spread over the backend's threads."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,21 +9,11 @@ import numpy as np
 from neurospec.engine.backend import Settings
 from neurospec.engine.plan import Plan
 from neurospec.errors import InputError
+from neurospec.memory import require_memory
 from neurospec.simulation.feed import Block, Feed
 from neurospec.simulation.result import REPORTS, Result
 
 BLOCK_BYTES = 2**25
-ALWAYS_FITS = 2**28
-
-
-def require_memory(sizes: Mapping[str, int], advice: str) -> None:
-    """Refuse, before it starts, work whose named arrays would not fit."""
-    if sum(sizes.values()) > ALWAYS_FITS:
-        import psutil
-
-        if sum(sizes.values()) > 0.9 * (free := psutil.virtual_memory().available):
-            listed = ", ".join(f"{name} {size / 1e9:.1f} GB" for name, size in sizes.items())
-            raise InputError(f"This would not fit in the {free / 1e9:.1f} GB of free memory: {listed}. {advice}")
 
 
 @dataclass(frozen=True)

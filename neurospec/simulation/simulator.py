@@ -14,6 +14,7 @@ from neurospec.engine.backend import Backend, Settings, find_backend
 from neurospec.engine.plan import Binder, Plan, locate
 from neurospec.errors import InputError, suggestion
 from neurospec.operators.spaces import Image, Space
+from neurospec.provenance import remember_folders, with_files
 from neurospec.simulation.feed import Feed, declared_space, from_arrays, from_stimuli
 from neurospec.simulation.result import Result
 from neurospec.simulation.run import Run
@@ -107,7 +108,9 @@ class Simulator:
 
         if isinstance(stimuli, Result):
             first = self.earliest(stimuli)
-            return replace(from_arrays(first.arrays, first.spaces.__getitem__), origin=stimuli.origin)
+            return replace(
+                from_arrays(first.arrays, first.spaces.__getitem__), origin=stimuli.origin, files=stimuli.files
+            )
         owners = [locate(self.graph, name)[0] for name in keep]
         if isinstance(stimuli, Stimuli):
             return from_stimuli(stimuli, self._written.document, self.graph, owners)
@@ -177,15 +180,11 @@ class Simulator:
         return [name for name in self.graph.nodes if not self.graph.wiring.out_degree(name)]
 
     def _describe(self, feed: Feed, settings: dict[str, Any]) -> dict[str, Any]:
-        stimuli = dict(feed.provenance())
-        return {
-            "model": self.name,
-            "spec": self.to_toml(),
-            "stimuli": stimuli,
-            "seed": stimuli.get("seed"),
-            "settings": settings,
-            "versions": versions(),
-        }
+        remember_folders(feed.files)
+        stimuli = feed.provenance()
+        inputs = with_files({"stimuli": stimuli}, (*feed.files, *self._written.files))
+        made_with = {"seed": stimuli.get("seed"), "settings": settings, "versions": versions()}
+        return {"model": self.name, "spec": self.to_toml()} | inputs | made_with
 
 
 def versions() -> dict[str, str]:

@@ -4,11 +4,14 @@ Each kept field is a variable of the same name, so any NetCDF reader can use the
 says which variable holds what, since one file can have several layouts whose axes would share a name.
 """
 
+import io
 import json
 import os
 import shutil
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +19,9 @@ import h5netcdf
 import numpy as np
 
 from neurospec.errors import InputError, suggestion
-from neurospec.files import replacing
+from neurospec.files import check_output, note_inputs, replacing
 from neurospec.operators.spaces import Image, Layout, Pyramid, Scalar, Space, Units
+from neurospec.provenance import FILES, require_not_recorded
 from neurospec.simulation.result import Result, labels
 
 FORMAT_VERSION = 1
@@ -32,29 +36,75 @@ def check_name(path: str | os.PathLike[str]) -> None:
 def writing(path: str | os.PathLike[str], count: int) -> Iterator[Callable[[Result], None]]:
     """Yield a function that takes the blocks in order. The file appears only once all `count` samples are in."""
     check_name(path)
-    # Through a Python file, a full disk is an ordinary OSError.
-    with replacing(path) as scratch, scratch.open("w+b") as stream, h5netcdf.File(stream, "w") as file:
-        writer = _Writer(file, count, scratch.parent)
-        yield writer.write
-        assert writer.written == count and writer.last is not None
-        for key, value in writer.last.attrs.items():
-            file.attrs[key] = value if isinstance(value, str) else json.dumps(value)
-        writer.contents["json"] = [key for key, value in writer.last.attrs.items() if not isinstance(value, str)]
-        file.attrs.update(neurospec_format=FORMAT_VERSION, contents=json.dumps(writer.contents))
+    # HDF5 crashes the process after any failed write. So it is kept from seeing a full disk, and it works in a
+    # thread of its own, where Ctrl-C cannot strike in the middle of a write.
+    with replacing(path) as scratch, _PatientFile(scratch, "w+") as stream, ThreadPoolExecutor(1) as thread:
+        writer = _Writer(stream, count, scratch.parent)
+
+        def call(method: Callable[..., None], *arguments: Any) -> None:
+            thread.submit(method, *arguments).result()
+            if stream.failure:
+                raise stream.failure
+
+        try:
+            call(writer.open)
+            yield partial(call, writer.write)
+            assert writer.written == count and writer.last is not None
+            call(writer.finish, writer.last.attrs)
+        finally:
+            thread.submit(writer.close)
 
 
 def save_result(result: Result, path: str | os.PathLike[str]) -> None:
+    """Write a result as NetCDF. A file that it was made from is never replaced."""
+    check_output(path, result.files)
+    require_not_recorded(path, result.attrs.get(FILES, {}))
     with writing(path, result.count) as write:
         write(result)
 
 
+class _PatientFile(io.FileIO):
+    """Keeps the first error in writing for its owner to raise, and writes nothing after it."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        left = whole = memoryview(data).cast("B")
+        try:
+            while left and not self.failure:
+                left = left[super().write(left) :]
+        except OSError as error:
+            self.failure = error.with_traceback(None)  # whose frame would keep HDF5's buffer
+        return len(whole)
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.failure = self.failure or error
+            return size or 0
+
+
 class _Writer:
-    def __init__(self, file: h5netcdf.File, count: int, folder: Path) -> None:
-        self.file, self.count, self.folder, self.written = file, count, folder, 0
+    def __init__(self, stream: io.FileIO, count: int, folder: Path) -> None:
+        self.stream, self.count, self.folder, self.written = stream, count, folder, 0
         self.last: Result | None = None
         self.contents: dict[str, Any] = {}
         self._named: dict[object, str] = {}
         self._taken: set[str] = set()
+
+    def open(self) -> None:
+        self.file = h5netcdf.File(self.stream, "w")
+
+    def close(self) -> None:
+        self.file.close()
+
+    def finish(self, attributes: dict[str, Any]) -> None:
+        for key, value in attributes.items():
+            self.file.attrs[key] = value if isinstance(value, str) else json.dumps(value)
+        self.contents["json"] = [key for key, value in attributes.items() if not isinstance(value, str)]
+        self.file.attrs.update(neurospec_format=FORMAT_VERSION, contents=json.dumps(self.contents))
+        self.close()
 
     def write(self, block: Result) -> None:
         if self.last is None:
@@ -147,8 +197,9 @@ def _decoded(entry: dict[str, Any]) -> Space:
 
 def open_result(path: str | os.PathLike[str], keep: list[str] | None = None) -> Result:
     """Read a saved result, or only the fields in `keep`."""
+    files = note_inputs(path)
     try:
-        file = h5netcdf.File(path, "r")
+        file = h5netcdf.File(os.path.expanduser(path), "r")
     except OSError as error:
         raise InputError(f"Cannot read {path} as a NetCDF result: {error}") from None
     with file:
@@ -175,4 +226,5 @@ def open_result(path: str | os.PathLike[str], keep: list[str] | None = None) -> 
             describe=attrs.copy,
             times=contents["time"] and file.variables[contents["time"]][...],
             origin=read(contents["origin"]),
+            files=files,
         )

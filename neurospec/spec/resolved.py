@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from neurospec.errors import SpecError, suggestion
+from neurospec.files import InputFile
 from neurospec.spec import schema
 from neurospec.spec.layers import merge, with_bases
 from neurospec.spec.library import find, shipped_specs
@@ -37,6 +38,11 @@ class Spec:
     def from_text(cls, text: str, name: str = "spec") -> "Spec":
         """Read TOML. Files that it names are relative to the working folder."""
         return cls(name, with_bases(parse_source(text, name, Path.cwd())))
+
+    @property
+    def files(self) -> tuple[InputFile, ...]:
+        """The files of the spec, its bases, its templates and its matrices."""
+        return tuple(file for layer in self.layers for file in layer.files)
 
     def changed(self, overrides: Mapping[str, Any]) -> "Spec":
         if not overrides:

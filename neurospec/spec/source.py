@@ -2,11 +2,13 @@
 
 import re
 import tomllib
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from neurospec.errors import SpecError
+from neurospec.files import InputFile, note_inputs
 
 MAX_BYTES = 2**20
 MAX_DEPTH = 12
@@ -25,6 +27,26 @@ class Source:
     data: dict[str, Any]
     folder: Path
     mount: KeyPath = ()
+    files: tuple[InputFile, ...] = field(default=(), compare=False)  # its own, and then its matrices'
+
+    def __post_init__(self) -> None:
+        given = [name for _, name in self.matrix_files()]
+        if self.text:  # an override's names are the user's own, from the working folder
+            given = [str(self.folder / Path(name).expanduser()) for name in given]
+        object.__setattr__(self, "files", self.files + note_inputs(*given))
+
+    def matrix_files(self) -> Iterator[tuple[KeyPath, str]]:
+        """The key and the name of each matrix's file, as written. The data may not have been validated yet."""
+
+        def keys(path: KeyPath) -> list[KeyPath]:
+            table = self.get(path)
+            return [(*path, name) for name in table] if isinstance(table, dict) else []
+
+        for node in [self.mount] if self.mount else keys(("nodes",)):
+            for operator in keys((*node, "operators")):
+                key = (*operator, "file")
+                if key in keys(operator) and isinstance(self.get(key), str):
+                    yield key, self.get(key)
 
     def get(self, path: KeyPath) -> Any:
         """The value that this file gives for a key of the model, or None."""
@@ -93,10 +115,13 @@ def read_source(path: Path, mount: KeyPath = ()) -> Source:
         text = path.read_text(encoding="utf-8-sig").replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a web page
     except UnicodeDecodeError:
         raise SpecError(f"{path}: the file is not UTF-8. Save it as UTF-8.") from None
-    return parse_source(text, str(path), path.resolve().parent, mount, is_yaml=path.suffix.lower() != ".toml")
+    is_yaml = path.suffix.lower() != ".toml"
+    return parse_source(text, str(path), path.resolve().parent, mount, is_yaml, note_inputs(path))
 
 
-def parse_source(text: str, name: str, folder: Path, mount: KeyPath = (), is_yaml: bool = False) -> Source:
+def parse_source(
+    text: str, name: str, folder: Path, mount: KeyPath = (), is_yaml: bool = False, files: tuple[InputFile, ...] = ()
+) -> Source:
     unparsed = Source(name, text, {}, folder)
     try:
         data = _parse_yaml(unparsed) if is_yaml else _parse_toml(unparsed)
@@ -105,7 +130,7 @@ def parse_source(text: str, name: str, folder: Path, mount: KeyPath = (), is_yam
     if not isinstance(data, dict):
         raise SpecError(f"{name}: a spec is a table of keys, such as 'nodes'.")
     _check_extent(data, name)
-    return Source(name, text, data, folder, mount)
+    return Source(name, text, data, folder, mount, files)
 
 
 def _offset(text: str, line: int, column: int) -> int:

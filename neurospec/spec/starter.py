@@ -1,24 +1,26 @@
 """The file that `neurospec new` writes."""
 
 import io
-import os
 import tomllib
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import tomlkit
 
 from neurospec.errors import InputError, suggestion
 from neurospec.files import replacing
-from neurospec.spec.library import shipped_specs
 from neurospec.spec.resolved import Spec
 from neurospec.spec.schema import FORMAT_VERSION
 from neurospec.spec.source import SUFFIXES
+from neurospec.spec.writing import is_shipped, relative_name, whole_text
 
 ADVICE = "An equation, parameter or operator given here replaces the base's one of the same name. The rest stay."
 
 
 def write_starter(path: Path, base: str, node: str | None, whole: bool) -> Path:
     path = path if path.suffix.lower() in SUFFIXES else Path(f"{path}.toml")
+    path = path.expanduser()
     if path.exists():
         raise InputError(f"{path} exists already. Choose another name.")
     spec = Spec.read(base)
@@ -26,7 +28,8 @@ def write_starter(path: Path, base: str, node: str | None, whole: bool) -> Path:
     node = node or list(nodes)[-1]
     if node not in nodes:
         raise InputError(f"{base} has no node {node!r}.{suggestion(node, nodes)}")
-    text = spec.to_toml() if whole else _variant(spec, node, path)
+    name_of = partial(relative_name, folder=path.resolve().parent)
+    text = whole_text(spec, name_of) if whole else _variant(spec, node, name_of)
     if path.suffix.lower() != ".toml":
         text = f"# {ADVICE}\n" * (not whole) + _as_yaml(text)
     with replacing(path) as scratch:
@@ -34,10 +37,9 @@ def write_starter(path: Path, base: str, node: str | None, whole: bool) -> Path:
     return path
 
 
-def _variant(spec: Spec, name: str, path: Path) -> str:
+def _variant(spec: Spec, name: str, name_of: Callable[[Path], str]) -> str:
     file = Path(spec.layers[-1].name).resolve()
-    is_shipped = file in (shipped.resolve() for shipped in shipped_specs().values())
-    base = spec.name if is_shipped else Path(os.path.relpath(file, path.resolve().parent)).as_posix()
+    base = spec.name if is_shipped(file) else name_of(file)
     node = spec.document.nodes[name]
     head = {"format": FORMAT_VERSION, "description": f"A variant of {spec.name}", "extends": base}
     body = tomlkit.dumps(

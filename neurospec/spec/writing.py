@@ -1,21 +1,21 @@
-"""Writing calibrated values into a spec's text, with its comments and layout kept."""
+"""Every edit of a spec's text: values put in with the comments kept, and copies that still find their files."""
 
 import io
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
 from neurospec.errors import InputError, SpecError
-from neurospec.files import replacing
+from neurospec.files import check_output, replacing
 from neurospec.spec.layers import with_bases
 from neurospec.spec.library import find, shipped_specs, shipped_templates
 from neurospec.spec.resolved import Spec
-from neurospec.spec.source import SUFFIXES, Source, read_source
+from neurospec.spec.source import SUFFIXES, KeyPath, Source, parse_source, read_source
 
-KeyPath = tuple[str, ...]
 NOTE = "# Calibrated on "
 
 
@@ -28,53 +28,74 @@ def is_shipped(path: Path) -> bool:
     return path.resolve() in (known.resolve() for known in (*shipped_specs().values(), *shipped_templates().values()))
 
 
-def checked_target(spec: Spec, path: Path | None, overwrite: bool) -> Path:
-    """Refuse a file's name before the work that would go into it."""
+def checked_target(spec: Spec, path: Path | None, overwrite: bool, may_update: bool = True) -> Path:
+    """Refuse a file's name before the work that would go into it. By default it is the spec's own file."""
     source = Path(own_file(spec).name)
     if path is None and source.suffix.lower() not in SUFFIXES:
         raise InputError("This spec was not read from a file. Name one to write.")
-    path = path or source
+    path = (path or source).expanduser()
     if is_shipped(path):
         raise InputError(f"{path.stem} is a shipped spec, and is never overwritten. Name a file of your own.")
     suffixes = (".yaml", ".yml") if _is_yaml(source) else (".toml",)
     if path.suffix.lower() not in suffixes:
         raise InputError(f"The new spec is a copy that keeps its comments, so its name ends in {suffixes[0]}.")
-    if not path.resolve().parent.is_dir():
-        raise InputError(f"Cannot write {path}: its folder does not exist.")
-    if path.resolve() != source.resolve():
-        if path.resolve() in (Path(layer.name).resolve() for layer in spec.layers):
-            raise InputError(f"{spec.name} is built on {path}, so it cannot take that file's place.")
+    if not (may_update and _is_own_file(spec, path)):
+        check_output(path, spec.files)
         if path.exists() and not overwrite:
             raise InputError(f"{path} exists already. Work on that spec itself, or replace it with --overwrite.")
     return path
 
 
-def write_spec(spec: Spec, calibrated: Sequence[KeyPath], origin: str, path: Path | None, overwrite: bool) -> Path:
+def write_spec(
+    spec: Spec, calibrated: Sequence[KeyPath], origin: str, path: Path | None, overwrite: bool, may_update: bool = True
+) -> Path:
     """Overrides are written too, since the values were measured with them."""
-    source, path = own_file(spec), checked_target(spec, path, overwrite)
-    if path.resolve() == Path(source.name).resolve() and read_source(path).text != source.text:
+    source, path = own_file(spec), checked_target(spec, path, overwrite, may_update)
+    is_update, folder = _is_own_file(spec, path), path.resolve().parent
+    if is_update and read_source(path).text != source.text:
         raise InputError(f"{path} has changed since it was read, so it was left as it is. Run this again.")
-    whole = spec.document.model_dump(exclude_none=True)
-    later = spec.layers[spec.layers.index(source) + 1 :]
-    changes = {key: value for layer in later if not layer.mount for key, value in _leaves(layer.data, ())}
+    whole: Any = spec.document.model_dump(exclude_none=True)
+    later = [layer for layer in spec.layers[spec.layers.index(source) + 1 :] if not layer.mount]
+    changes = {key: value for layer in later for key, value in _leaves(layer.data, ())}
     for key in (*calibrated, *(key for key in changes if key[-1] == "equations")):
-        changes[key] = reduce(dict.__getitem__, key, whole)
-    changes = dict(_moved_references(source, path.resolve().parent)) | changes
+        changes[key] = reduce(getitem, key, whole)
+    changes = dict(_moved_references(source, folder)) | changes
     text = (_edited_yaml if _is_yaml(path) else _edited_toml)(source.text, changes)
     note = NOTE + re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", " ", origin) + ".\n"
     text = re.sub(rf"(?m)\n*^{NOTE}.*\n?\Z", "", text).rstrip("\n") + f"\n\n{note}"
-    with replacing(path) as scratch:
+    if not _gives(text, path, spec):
+        raise InputError(f"{path} was not written: these values cannot be put into it without changing others.")
+    with replacing(path, is_update=is_update) as scratch:
         scratch.write_text(text, encoding="utf-8")
-        if not _gives(scratch, spec):
-            raise InputError(f"{path} was not written: these values cannot be put into it without changing others.")
     return path
+
+
+def whole_text(spec: Spec, name_of: Callable[[Path], str]) -> str:
+    """The resolved spec as TOML. Resolving made the path of each matrix's file absolute, so `name_of` names it."""
+    changes: dict[KeyPath, Any] = {}
+    for name, node in spec.document.nodes.items():
+        for key, operator in node.operators.items():
+            if file := getattr(operator, "file", None):
+                changes["nodes", name, "operators", key, "file"] = name_of(Path(file))
+    return _edited_toml(spec.to_toml(), changes)
+
+
+def relative_name(file: Path, folder: Path) -> str:
+    """How a spec in this folder names the file."""
+    return Path(os.path.relpath(file, folder)).as_posix()
+
+
+def _is_own_file(spec: Spec, path: Path) -> bool:
+    return path.resolve() == Path(own_file(spec).name).resolve()
 
 
 def _is_yaml(path: Path) -> bool:
     return path.suffix.lower() in (".yaml", ".yml")
 
 
-def _gives(path: Path, spec: Spec) -> bool:
+def _gives(text: str, path: Path, spec: Spec) -> bool:
+    """Whether the text, once it is in this file, is the same model."""
+
     def comparable(value: Any, key: str = "") -> Any:
         if isinstance(value, dict):
             return {name: comparable(child, name) for name, child in value.items()}
@@ -83,7 +104,8 @@ def _gives(path: Path, spec: Spec) -> bool:
         return value
 
     try:
-        written = Spec(spec.name, with_bases(read_source(path)))
+        source = parse_source(text, str(path), path.resolve().parent, is_yaml=_is_yaml(path))
+        written = Spec(spec.name, with_bases(source))
     except SpecError:
         return False
     return bool(comparable(written.document.model_dump()) == comparable(spec.document.model_dump()))
@@ -103,17 +125,15 @@ def _moved_references(source: Source, folder: Path) -> Iterator[tuple[KeyPath, s
     """A copy in another folder must still find the files that the spec names."""
     if folder == source.folder.resolve():
         return
-    named: list[tuple[KeyPath, dict[str, Path] | None]] = [(("extends",), shipped_specs())]
-    for name, node in source.data.get("nodes", {}).items():
-        named.append((("nodes", name, "use"), shipped_templates()))
-        named += [(("nodes", name, "operators", operator, "file"), None) for operator in node.get("operators", {})]
-    for key, shipped in named:
-        if isinstance(given := source.get(key), str) and (
-            shipped is not None or isinstance(source.get(key[:-1]), dict)
-        ):
-            file = source.folder / Path(given).expanduser() if shipped is None else find(given, shipped, source.folder)
-            if shipped is None or not is_shipped(file):
-                yield key, Path(os.path.relpath(file, folder)).as_posix()
+    for key, name in source.matrix_files():
+        yield key, relative_name(source.folder / Path(name).expanduser(), folder)
+    bases: dict[KeyPath, dict[str, Path]] = {("extends",): shipped_specs()}
+    bases |= {("nodes", name, "use"): shipped_templates() for name in source.data.get("nodes", {})}
+    for key, shipped in bases.items():
+        if isinstance(source.get(key), str):
+            file = find(source.get(key), shipped, source.folder)
+            if not is_shipped(file):
+                yield key, relative_name(file, folder)
 
 
 def _put(document: Any, key: KeyPath, value: Any, made: Any) -> None:
@@ -159,7 +179,7 @@ def _edited_toml(text: str, changes: dict[KeyPath, Any]) -> str:
         if isinstance(parent, InlineTable) or not below:
             return inline(reduce(lambda inner, step: {step: inner}, reversed(below), value))
         table = tomlkit.table(is_super_table=len(below) > 1)
-        table[below[0]] = made(value, below[1:], table)
+        table[str(below[0])] = made(value, below[1:], table)
         return table
 
     for key, value in changes.items():

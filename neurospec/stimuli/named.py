@@ -13,7 +13,7 @@ from neurospec.stimuli import patterns
 from neurospec.stimuli.light import daylight_cones
 from neurospec.stimuli.options import choice
 from neurospec.stimuli.scene import QUANTITIES
-from neurospec.stimuli.sets import Block, Origin, Shape, Stimuli, patch_shape, whole_number
+from neurospec.stimuli.sets import Block, Origin, Shape, Stimuli, patch_count, patch_shape, whole_number
 
 DEFAULT_COUNT = 256
 PATTERNS: dict[str, Callable[..., np.ndarray]] = {
@@ -45,7 +45,7 @@ class Synthetic(Stimuli):
         self.parameters = defaults | _settings(text, list(defaults))
         self.random = "seed" in signature
         usual = DEFAULT_COUNT if self.random else 1
-        self.count = whole_number("number of patches", usual if count is None else count, 1)
+        self.count = patch_count(usual if count is None else count)
         self._sample(0)  # so that a bad value is refused now
 
     def __len__(self) -> int:

@@ -8,7 +8,7 @@ from neurospec.stimuli.named import DEFAULT_COUNT, PATTERNS, pattern_name, synth
 from neurospec.stimuli.options import ReadOptions, choice
 from neurospec.stimuli.patches import random_patches, tiles, whole_images
 from neurospec.stimuli.scene import Scene
-from neurospec.stimuli.sets import Joined, Shape, Stimuli, patch_shape, whole_number
+from neurospec.stimuli.sets import Joined, Shape, Stimuli, patch_count, patch_shape
 from neurospec.stimuli.sources import Source, Sources, as_list, find_scenes
 
 SAMPLINGS = ("random", "tiles", "whole")
@@ -38,7 +38,7 @@ def open_stimuli(
         items = list(run)
         groups += map(str, items) if named else [find_scenes(items, options)]
     groups = groups or [find_scenes((), options)]
-    if count is not None and whole_number("number of patches", count, 1) < len(groups):
+    if count is not None and patch_count(count) < len(groups):
         raise InputError(f"{count} patches are too few for {len(groups)} different inputs.")
 
     parts: list[Stimuli] = []

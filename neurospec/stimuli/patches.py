@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from neurospec.errors import InputError
 from neurospec.stimuli.options import Region
 from neurospec.stimuli.scene import QUANTITIES, Scene, unit_mismatch
-from neurospec.stimuli.sets import Block, Origin, Shape, Stimuli, patch_shape, whole_number
+from neurospec.stimuli.sets import Block, Origin, Shape, Stimuli, patch_count, patch_shape, whole_number
 from neurospec.stimuli.sources import Sources, find_scenes
 
 SMALL_CUBE_VALUES = 2**24
@@ -39,6 +39,7 @@ class Patches(Stimuli):
         self.scenes, self.shape = find_scenes(scenes), patch_shape(shape)
         self.seed, self.dequantise = whole_number("seed", seed, 0), bool(dequantise)
         self._files = list({id(scene.stored): scene for scene in self.scenes}.values())  # one scene for each stack
+        self.files = tuple(file for scene in self._files for file in scene.stored.files)
         for scene in self._files:
             if scene.shape[0] < self.shape[0] or scene.shape[1] < self.shape[1]:
                 raise InputError(
@@ -50,6 +51,9 @@ class Patches(Stimuli):
             self.wavelengths = first
         possible = QUANTITIES[: 3 if self.wavelengths is None else 4]
         self.quantities = tuple(name for name in possible if all(name in scene.quantities for scene in self._files))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "origin"}
 
     @abstractmethod
     def visits(self) -> Iterator[Visit]:
@@ -117,7 +121,7 @@ class RandomPatches(Patches):
     sampling = "random"
 
     def __init__(self, scenes: Sources, count: int, shape: Shape, seed: int, dequantise: bool) -> None:
-        self.count = whole_number("number of patches", count, 1)
+        self.count = patch_count(count)
         super().__init__(scenes, shape, seed, dequantise)
 
     def __len__(self) -> int:

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from neurospec.errors import InputError
+from neurospec.files import InputFile
+from neurospec.memory import require_memory
 from neurospec.stimuli.formats.stored import MAX_PIXELS
 from neurospec.stimuli.options import choice
 from neurospec.stimuli.scene import QUANTITIES
@@ -15,6 +17,7 @@ from neurospec.stimuli.scene import QUANTITIES
 Block = dict[str, np.ndarray]
 Shape = int | Sequence[int]
 PIECE_VALUES = 2**20
+PLACE_BYTES = 48  # a scene, a row and a column, twice over while they are gathered
 
 
 class Origin(NamedTuple):
@@ -31,6 +34,7 @@ class Stimuli(ABC):
     shape: tuple[int, int]
     quantities: tuple[str, ...]
     wavelengths: np.ndarray | None = None
+    files: tuple[InputFile, ...] = ()  # all that the samples are read from
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -118,6 +122,7 @@ class Joined(Stimuli):
         if len(shapes := {part.shape for part in parts}) > 1:
             raise InputError(f"Stimuli of different shapes cannot be joined: {sorted(shapes)}.")
         self.parts, self.shape = list(parts), parts[0].shape
+        self.files = tuple(file for part in parts for file in part.files)
         self.quantities = tuple(name for name in QUANTITIES[:3] if all(name in part.quantities for part in parts))
 
     def __len__(self) -> int:
@@ -173,6 +178,13 @@ def whole_number(what: str, value: Any, least: int) -> int:
     if not hasattr(value, "__index__") or not least <= value < 2**63:
         raise InputError(f"The {what} must be a whole number of at least {least}, not {value!r}.")
     return operator.index(value)
+
+
+def patch_count(count: Any) -> int:
+    """A number of patches. Their pixels are made a block at a time, but the places of all of them are held."""
+    count = whole_number("number of patches", count, 1)
+    require_memory({f"the places of {count:,} patches": PLACE_BYTES * count}, "Take fewer.")
+    return count
 
 
 def patch_shape(shape: Shape) -> tuple[int, int]:

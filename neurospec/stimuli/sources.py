@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from neurospec.errors import InputError
-from neurospec.files import IMAGE_FORMATS, reading, require_file
+from neurospec.files import IMAGE_FORMATS, note_inputs, reading, require_file, tracking
 from neurospec.stimuli.absolute import HOW_TO_CALIBRATE, Calibrations, calibrated, own_options
 from neurospec.stimuli.formats.foster import without_companions
 from neurospec.stimuli.formats.hdr import open_exr, open_radiance
@@ -71,7 +72,7 @@ def find_scenes(inputs: Sources | None = (), options: ReadOptions | None = None)
     """
     scenes, chosen = [], options or ReadOptions()
     calibrations = Calibrations(chosen)
-    for item in as_list(inputs) or _photographs():
+    for item in as_list(inputs) or photographs():
         if isinstance(item, Scene):
             scenes.append(item)
             continue
@@ -109,7 +110,7 @@ def _require_use_of_illuminant(scenes: list[Scene]) -> None:
         )
 
 
-def _photographs() -> list[Path]:
+def photographs() -> list[Path]:
     package = find_spec("skimage")  # found without being imported
     if package is None or package.origin is None:
         raise InputError("The default photographs come with scikit-image, which is not installed. Name some images.")
@@ -128,10 +129,11 @@ def _files_in(folder: Path) -> list[Path]:
 
 
 def _scenes_in(path: Path, options: ReadOptions, calibrations: Calibrations) -> list[Scene]:
-    with reading(path):
+    with tracking() as opened, reading(path):
         require_file(path)
         entry = calibrations.find(path)
         options = own_options(options, entry)
+        note_inputs(*(value for value in vars(options).values() if isinstance(value, str)))  # such as an illuminant
         if reader := READERS.get(path.suffix.lower()):
             arrays = reader(path, options)
         elif header := envi_header_of(path):
@@ -140,7 +142,8 @@ def _scenes_in(path: Path, options: ReadOptions, calibrations: Calibrations) -> 
             raise InputError(f"{path} is not of a known image format ({' '.join(READERS)}).")
     if not arrays:
         raise InputError(f"{path} holds no image. It may be truncated.")
-    return _expanded(arrays, options, entry)
+    files = tuple(opened.inputs.values())
+    return _expanded([replace(stored, files=files) for stored in arrays], options, entry)
 
 
 def _expanded(arrays: list[Stored], options: ReadOptions, entry: Entry | None) -> list[Scene]:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from neurospec.errors import InputError
-from neurospec.files import IMAGE_FORMATS, reading, require_file
+from neurospec.files import IMAGE_FORMATS, note_inputs, reading, require_file
 from neurospec.tables.delimited import Sheet
 
 TID_LIST = "mos_with_names.txt"
@@ -49,7 +49,9 @@ class _Finder:
     def find(self, name: str, folders: Iterable[str] = ("",)) -> Path:
         """The file, or where it would be expected: reading it then says that it is missing."""
         paths = [self._spelt(Path(folder, name.replace("\\", "/"))) for folder in folders]
-        return next((path for path in paths if path.is_file()), paths[0])
+        found = next((path for path in paths if path.is_file()), paths[0])
+        note_inputs(found)
+        return found
 
     def _spelt(self, relative: Path) -> Path:
         path = self.root

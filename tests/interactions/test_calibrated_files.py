@@ -86,7 +86,9 @@ def test_a_shipped_spec_is_never_overwritten(run):
 def test_no_other_file_is_lost(run):
     Path("mine.toml").write_text('extends = "base"')
     assert "exists already" in run("calibrate", "base.toml", "u.csv", "--out", "mine.toml", fails=True)
-    assert "built on" in run("calibrate", "mine.toml", "u.csv", "--out", "base.toml", "--overwrite", fails=True)
+    assert "this run reads it" in run(
+        "calibrate", "mine.toml", "u.csv", "--out", "base.toml", "--overwrite", fails=True
+    )
     assert "ends in .toml" in run("calibrate", "mine.toml", "u.csv", "--out", "mine.yaml", fails=True)
     assert "Did you mean 'n.m'" in run("calibrate", "mine.toml", "u.csv", "--only", "n.mm", fails=True)
     run("calibrate", "mine.toml", "u.csv", "--dry-run")

@@ -162,7 +162,7 @@ def test_whitened_images_are_not_whitened_again(tmp_path):
         ({"bases": 10**6}, "1 to 4096 bases"),
         ({"bases": 2.5}, "whole number"),
         ({"patch_size": 65}, "64 pixels a side"),
-        ({"patches": 10**9}, "can be held"),
+        ({"patches": 3 * 10**7}, "can be held"),
         ({"gain": "varience"}, "Did you mean 'variance'"),
         ({"rate": float("nan")}, "positive number"),
         ({"node": "whitened"}, "has no dictionary"),
@@ -184,7 +184,8 @@ def test_the_command_learns_and_never_replaces_other_files(tmp_path, monkeypatch
     assert json.loads(first.stdout)["bases"] == 25
     assert sorted(path.name for path in tmp_path.iterdir()) == ["bases.png", "dictionary.nc", "dictionary.toml"]
     assert "--overwrite" in run("learn", "sparse_coding", *quick).stderr
-    assert run("learn", "dictionary.toml", "--overwrite", *quick).exit_code == 0
+    assert "this run reads it" in run("learn", "dictionary.toml", "--overwrite", *quick).stderr
+    assert run("learn", "sparse_coding", "--overwrite", *quick).exit_code == 0
     for name in ("mine.toml", "result.nc"):
         (tmp_path / name).write_text("precious")
         refused = run("learn", "sparse_coding", "--overwrite", "--out", name.split(".")[0] + ".nc", *quick)

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -51,12 +51,22 @@ def candidates(
             )
     if len(found) < fewest:
         raise InputError("A comparison needs two or more nodes. Name more specs, or nodes as in spec:node.")
+    labels = numbered(candidate.label for candidate in found)
+    return [Candidate(label, one.model, one.node) for label, one in zip(labels, found, strict=True)]
+
+
+def numbered(labels: Iterable[str]) -> list[str]:
+    """The labels, with a number after each repeat.
+
+    >>> numbered(["dn", "wc", "dn"])
+    ['dn', 'wc', 'dn (2)']
+    """
     seen: Counter[str] = Counter()
-    for index, candidate in enumerate(found):
-        seen[candidate.label] += 1
-        if seen[candidate.label] > 1:
-            found[index] = Candidate(f"{candidate.label} ({seen[candidate.label]})", candidate.model, candidate.node)
-    return found
+    distinct = []
+    for label in labels:
+        seen[label] += 1
+        distinct.append(label if seen[label] == 1 else f"{label} ({seen[label]})")
+    return distinct
 
 
 def _is_pair(item: Any) -> bool:

@@ -39,7 +39,7 @@ class Fit:
     def write(self, path: str | os.PathLike[str], overwrite: bool = False) -> Path:
         """A copy of the spec, with its comments, that holds the fitted values."""
         origin = f"{self.data[PARTS[0]]}, by fitting {', '.join(self.after)} to {self.goal}"
-        return write_spec(self.model.spec, [], origin, Path(path), overwrite)
+        return write_spec(self.model.spec, [], origin, Path(path), overwrite, may_update=False)
 
 
 def fit(

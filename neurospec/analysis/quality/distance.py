@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,10 @@ import numpy as np
 from neurospec.analysis.quality.baselines import BASELINES, baselines
 from neurospec.analysis.quality_agreement import Agreement, correlate
 from neurospec.errors import InputError, NumericalError
+from neurospec.files import note_inputs
 from neurospec.model import Model
 from neurospec.operators.spaces import Image, Layout, Pyramid, Scalar, Space
+from neurospec.provenance import FILES, with_files
 from neurospec.simulation.result import Result
 from neurospec.stimuli import ReadOptions, Region, Scene, ScoreList, Tiles, read_scene, read_scores
 from neurospec.stimuli.options import choice
@@ -35,7 +38,9 @@ class Comparison:
         """The maps as one sample, for `save_result`."""
         spaces = {name: Space(Image(*energy.shape)) for name, energy in self.maps.items()}
         found = {"distances": self.distances, "baselines": self.baselines, "region": self.region._asdict()}
-        attributes = self.provenance() | found | {"distorted": {self.distorted.name: self.distorted.assumptions}}
+        distorted = {"distorted": {self.distorted.name: self.distorted.assumptions}}
+        attributes = self.provenance() | found
+        attributes |= with_files(distorted, self.distorted.stored.files, attributes[FILES])
         return Result({name: energy[None] for name, energy in self.maps.items()}, spaces, {}, attributes.copy)
 
 
@@ -49,9 +54,11 @@ class Ratings:
 
     def as_result(self) -> Result:
         """A sample for each pair, for `save_result`."""
-        names = {role: list(map(str, getattr(self.pairs, role))) for role in ("reference", "distorted")}
+        names = {role: list(map(Path, getattr(self.pairs, role))) for role in ("reference", "distorted")}
         attributes = self.provenance()
-        attributes["stimuli"] = names | {"sampling": attributes["stimuli"]["sampling"]}
+        stimuli = names | {"sampling": attributes["stimuli"]["sampling"]}
+        images = note_inputs(*self.pairs.reference, *self.pairs.distorted)
+        attributes |= with_files({"stimuli": stimuli}, images, attributes[FILES])
         spaces = dict.fromkeys(self.measures, Space())
         return Result(self.measures, spaces, {}, attributes.copy, origin={"score": self.pairs.scores})
 

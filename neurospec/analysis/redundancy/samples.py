@@ -18,10 +18,10 @@ from neurospec.delta_t.stimuli import (
 from neurospec.errors import InputError, suggestion
 from neurospec.information import Estimate
 from neurospec.information.estimate import generator
+from neurospec.memory import require_memory
 from neurospec.model import loads
 from neurospec.operators.spaces import Image, Layout, Pyramid, Space, coordinate
 from neurospec.simulation.result import Result
-from neurospec.simulation.run import require_memory
 from neurospec.simulation.simulator import Simulator
 from neurospec.simulation.units import nodes_to_pool
 

@@ -51,7 +51,7 @@ class Measurer:
     read_options: Any
     seed: int
     settings: Mapping[str, Any]
-    expected: Sequence[str] = ()  # each source's fingerprint, for a worker to check that it sees the same files
+    expected: Sequence[str] = ()  # each source's `files_key`, for a worker to check that it sees the same files
 
     def __post_init__(self) -> None:
         self._held: tuple[int, tuple[Any, Any]] | None = None
@@ -60,8 +60,10 @@ class Measurer:
         return vars(self) | {"_held": None}
 
     def files_key(self, source: int) -> str:
-        """The stimuli and the rated images, down to their files' content."""
-        return fingerprint(self.sources[source], self.scores, self.read_options)
+        """The content of the image files, as this machine finds them by their names."""
+        stimuli = self.sources[source]
+        scenes = [file.name for file in stimuli.files] if isinstance(stimuli, Stimuli) else []
+        return fingerprint(scenes, self.scores and (self.scores.reference, self.scores.distorted))
 
     def __call__(self, task: Task) -> tuple[Place, dict[str, Outcome]]:
         if (held := self._held) is None or held[0] != task.source:
@@ -73,9 +75,7 @@ class Measurer:
 
     def _opened(self, task: Task) -> tuple[Any, Any]:
         stimuli = self.sources[source := task.source]
-        is_ours = isinstance(stimuli, Stimuli) and type(stimuli).__module__.startswith("neurospec.")
-        arrives_unchanged = is_ours or stimuli is None or type(stimuli) is np.ndarray
-        if self.expected and arrives_unchanged and self.files_key(source) != self.expected[source]:
+        if self.expected and self.files_key(source) != self.expected[source]:
             raise errors.InputError(
                 "A worker does not see the same image files. Give absolute paths, on a disk that the workers share."
             )
@@ -109,6 +109,7 @@ class Held(Stimuli):
     def __init__(self, source: Stimuli) -> None:
         self.source, self._arrays = source, dict[str, np.ndarray]()
         self.shape, self.quantities, self.wavelengths = source.shape, source.quantities, source.wavelengths
+        self.files = source.files
 
     def __len__(self) -> int:
         return len(self.source)

@@ -1,9 +1,10 @@
 """A sweep's outcomes as one labelled dataset, and that as a NetCDF file."""
 
+import io
+import json
 import os
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from neurospec.analysis.sweep.measures import KINDS, BuiltIn, Measure
 from neurospec.analysis.sweep.points import DONE, Outcome
 from neurospec.errors import InputError
 from neurospec.files import replacing
+from neurospec.provenance import FILES, require_not_recorded
 from neurospec.simulation.storage import check_name
 
 FORMAT_VERSION = 1
@@ -88,17 +90,18 @@ def headlines(result: xarray.Dataset) -> list[str]:
     return [name for name in names if name not in (STATUS, MESSAGE) and not result[name].attrs.get("part_of")]
 
 
-def check_path(path: str | os.PathLike[str]) -> None:
-    """Refuse the file's name before the work that it would hold."""
-    check_name(path)
-    if not Path(path).resolve().parent.is_dir() or Path(path).is_dir():
-        raise InputError(f"Cannot write {path}: its folder does not exist, or it is a folder itself.")
-
-
 def save_sweep(result: xarray.Dataset, path: str | os.PathLike[str]) -> None:
+    """Write a sweep as NetCDF. A file that it was made from is never replaced."""
     check_name(path)
-    with replacing(path) as scratch, scratch.open("w+b") as stream:
-        result.to_netcdf(stream, engine="h5netcdf")
+    require_not_recorded(path, json.loads(result.attrs.get(FILES, "{}")))
+    write_dataset(result, path)
+
+
+def write_dataset(result: xarray.Dataset, path: str | os.PathLike[str]) -> None:
+    content = io.BytesIO()  # HDF5 crashes the process after a failed write, so it never writes to the disk itself
+    result.to_netcdf(content, engine="h5netcdf")
+    with replacing(path) as scratch:
+        scratch.write_bytes(content.getvalue())
 
 
 def open_sweep(path: str | os.PathLike[str]) -> xarray.Dataset:

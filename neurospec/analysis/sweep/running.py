@@ -8,27 +8,32 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import platformdirs
 import xarray
 
-from neurospec.analysis.comparison.candidates import Candidate, blaming, candidates
+from neurospec.analysis.comparison.candidates import Candidate, blaming, candidates, numbered
 from neurospec.analysis.sweep.grid import Grid, Place
 from neurospec.analysis.sweep.measures import STATISTICS, BuiltIn, Measure, named_measures
 from neurospec.analysis.sweep.points import REFUSED, Measurer, Outcome, Task
-from neurospec.analysis.sweep.result import Collector, check_path, save_sweep
+from neurospec.analysis.sweep.result import Collector, write_dataset
 from neurospec.errors import InputError
+from neurospec.files import InputFile, check_output, make_folder, note_inputs, tracking
 from neurospec.jobs.checkpoints import Checkpoints
 from neurospec.jobs.fingerprints import fingerprint
 from neurospec.model import Model
+from neurospec.provenance import with_files, without_folders
 from neurospec.simulation.result import Result
 from neurospec.simulation.simulator import versions
-from neurospec.stimuli import ReadOptions, ScoreList, read_scores
+from neurospec.simulation.storage import check_name
+from neurospec.stimuli import ReadOptions, ScoreList, Stimuli, read_scores
 
 USUAL_MEASURES = ("mean", "sd")
 
 Named = str | os.PathLike[str] | Model
 
 
+@tracking()
 def sweep(
     specs: Named | Sequence[Named],
     grid: Mapping[str, Iterable[Any]] | None = None,
@@ -66,12 +71,12 @@ def sweep(
     (('dn.gamma',), ['done', 'done'])
     """
     if out is not None:
-        check_path(out)
+        check_name(out)
+        check_output(out)
     for key in (set or {}).keys() & (grid or {}).keys():
         raise InputError(f"{key} cannot be both set and varied.")
     named, bases = named_measures(measures), _bases(specs, set or {})
     points = Grid(bases, grid or {})
-    collector = Collector(points.coordinates, named)
     _check_options(named, scores, settings)
     nodes = [_nodes_of(variant, named) for variant in points.variants]
     sources, source_of = _sources(points.variants, stimuli, seed, read_options)
@@ -79,11 +84,15 @@ def sweep(
         _check_reach(variant.model, grid or {}, sources[source])
     scores = scores if scores is None or isinstance(scores, ScoreList) else read_scores(scores)
     measurer = Measurer(named, sources, scores, read_options, seed, settings)
+    inputs = _input_files(points.variants, sources, scores)
+    if out is not None:
+        check_output(out, inputs)
+    collector = Collector(_public_labels(points.coordinates, inputs), named)
 
-    store = Checkpoints(checkpoints or usual_folder())
-    files = [measurer.files_key(source) for source in range(len(sources))]
+    store = Checkpoints(make_folder(checkpoints)) if checkpoints else Checkpoints(usual_folder(), is_optional=True)
+    by_source = [fingerprint(source, scores, read_options) for source in sources]
     common = fingerprint(seed, sorted((key, value) for key, value in settings.items() if key != "threads"))
-    by_variant = [fingerprint(v.model, files[source]) for v, source in zip(points.variants, source_of, strict=True)]
+    by_variant = [fingerprint(v.model, by_source[source]) for v, source in zip(points.variants, source_of, strict=True)]
     by_measure = {label: fingerprint(m.name if isinstance(m, BuiltIn) else m) for label, m in named.items()}
 
     def key_of(place: Place, label: str) -> str:
@@ -102,9 +111,10 @@ def sweep(
             left.append(Task(place, points.variants[place.variant], source_of[place.variant], missing))
         else:
             advance(1)
-    with closing(_measured(measurer, left, files, scheduler)) as finished:
+    with closing(_measured(measurer, left, scheduler)) as finished:
         for place, outcomes in finished:
             for label, outcome in outcomes.items():
+                outcome = _public_outcome(outcome, inputs)
                 if outcome.status != REFUSED:  # for want of memory, say, which may pass
                     store[key_of(place, label)] = outcome
                 collector.add(place.index, label, outcome)
@@ -118,10 +128,10 @@ def sweep(
         for label, measure in named.items()
         if isinstance(measure, BuiltIn)
     }
-    attributes = _described(bases, measurer) | {"seed": seed, "resumed": len(points) - len(left)}
+    attributes = _described(bases, measurer, inputs) | {"seed": seed, "resumed": len(points) - len(left)}
     result = collector.dataset(attributes, in_full)
     if out is not None:
-        save_sweep(result, out)
+        write_dataset(result, out)
     if checkpoints is None:
         for place in points:
             for label in named:
@@ -134,7 +144,7 @@ def usual_folder() -> Path:
 
 
 def _measured(
-    measurer: Measurer, tasks: list[Task], files: list[str], scheduler: Any
+    measurer: Measurer, tasks: list[Task], scheduler: Any
 ) -> Generator[tuple[Place, dict[str, Outcome]], None, None]:
     tasks.sort(key=lambda task: task.source)  # one set of stimuli is held at a time
     if scheduler is None or not tasks:
@@ -143,6 +153,7 @@ def _measured(
     from neurospec.jobs.scheduler import spread
 
     settings = {**measurer.settings, "threads": measurer.settings.get("threads") or 1}
+    files = [measurer.files_key(source) for source in range(len(measurer.sources))]
     yield from spread(replace(measurer, settings=settings, expected=files), tasks, scheduler, in_order=False)
 
 
@@ -204,12 +215,33 @@ def _sources(
     return sources, source_of
 
 
-def _described(bases: Sequence[Candidate], measurer: Measurer) -> dict[str, Any]:
+def _input_files(variants: Sequence[Candidate], sources: Sequence[Any], scores: ScoreList | None) -> list[InputFile]:
+    files = [file for source in sources if isinstance(source, Stimuli | Result) for file in source.files]
+    files += note_inputs(*scores.reference, *scores.distorted) if scores else ()
+    files += [file for variant in variants for file in variant.model.spec.files]
+    return list(dict.fromkeys(files))
+
+
+def _public_labels(coordinates: Mapping[str, np.ndarray], inputs: list[InputFile]) -> dict[str, np.ndarray]:
+    """An axis of matrices' files is labelled by their names, which are numbered where they are alike."""
+    return {
+        key: np.array(numbered(without_folders(labels.tolist(), inputs))) if labels.dtype.kind == "U" else labels
+        for key, labels in coordinates.items()
+    }
+
+
+def _public_outcome(outcome: Outcome, inputs: list[InputFile]) -> Outcome:
+    """Failures and notes may name a file."""
+    if not outcome.message and not any(isinstance(value, str) for value in outcome.values.values()):
+        return outcome
+    return Outcome(*without_folders(tuple(outcome), inputs))
+
+
+def _described(bases: Sequence[Candidate], measurer: Measurer, inputs: list[InputFile]) -> dict[str, Any]:
     """What made the result, as JSON."""
-    described = {
+    stimuli = [getattr(source, "provenance", {}) for source in measurer.sources]
+    described = with_files({"stimuli": stimuli, "scores": measurer.scores and vars(measurer.scores)}, inputs) | {
         "specs": {base.label: base.model.to_toml() for base in bases},
-        "stimuli": [getattr(source, "provenance", {}) for source in measurer.sources],
-        "scores": measurer.scores and vars(measurer.scores),
         "settings": dict(measurer.settings),
         "versions": versions(),
     }

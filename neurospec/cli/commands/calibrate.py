@@ -10,7 +10,7 @@ from neurospec.cli.app import command
 from neurospec.cli.output import listed, progress, report, table
 
 
-@command("calibrate")
+@command("calibrate", checks_out=True)
 def calibrate(
     spec: o.Spec,
     inputs: o.Inputs = None,

@@ -50,7 +50,6 @@ def compare(
         from neurospec.plots import style
         from neurospec.plots.comparison import plot_comparison
 
-        style.check_path(plot)
     specs, inputs = o.specs_and_inputs(arguments)
     entries = candidates(specs, dict(map(parse_assignment, assignments or ())))
     stimuli = o.open_inputs(entries[0].model, inputs, patches, seed, assume)

@@ -60,7 +60,7 @@ def fit(
 
     model, bounds = o.load_model(spec, assignments), dict(map(parse_free, o.names(free)))
     if out:
-        checked_target(model.spec, out, overwrite)
+        checked_target(model.spec, out, overwrite, may_update=False)
     objective: Any
     if scores:
         tiles = patches or fitting.Opinions.tiles

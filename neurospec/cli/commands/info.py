@@ -58,12 +58,8 @@ class Table:
 
 
 def open_source(
-    source: str, variable: str | None, group_column: int | None, assignments: list[str] | None, plot: Path | None
+    source: str, variable: str | None, group_column: int | None, assignments: list[str] | None
 ) -> "Model | Result | Table":
-    if plot:
-        from neurospec.plots.style import check_path
-
-        check_path(plot)
     suffix = Path(source).suffix.lower()
     if suffix in SPECS:
         refuse("a spec", variable=variable, group_column=group_column)

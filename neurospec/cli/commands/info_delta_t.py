@@ -40,7 +40,7 @@ def delta_t(
     as_json: o.Json = False,
 ) -> None:
     """ΔT: the total correlation that a one-to-one node or chain removes."""
-    opened = i.open_source(source, variable, group_column, assignments, plot)
+    opened = i.open_source(source, variable, group_column, assignments)
     if isinstance(opened, i.Table):
         i.refuse("tables", node=node, wrt=wrt, plane=plane, pooling_bias=pooling_bias, patches=patches, assume=assume)
         return _of_tables(source, opened, inputs, log_dets, rbig, group_column, seed, plot, as_json)

@@ -33,7 +33,7 @@ def marginals(
     from neurospec.analysis.marginals import SAMPLES, marginal, pooled_marginals
     from neurospec.analysis.redundancy.samples import as_dict
 
-    opened = i.open_source(source, variable, group_column, assignments, plot)
+    opened = i.open_source(source, variable, group_column, assignments)
     if isinstance(opened, i.Table):
         i.refuse("a table", inputs=inputs, node=node, samples=samples, patches=patches, channel=channel, assume=assume)
         found = [

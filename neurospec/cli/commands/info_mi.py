@@ -41,7 +41,7 @@ def mutual_information(
     as_json: o.Json = False,
 ) -> None:
     """Mutual information: of a unit with its neighbours, or between a table's columns."""
-    opened = i.open_source(source, variable, group_column, assignments, plot)
+    opened = i.open_source(source, variable, group_column, assignments)
     where: dict[str, Any] = {"scale": scale, "orientation": orientation, "unit": unit, "radius": radius}
     if isinstance(opened, i.Table):
         i.refuse("a table", inputs=inputs, node=node, samples=samples, patches=patches, channel=channel, **where)

@@ -45,7 +45,7 @@ def total_correlation(
     as_json: o.Json = False,
 ) -> None:
     """Total correlation: along a model's layers, in time, or of a table."""
-    opened = i.open_source(source, variable, group_column, assignments, plot)
+    opened = i.open_source(source, variable, group_column, assignments)
     if isinstance(opened, i.Table):
         i.refuse("a table", inputs=inputs, node=node, window=window, time=time, against=against, samples=samples)
         i.refuse("a table", patches=patches, channel=channel, assume=assume)

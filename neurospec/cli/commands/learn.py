@@ -8,10 +8,12 @@ import typer
 from neurospec.cli import options as o
 from neurospec.cli.app import command
 from neurospec.cli.output import progress, report, table
+from neurospec.files import check_output, make_folder, replacing
 
 if TYPE_CHECKING:
     from neurospec.learning import Coder, Gabors
 
+MEASURED_FILES = ("bases.png", "coefficients.png", "gabors.png", "receptive_fields.png", "gabors.csv")
 Node = Annotated[str | None, typer.Option(help="The node with the dictionary, if there are several.")]
 
 
@@ -51,7 +53,6 @@ def learn(
     if plot:
         from neurospec.plots import dictionary, style
 
-        style.check_path(plot)
     is_table = bool(inputs) and all(len(given.shape) < 2 for given in model.spec.document.inputs.values())
     images = o.open_inputs(model, inputs, None, seed, assume) if is_table else None
     folder = out.with_suffix(".checkpoints")
@@ -84,7 +85,7 @@ def learn(
     )
 
 
-@command("dictionary")
+@command("dictionary", checks_out=True)
 def examine(
     spec: o.Spec,
     inputs: o.Inputs = None,
@@ -104,9 +105,11 @@ def examine(
     from neurospec import learning
 
     coder = learning.find_coder(o.load_model(spec, assignments), node)
-    bases, samples = coder.bases, coder.patches(o.open_inputs(coder.model, inputs, patches, seed, assume))
+    stimuli = o.open_inputs(coder.model, inputs, patches, seed, assume)
     if out:
-        out.mkdir(parents=True, exist_ok=True)
+        for name in MEASURED_FILES:
+            check_output(make_folder(out) / name)
+    bases, samples = coder.bases, coder.patches(stimuli)
     with progress("Measuring", 4) as advance:
         curve = learning.trade_off(coder, samples, weight)
         advance(1)
@@ -121,7 +124,6 @@ def examine(
     if out:
         import pandas
 
-        from neurospec.files import replacing
         from neurospec.plots import dictionary, style
 
         style.save(dictionary.plot_bases(bases), out / "bases.png")

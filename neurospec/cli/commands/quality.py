@@ -54,7 +54,6 @@ def quality(
         from neurospec.plots import quality as plots
         from neurospec.plots import style
 
-        style.check_path(plot)
     model, nodes = o.load_model(spec, assignments), o.names(node)
     how: dict[str, Any] = {"options": o.read_options(assume), "backend": backend, "precision": precision}
     if distorted is not None:

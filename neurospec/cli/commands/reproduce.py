@@ -9,9 +9,10 @@ from neurospec.cli import options as o
 from neurospec.cli.app import command
 from neurospec.cli.output import progress, report, table
 from neurospec.errors import InputError, NeurospecError
+from neurospec.files import make_folder
 
 
-@command("reproduce")
+@command("reproduce", checks_out=True)
 def reproduce(
     experiments: Annotated[list[str] | None, typer.Argument(help="Such as fig4 or table1. By default, all.")] = None,
     images: Annotated[
@@ -33,7 +34,7 @@ def reproduce(
     from neurospec import experiments as e
     from neurospec.experiments.export import as_data
     from neurospec.experiments.report import tally
-    from neurospec.experiments.report_files import make_folder, require_free
+    from neurospec.experiments.report_files import require_free
 
     names = o.names(experiments)
     for name in names:

@@ -51,7 +51,6 @@ def simulate(
     if plot:
         from neurospec.plots import scenes, style
 
-        style.check_path(plot)
     summary, shown = Summary(), []
     with ExitStack() as stack:
         if out:

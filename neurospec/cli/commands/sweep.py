@@ -70,7 +70,6 @@ def sweep(
         from neurospec.plots import style
         from neurospec.plots.sweep import plot_sweep
 
-        style.check_path(plot)
     specs, inputs = o.specs_and_inputs(arguments)
     axes = list(map(parse_axis, vary or ()))
     if len(grid := dict(axes)) < len(axes):

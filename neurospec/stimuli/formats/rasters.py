@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from neurospec.errors import InputError
+from neurospec.files import require_file
 from neurospec.stimuli.formats.stored import Stored, require_size
 from neurospec.stimuli.options import ReadOptions
 
@@ -59,6 +60,7 @@ def open_envi(path: Path, options: ReadOptions, data: Path | None = None) -> lis
     """An ENVI cube, by its header."""
     from spectral.io.envi import envi_to_dtype
 
+    require_file(path)
     header = _envi_header(path)
     for key in ("samples", "lines", "bands", "data type"):
         if key not in header:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from neurospec.errors import InputError
-from neurospec.files import reading
+from neurospec.files import InputFile, note_inputs, reading
 from neurospec.stimuli.options import MAX_BANDS
 
 MAX_PIXELS = 2**27
@@ -49,6 +49,7 @@ class Stored:
     reflectance: bool = False
     illuminant: np.ndarray | None = None  # rows of wavelength and power
     notes: dict[str, Any] = field(default_factory=dict)
+    files: tuple[InputFile, ...] = ()  # its own, and any others that say how to read it
 
     def __post_init__(self) -> None:
         if self.dtype.kind not in "buif":
@@ -109,5 +110,6 @@ def _upright(values: np.ndarray, orientation: int) -> np.ndarray:
 
 def require_size(path: Path, needed: int) -> None:
     """Refuse a file that is shorter than its header says."""
+    note_inputs(path)
     if (size := path.stat().st_size) < needed:
         raise InputError(f"{path} is truncated, or its header is wrong: it has {size:,} bytes and needs {needed:,}.")

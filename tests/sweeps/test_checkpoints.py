@@ -1,3 +1,4 @@
+import importlib
 import os
 import pickle
 import subprocess
@@ -179,3 +180,54 @@ def test_the_key_is_the_same_in_another_process():
         for seed in "12"
     }
     assert len(keys) == 1
+
+
+@pytest.mark.parametrize(
+    ("statement", "edited"),
+    [
+        ("import lab_gain", "lab_gain.py"),
+        ("import lab_tools", "lab_gain.py"),
+        ("from lab_package.gain import gain", "lab_package/gain.py"),
+        ("from lab_package import gain", "lab_package/gain.py"),
+    ],
+)
+def test_a_module_that_is_not_loaded_yet_counts_by_its_source(tmp_path, monkeypatch, statement, edited):
+    (tmp_path / "lab_package").mkdir()
+    (tmp_path / "lab_package" / "__init__.py").touch()
+    (tmp_path / "lab_tools.py").write_text("from lab_gain import gain\nimport lab_tools")
+    (tmp_path / edited).touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    measure, keys = defined(f"def measure():\n  {statement}"), []
+    for gain in (1, 1, 2):
+        (tmp_path / edited).write_text(f"gain = {gain}\nraise SystemExit('never run')")
+        keys.append(fingerprint(measure))
+    assert keys[0] == keys[1] != keys[2]
+
+
+def test_a_function_counts_as_it_was_loaded_and_not_as_its_file_is_now(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "lab_measure.py").write_text("def measure(): return 1")
+    module = importlib.import_module("lab_measure")
+    try:
+        (tmp_path / "lab_measure.py").write_text("def measure(): return 22")
+        before = fingerprint(module.measure)
+        assert before == fingerprint(module.measure) != fingerprint(importlib.reload(module).measure)
+    finally:
+        del sys.modules["lab_measure"]
+
+
+def test_a_file_that_a_function_names_counts(tmp_path):
+    measure, keys = defined(f"def measure(): return open({str(tmp_path / 'gain.txt')!r}).read()"), []
+    for gain in "112":
+        (tmp_path / "gain.txt").write_text(gain)
+        keys.append(fingerprint(measure))
+    assert keys[0] == keys[1] != keys[2]
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(tmp_path, caplog):
+    (tmp_path / "cache").write_text("a file, where the folder should be")
+    store = Checkpoints(tmp_path / "cache" / "sweeps", is_optional=True)
+    assert [len(store.remember(noise, size)) for size in (2, 3)] == [2, 3]
+    assert caplog.text.count("cannot resume") == 1
+    with pytest.raises(neurospec.InputError, match="Cannot make the folder"):
+        Checkpoints(tmp_path / "cache" / "sweeps")["key"] = 1

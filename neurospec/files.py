@@ -49,9 +49,9 @@ class InputFile:
 
 @dataclass
 class Ledger:
-    """The files that one run reads and writes, keyed by what they are and not by how their paths are spelt."""
+    """The files that one run reads and writes, each with its identity, which no spelling of a path changes."""
 
-    inputs: dict[object, InputFile] = field(default_factory=dict)
+    inputs: dict[InputFile, object] = field(default_factory=dict)
     outputs: dict[object, Name] = field(default_factory=dict)
 
 
@@ -80,7 +80,7 @@ def note_inputs(*names: Name) -> tuple[InputFile, ...]:
         files.append(InputFile(os.fspath(name), path.absolute(), status.st_size, status.st_mtime_ns))
         identity = _identity(path)
         for ledger in _ledgers.get():
-            ledger.inputs.setdefault(identity, files[-1])
+            ledger.inputs[files[-1]] = identity
             if identity in ledger.outputs:
                 raise overwriting_error(ledger.outputs[identity], name)
     return tuple(files)
@@ -93,7 +93,7 @@ def check_output(name: Name, inputs: Iterable[InputFile] = ()) -> Path:
         identity = _identity(path)
         read = [file for file in inputs if file.path.exists() and _identity(file.path) == identity]
         for ledger in _ledgers.get():
-            read += [ledger.inputs[identity]] if identity in ledger.inputs else []
+            read += [file for file, known in ledger.inputs.items() if known == identity]
             ledger.outputs[identity] = name
         if read:
             raise overwriting_error(name, read[0].name)

@@ -30,6 +30,7 @@ Patches = Annotated[int | None, typer.Option(min=1, help="How many patches to dr
 Seed = Annotated[int, typer.Option(min=0, help="Seeds everything that is random.")]
 Backend = Annotated[str, typer.Option(help="numpy, scipy, jax or another that is installed.")]
 Precision = Annotated[str | None, typer.Option(help="single or double. By default, the backend's own.")]
+Threads = Annotated[int | None, typer.Option(min=1, max=4096, help="By default, every core.")]
 Scheduler = Annotated[
     str | None,
     typer.Option(help="Run on Dask: local, local:N, a scheduler's address or its file. By default, in this process."),

@@ -142,7 +142,7 @@ def _scenes_in(path: Path, options: ReadOptions, calibrations: Calibrations) -> 
             raise InputError(f"{path} is not of a known image format ({' '.join(READERS)}).")
     if not arrays:
         raise InputError(f"{path} holds no image. It may be truncated.")
-    files = tuple(opened.inputs.values())
+    files = tuple(opened.inputs)
     return _expanded([replace(stored, files=files) for stored in arrays], options, entry)
 
 

@@ -33,7 +33,7 @@ def learn(
     node: Node = None,
     assignments: o.Set = None,
     assume: o.Assume = None,
-    threads: Annotated[int | None, typer.Option(min=1, help="By default, every core.")] = None,
+    threads: o.Threads = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier dictionary.")] = False,
     plot: o.Plot = None,
     as_json: o.Json = False,

@@ -32,7 +32,7 @@ def simulate(
     method: Annotated[str | None, typer.Option(help="numpy: adaptive, euler. scipy: RK45, LSODA, Radau...")] = None,
     step: Annotated[float | None, typer.Option(help="Euler's time step.")] = None,
     tolerance: Annotated[float | None, typer.Option(help="The residual at which a state is steady.")] = None,
-    threads: Annotated[int | None, typer.Option(min=1, help="By default, every core.")] = None,
+    threads: o.Threads = None,
     scheduler: o.Scheduler = None,
     plot: o.Plot = None,
     as_json: o.Json = False,

@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 
 from neurospec.errors import InputError
+from neurospec.memory import require_memory
 from neurospec.stimuli.sets import PIECE_VALUES, Stimuli, whole_number
 
 MAX_BINS = 255
@@ -57,6 +58,8 @@ def cells(
     if whole_number("number of bins", bins, 2) > MAX_BINS or not 0 < limit < np.inf:
         raise InputError(f"Cells need at most {MAX_BINS} bins a side, and a limit above 0.")
     most, least = whole_number("most samples in a cell", most, 1), whole_number("fewest samples in a cell", least, 1)
+    most_held = min(len(stimuli), most * bins * bins)
+    require_memory({"the samples in the cells": 16 * most_held * int(np.prod(stimuli.shape))}, "Take fewer patches.")
     rng = np.random.default_rng(whole_number("seed", seed, 0))
     counts = np.zeros(bins * bins, int)
     # Each sample draws a ticket, and a cell keeps its lowest tickets.

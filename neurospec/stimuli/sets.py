@@ -1,5 +1,6 @@
 """A set of stimuli of one shape, made a block at a time."""
 
+import math
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -167,10 +168,8 @@ class Joined(Stimuli):
 
 
 def _allocated(shape: tuple[int, ...]) -> np.ndarray:
-    try:
-        return np.empty(shape)
-    except (MemoryError, ValueError) as error:
-        raise InputError(f"Stimuli of shape {shape} do not fit in memory: take them in smaller blocks.") from error
+    require_memory({f"stimuli of shape {shape}": 8 * math.prod(shape)}, "Take them in smaller blocks.")
+    return np.empty(shape)
 
 
 def whole_number(what: str, value: Any, least: int) -> int:

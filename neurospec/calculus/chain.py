@@ -11,6 +11,7 @@ from sympy import Symbol
 from neurospec.calculus.determinant import require_regular
 from neurospec.compiler.kinks import rising
 from neurospec.compiler.linearise import Linearisation
+from neurospec.compiler.rounding import exact_pair, rounded_pair, run_in_pairs
 from neurospec.engine.plan import BoundNode, locate
 from neurospec.errors import InputError, SingularError, suggestion
 from neurospec.operators import algebra
@@ -129,7 +130,12 @@ class Chain:
         self.model, self.target = model, target
         self.wrt, self.links = find_links(model.graph, target, wrt)
         self._keep = [target, *(name for link in self.links for name in fields_of(link.node).values())]
-        self.run = run_exactly(model, stimuli, self._keep)
+        run = run_exactly(model, stimuli, self._keep)
+        # Rounding is traced from the stimuli on, through every node that feeds a link.
+        scopes = [stage.bound.scope for stage in run.plan.stages]
+        self._feeders = [(scope.node, scope.tape(list(fields_of(scope.node)), [OUT])) for scope in scopes[:-1]]
+        self._starts = [*run.feed.spaces, *(f"{s.node.name}.{state}" for s in scopes for state in s.node.states)]
+        self.run = run_exactly(model, stimuli, [*self._keep, *self._starts])
         self.scopes = {link.node.name: bound_node(self.run, link.node.name).scope for link in self.links}
         self.forms = {
             (link.node.name, name): Linearisation(
@@ -151,28 +157,42 @@ class Chain:
         return len(self.run)
 
     def __iter__(self) -> Iterator[Point]:
-        return self._points(self.run)
+        return self._points(self.run, trace_rounding=True)
 
     def at(self, values: np.ndarray) -> Iterator[Point]:
         """At other values of the field `wrt`, which must be all that the chain reads."""
         given = Result({self.wrt: values.reshape(-1, *self.source.user_shape)}, {self.wrt: self.source}, {}, dict)
         return self._points(run_exactly(self.model, given, self._keep))
 
-    def _points(self, run: Run) -> Iterator[Point]:
+    def _points(self, run: Run, trace_rounding: bool = False) -> Iterator[Point]:
         largest = max(space.size for space in self.run.plan.spaces.values())
         for first, fields in batches(run, max(1, BATCH_VALUES // largest**2)):
-            yield Point(first, len(fields[self.target]), self._compose(fields, first), fields)
+            jacobian = self._compose(fields, first, self._pairs(fields) if trace_rounding else None)
+            yield Point(first, len(fields[self.target]), jacobian, fields)
 
-    def _compose(self, fields: Mapping[str, np.ndarray], first: int) -> algebra.Operator:
+    def _pairs(self, fields: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Each field beside a version of it with exaggerated rounding errors."""
+        pairs = {name: exact_pair(fields[name]) for name in self._starts}
+        with np.errstate(all="ignore"):
+            for index, (node, tape) in enumerate(self._feeders):
+                (pair,) = run_in_pairs(tape, [pairs[name] for name in fields_of(node).values()])
+                pairs[node.name] = rounded_pair(algebra.spread(pair, self.run.plan.spaces[node.name]), index)
+        return pairs
+
+    def _compose(
+        self, fields: Mapping[str, np.ndarray], first: int, pairs: Mapping[str, np.ndarray] | None
+    ) -> algebra.Operator:
         reached: dict[str, list[algebra.Operator]] = {self.wrt: [self._spread] if self._spread else []}
         for link in self.links:
             require_isolated(bound_node(self.run, link.node.name), fields, first)
             scope = self.scopes[link.node.name]
-            point = {symbol: fields[name] for symbol, name in fields_of(link.node).items()}
-            point |= {name: scope.parameter(name).by_unit() for name in link.moved if name not in point}
+            names = fields_of(link.node)
+            moved = {name: scope.parameter(name).by_unit() for name in link.moved if name not in names}
+            point = {symbol: fields[name] for symbol, name in names.items()} | moved
+            paired = {k: pairs[names[k]] if k in names else exact_pair(point[k]) for k in point} if pairs else None
             directions = partial(self._directions, link, reached, fields)
             terms = [
-                algebra.Product([self.forms[link.node.name, name](point, first, directions), *reached[source]])
+                algebra.Product([self.forms[link.node.name, name](point, first, directions, paired), *reached[source]])
                 for name, source in link.moved.items()
                 if source in reached and (link.node.name, name) in self.forms
             ]

@@ -1,6 +1,7 @@
 """Numeric Jacobians and log-determinants of a model's nodes."""
 
 import zlib
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,18 +17,21 @@ if TYPE_CHECKING:
     from scipy.sparse.linalg import LinearOperator
 
 METHODS = {"auto": None, "exact": True, "matrix-free": False}
+BY_SAMPLE = ("values", "standard_error", "interaction", "sign")
 
 
 def dense_jacobian(model: Simulator, node: str, stimuli: Any, wrt: str | None) -> np.ndarray:
     chain = Chain(model, node, stimuli, wrt)
-    shape = (len(chain), chain.image.size, chain.source.size)
-    require_memory(
-        {"the Jacobians": 8 * (shape[0] + 3) * shape[1] * shape[2]}, "Use fewer samples, or jacobian_operator."
-    )
-    matrices = np.empty(shape)
+    require_room_for_matrices(chain)
+    matrices = np.empty((len(chain), chain.image.size, chain.source.size))
     for point in chain:
         matrices[point.first : point.first + point.count] = point.jacobian.dense()
     return matrices
+
+
+def require_room_for_matrices(chain: Chain) -> None:
+    size = 8 * (len(chain) + 3) * chain.image.size * chain.source.size
+    require_memory({"the Jacobians": size}, "Use fewer or smaller samples, or jacobian_operator.")
 
 
 def jacobian_operator(model: Simulator, node: str, stimulus: Any, wrt: str | None) -> "LinearOperator":
@@ -63,9 +67,8 @@ def receptive_field(model: Simulator, node: str, unit: int, stimulus: Any, wrt: 
 
 def log_det(chain: Chain, method: str = "auto", tolerance: float = 0.2, seed: int = 0) -> LogDet:
     parts = [log_det_at(chain, point, method, tolerance, seed) for point in chain]
-    columns = zip(*((part.values, part.standard_error, part.interaction) for part in parts), strict=True)
-    values, errors, interactions = map(np.concatenate, columns)
-    return LogDet(values, errors, interactions, all(part.is_exact for part in parts))
+    columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in BY_SAMPLE}
+    return LogDet(**columns, is_exact=all(part.is_exact for part in parts))
 
 
 def log_det_at(chain: Chain, point: Point, method: str = "auto", tolerance: float = 0.2, seed: int = 0) -> LogDet:
@@ -84,5 +87,4 @@ def log_det_at(chain: Chain, point: Point, method: str = "auto", tolerance: floa
             f"sample {point.first}" if point.count == 1 else f"samples {point.first}-{point.first + point.count - 1}"
         )
         raise SingularError(f"{chain.target!r} has no log-determinant by {chain.wrt!r}: {error} ({samples}).") from None
-    full = (np.broadcast_to(part, point.count) for part in (found.values, found.standard_error, found.interaction))
-    return LogDet(next(full), next(full), next(full), found.is_exact)
+    return replace(found, **{name: np.broadcast_to(getattr(found, name), point.count) for name in BY_SAMPLE})

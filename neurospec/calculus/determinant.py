@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from neurospec.calculus.bordering import bordered
 from neurospec.errors import SingularError
-from neurospec.operators.algebra import Adjoint, Blocks, Diagonal, Operator, Product, Sum
-from neurospec.operators.krylov import DENSE_SIZE, Arnoldi, Inverse, balancing, preconditioner
+from neurospec.operators.algebra import Adjoint, Blocks, Diagonal, Operator, Product, Stack, Sum
+from neurospec.operators.krylov import DENSE_SIZE, Arnoldi, Inverse, balancing, preconditioner, uncoupled
+from neurospec.operators.unit_blocks import SINGULAR, invert_by_unit, is_square_by_unit
 
-SINGULAR = 1e-13  # the reciprocal condition number below which a determinant is rounding noise
+SMALL = 256  # up to this size, nothing is quicker than factorising the whole matrix
 RELATIVE_TOLERANCE = 0.004
 PROBES, MAX_PROBES, MAX_STEPS = 16, 4096, 120
 SOLVED = 1e-3  # a null vector holds about 1/√size of a probe, which no solver can remove
@@ -18,12 +20,17 @@ SOLVED = 1e-3  # a null vector holds about 1/√size of a probe, which no solver
 
 @dataclass(frozen=True)
 class LogDet:
-    """In nats, for each sample. `interaction` is what the units' coupling adds to the element-wise slopes' sum."""
+    """In nats, for each sample. `interaction` is what the units' coupling adds to the element-wise slopes' sum.
+
+    `sign` is that of the determinant. It is 0 where the matrix-free method cannot tell: it sees that the coupling
+    reverses some directions, but cannot count them.
+    """
 
     values: np.ndarray
     standard_error: np.ndarray
     interaction: np.ndarray
     is_exact: bool = True
+    sign: np.ndarray = field(default_factory=lambda: np.ones(1))
 
     @property
     def method(self) -> str:
@@ -31,12 +38,11 @@ class LogDet:
 
     def __add__(self, other: "LogDet") -> "LogDet":
         error = np.hypot(self.standard_error, other.standard_error)
-        return LogDet(
-            self.values + other.values, error, self.interaction + other.interaction, self.is_exact and other.is_exact
-        )
+        interaction, is_exact = self.interaction + other.interaction, self.is_exact and other.is_exact
+        return LogDet(self.values + other.values, error, interaction, is_exact, self.sign * other.sign)
 
     def __neg__(self) -> "LogDet":
-        return LogDet(-self.values, self.standard_error, -self.interaction, self.is_exact)
+        return replace(self, values=-self.values, interaction=-self.interaction)
 
 
 @dataclass(frozen=True)
@@ -50,23 +56,44 @@ class Estimator:
     def __call__(self, operator: Operator) -> LogDet:
         if operator.source.size != operator.target.size:
             raise SingularError(f"its Jacobian is {operator.target.size}×{operator.source.size}, which is not square")
-        zero = np.zeros(1)
         if isinstance(operator, Inverse):
             return -self(operator.of)
         if isinstance(operator, Diagonal):
-            return LogDet(_log_product(operator.diagonal()), zero, zero)
+            return of_diagonal(operator.diagonal())
         if isinstance(operator, Product) and len(factors := list(_square_factors(operator))) > 1:
-            return sum(map(self, factors), LogDet(zero, zero, zero))
+            return sum(map(self, factors[1:]), self(factors[0]))
         if isinstance(operator, Product) and len(operator.parts) == 1:
             return self(operator.parts[0])
-        local = np.broadcast_to(local := local_slopes(operator), (len(local), *operator.target.shape))
-        if self.exact or (self.exact is None and operator.source.size <= DENSE_SIZE):
-            values = _dense(operator.dense())
-            return LogDet(values, zero, values - _log_product(local))
-        part, error = self._by_probes(operator, local)
-        return LogDet(_log_product(local) + part, np.array([error]), np.array([part]), is_exact=False)
+        if self.exact is False or operator.source.size > SMALL:
+            if (parts := bordered(operator)) is not None:
+                return sum(map(self, parts.factors), self(parts.whole) + -self(parts.restoring))
+            if isinstance(operator, Blocks) and is_square_by_unit(operator):
+                return self._of_blocks(operator)
+        local = preconditioner(operator)
+        return self._of_coupled(operator, np.broadcast_to(local, (len(local), *operator.target.shape)))
 
-    def _by_probes(self, operator: Operator, local: np.ndarray) -> tuple[float, float]:
+    def _of_blocks(self, blocks: Blocks) -> LogDet:
+        """With L the part that acts unit by unit, B·L⁻¹ differs from 1 only in the rows that hold operators."""
+        coupled = [index for index, row in enumerate(blocks.entries) if any(map(_couples, row))]
+        alone = uncoupled(blocks)
+        assert isinstance(alone, Blocks)
+        local = invert_by_unit(alone, adjustable=coupled)
+        found = LogDet(local.log_det, np.zeros(1), np.zeros(1), sign=local.sign)
+        if not coupled:
+            return found
+        stack = Stack([blocks.rows.spaces[index] for index in coupled])
+        rows = Blocks([blocks.entries[index] for index in coupled], stack, blocks.columns)
+        columns = Blocks([[row[index] for index in coupled] for row in local.inverse.entries], blocks.columns, stack)
+        return found + self._of_coupled(_BlockProduct(rows, columns), np.ones((1, *stack.space.shape)))
+
+    def _of_coupled(self, operator: Operator, local: np.ndarray) -> LogDet:
+        alone = of_diagonal(local)
+        if self.exact or (self.exact is None and operator.source.size <= DENSE_SIZE):
+            values, sign = _dense(operator.dense())
+            return LogDet(values, np.zeros(1), values - alone.values, sign=sign)
+        return alone + self._by_probes(operator, local)
+
+    def _by_probes(self, operator: Operator, local: np.ndarray) -> LogDet:
         """tr log(1 + A), as the mean of zᵀ log(1 + A) z over random signs z. Each comes from Arnoldi's process.
 
         Unlike a power series this needs no bound on A. Balancing A, and taking its known trace as a control
@@ -86,25 +113,50 @@ class Estimator:
         def act(flat: np.ndarray) -> np.ndarray:
             return (scales * coupling.apply(flat.reshape(-1, 1, *space.shape) / scales)).reshape(flat.shape)
 
-        draws = np.empty((2, 0))
+        draws = np.empty((3, 0))
         while True:
             arnoldi = Arnoldi(act, signs(count).reshape(count, -1), MAX_STEPS)
             draws = np.hstack([draws, space.size * _quadrature(arnoldi, 0.05 * self.tolerance / space.size)])
             if draws.shape[1] >= PROBES:
                 mean, error = _controlled_mean(draws[0], draws[1], trace)
                 if error <= max(self.tolerance, RELATIVE_TOLERANCE * abs(mean)) or draws.shape[1] >= MAX_PROBES:
-                    return mean, error
+                    sign = np.array([float(draws[2].mean() < space.size / 2)])
+                    return LogDet(np.array([mean]), np.array([error]), np.array([mean]), False, sign)
 
 
 def require_regular(operator: Operator) -> None:
     """Raise SingularError unless the operator is one-to-one. Iterating, when it succeeds, is the quicker test."""
     if operator.target.size > operator.source.size:
         operator = Product([Adjoint(operator), operator])
-    if operator.source.size > 256:
+    if operator.source.size > SMALL:
         with suppress(SingularError):
             Estimator(np.random.default_rng(0), exact=False, tolerance=np.inf)(operator)
             return
     Estimator(np.random.default_rng(0), tolerance=np.inf)(operator)
+
+
+class _BlockProduct(Product):
+    """Blocks of operators, times blocks of diagonals."""
+
+    def __init__(self, rows: Blocks, columns: Blocks) -> None:
+        super().__init__([rows, columns])
+        self.rows, self.columns = rows, columns
+
+    def diagonal(self) -> np.ndarray | None:
+        fields = []
+        for index, row in enumerate(self.rows.entries):
+            pairs = zip(row, (line[index] for line in self.columns.entries), strict=True)
+            terms = [Product([left, right]) for left, right in pairs if left and right]
+            fields.append(Sum(terms).diagonal() if terms else np.zeros((1, 1, 1)))
+        if any(values is None for values in fields):
+            return None
+        return self.rows.rows.join(fields, (1,)).reshape(1, *self.target.shape)
+
+
+def _couples(operator: Operator | None) -> bool:
+    if isinstance(operator, Sum | Product):
+        return any(map(_couples, operator.parts))
+    return operator is not None and (not isinstance(operator, Diagonal) or uncoupled(operator) is None)
 
 
 class _Coupling(Operator):
@@ -121,7 +173,7 @@ class _Coupling(Operator):
 
 
 def _quadrature(arnoldi: Arnoldi, accuracy: float) -> np.ndarray:
-    """For each unit probe z: zᵀ log(1 + A) z, and zᵀAz."""
+    """For each unit probe z: zᵀ log(1 + A) z, zᵀAz, and whether 1 + A shows a negative eigenvalue."""
     earlier, solved = np.inf, min(SOLVED, 0.1 / np.sqrt(arnoldi.basis.shape[-1]))
     while arnoldi.steps < MAX_STEPS:
         arnoldi.extend()
@@ -132,7 +184,7 @@ def _quadrature(arnoldi: Arnoldi, accuracy: float) -> np.ndarray:
         with np.errstate(divide="ignore", invalid="ignore"):
             values = (weights * np.log(1 + roots.astype(complex))).sum(axis=1).real
         if abs(values.mean() - earlier) <= accuracy and np.sqrt(np.mean(arnoldi.least_squares(1.0)[1] ** 2)) <= solved:
-            return np.array([values, arnoldi.hessenberg[:, 0, 0]])
+            return np.array([values, arnoldi.hessenberg[:, 0, 0], ((roots.imag == 0) & (roots.real < -1)).any(axis=1)])
         earlier = values.mean()
     raise SingularError("its Jacobian is singular, or too ill-conditioned for the matrix-free method")
 
@@ -157,58 +209,34 @@ def _square_factors(product: Product) -> Iterator[Operator]:
             pending = []
 
 
-def _log_product(slopes: np.ndarray) -> np.ndarray:
+def of_diagonal(slopes: np.ndarray) -> LogDet:
     if (slopes == 0).any():
         raise SingularError("a unit's slope is 0, so its Jacobian is singular")
-    return np.log(np.abs(slopes)).sum(axis=(-2, -1))
+    sign = (-1.0) ** np.count_nonzero(slopes < 0, axis=(-2, -1))
+    return LogDet(np.log(np.abs(slopes), dtype=float).sum(axis=(-2, -1)), np.zeros(1), np.zeros(1), sign=sign)
 
 
-def _dense(matrices: np.ndarray) -> np.ndarray:
+def _dense(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The logs of the determinants' sizes, and their signs."""
     from scipy.linalg import lapack
 
     total = np.zeros(len(matrices))
     for axis in (2, 1):  # units may differ in scale without the map being ill-conditioned
         scales = np.maximum(matrices.max(axis, keepdims=True), -matrices.min(axis, keepdims=True))
-        total += _log_product(scales)
+        total += of_diagonal(scales).values
         matrices /= scales
     if matrices.shape[1] <= 32:
         strengths = np.linalg.svd(matrices, compute_uv=False)
-        conditions = strengths[:, -1] / strengths[:, 0]
+        conditions, signs = strengths[:, -1] / strengths[:, 0], np.linalg.slogdet(matrices)[0]
     else:
-        strengths, conditions = np.empty(matrices.shape[:2]), np.empty(len(matrices))
+        strengths, (conditions, signs) = np.empty(matrices.shape[:2]), np.empty((2, len(matrices)))
         for index, matrix in enumerate(matrices):
             matrix = matrix if matrix.flags.f_contiguous else matrix.T
-            norm, factors = lapack.dlange("1", matrix), lapack.dgetrf(matrix, overwrite_a=True)[0]
+            norm, (factors, pivots, _) = lapack.dlange("1", matrix), lapack.dgetrf(matrix, overwrite_a=True)
+            signs[index] = (-1) ** np.count_nonzero(pivots != np.arange(len(pivots))) * np.sign(
+                factors.diagonal()
+            ).prod()
             strengths[index], conditions[index] = np.abs(factors.diagonal()), lapack.dgecon(factors, norm)[0]
     if not (conditions > SINGULAR).all():
         raise SingularError("its Jacobian is singular")
-    return total + np.log(strengths).sum(axis=1)
-
-
-def local_slopes(operator: Operator) -> np.ndarray:
-    """Each unit's slope if no unit acted on another, as (sample, channel, unit); 1 where that would be 0."""
-    if not _holds_inverse(operator):
-        return preconditioner(operator)
-    alone = _uncoupled(operator)
-    slopes = np.ones((1, 1, 1)) if alone is None else alone.apply(np.ones((1, *operator.source.shape)))
-    return np.where(slopes == 0, 1, slopes)
-
-
-def _holds_inverse(operator: Operator) -> bool:
-    return isinstance(operator, Inverse) or any(map(_holds_inverse, getattr(operator, "parts", ())))
-
-
-def _uncoupled(operator: Operator | None) -> Operator | None:
-    match operator:
-        case Diagonal():
-            return operator
-        case Inverse():
-            inner = _uncoupled(operator.of)
-            return inner and Inverse(inner)
-        case Sum() | Product():
-            parts = [part for part in map(_uncoupled, operator.parts) if part]
-            is_zero = not parts or (isinstance(operator, Product) and len(parts) < len(operator.parts))
-            return None if is_zero else type(operator)(parts)
-        case Blocks():
-            return Blocks([list(map(_uncoupled, row)) for row in operator.entries], operator.rows, operator.columns)
-    return None
+    return total + np.log(strengths).sum(axis=1), signs

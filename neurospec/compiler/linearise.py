@@ -8,6 +8,7 @@ import numpy as np
 from sympy import Symbol
 
 from neurospec.compiler.kinks import SWITCHES, is_tied, slopes_at_ties
+from neurospec.compiler.rounding import run_in_pairs, without_rounding
 from neurospec.compiler.scope import Scope
 from neurospec.compiler.tape import Tape
 from neurospec.errors import NumericalError
@@ -34,32 +35,49 @@ class Linearisation:
         self.tape = scope.tape(arguments, self.slopes)
 
     def __call__(
-        self, point: Mapping[Symbol, Array], first_sample: int = 0, directions: Directions | None = None
+        self,
+        point: Mapping[Symbol, Array],
+        first_sample: int = 0,
+        directions: Directions | None = None,
+        pairs: Mapping[Symbol, np.ndarray] | None = None,
     ) -> algebra.Operator:
-        """`directions` is asked only at a kink: which way the arguments move as an earlier field rises."""
+        """The operator at `point`, which holds each of the arguments.
+
+        Args:
+            first_sample: the number that an error gives to the first sample.
+            directions: asked only at a kink, for the way that the arguments move as an earlier field rises.
+            pairs: the arguments beside their rounding errors, so that those are not taken for signal.
+        """
         with np.errstate(all="ignore"):
-            values = dict(zip(self.slopes, self._slopes_at(point, directions), strict=True))
+            values = dict(zip(self.slopes, self._slopes_at(point, directions, pairs), strict=True))
         for slope, value in values.items():
             if is_concrete(value) and not np.isfinite(value).all():
                 sample, _, unit = np.argwhere(~np.isfinite(value))[0]
                 kind = "infinite" if np.isinf(value[sample, :, unit]).any() else "undefined"
                 raise InfiniteSlopeError(
                     f"In node {self.scope.node.name!r}, the slope {plain(slope)} is {kind} at unit {unit} of sample "
-                    f"{first_sample + sample}. A power below 1 has an infinite slope at exactly 0, which flat "
+                    f"{first_sample + sample}. A power below 1 has an infinite slope at 0, which flat "
                     "or quantised stimuli reach (dequantise them), and so do the silent units of a sparse code."
                 )
         return self._build(self.form, values)
 
-    def _slopes_at(self, point: Mapping[Symbol, Array], directions: Directions | None) -> list[Array]:
+    def _slopes_at(
+        self, point: Mapping[Symbol, Array], directions: Directions | None, pairs: Mapping[Symbol, np.ndarray] | None
+    ) -> list[Array]:
         arguments = [point[name] for name in self.arguments]
         values = dict(zip(self._with_levels.outputs, self._with_levels(*arguments), strict=True))
+        slopes = [values[slot] for slot in self.tape.outputs]
         ties = (is_tied([values[slot] for slot in operands]) for operands in self._switched)
-        if all(is_concrete(tied) and not tied.any() for tied in ties):
-            return [values[slot] for slot in self.tape.outputs]
-        given = {self.arguments.index(name): way for name, way in (directions() if directions else {}).items()}
-        return slopes_at_ties(
-            self._with_equations, len(self._with_equations.outputs) - len(self.slopes), arguments, given
-        )
+        if not all(is_concrete(tied) and not tied.any() for tied in ties):
+            given = {self.arguments.index(name): way for name, way in (directions() if directions else {}).items()}
+            equations = len(self._with_equations.outputs) - len(self.slopes)
+            slopes = slopes_at_ties(self._with_equations, equations, arguments, given)
+        if pairs is not None:
+            for index, pair in enumerate(run_in_pairs(self.tape, [pairs[name] for name in self.arguments])):
+                plain_slope, clean = values[self.tape.outputs[index]], without_rounding(pair)[0]
+                is_noise = ((clean == 0) | ~np.isfinite(clean)) & (plain_slope != 0) & np.isfinite(plain_slope)
+                slopes[index] = np.where(is_noise, clean, slopes[index]) if is_noise.any() else slopes[index]
+        return slopes
 
     @cached_property
     def _switched(self) -> list[tuple[int, ...]]:

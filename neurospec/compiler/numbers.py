@@ -1,6 +1,6 @@
 """A model's numbers, kept apart from its equations so that they can be replaced without deriving anything."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,7 @@ class Given:
     values: Array | None
     axis: str | None
     path: tuple[str, ...]  # where the spec gives it
+    file: tuple[str, str | None] | None = None  # the file and the variable that a matrix was read from
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,13 +39,20 @@ class Constant:
         return values if self.bands is None else namespace(values).repeat(values, self.bands.band_sizes, axis=-1)
 
 
-def numbers_of(spec: Spec) -> dict[str, Given]:
-    """Keyed as `--set` names them: shared, node.parameter, node.operator.option and node.initial.state."""
+def numbers_of(spec: Spec, loaded: Mapping[str, Given] | None = None) -> dict[str, Given]:
+    """Keyed as `--set` names them: shared, node.parameter, node.operator.option and node.initial.state.
+
+    A matrix that is among the `loaded` numbers is not read again from the same file.
+    """
     found = {}
     for path, value in _entries(spec.document):
         key = ".".join(step for index, step in enumerate(path) if not _is_heading(path, index))
         if isinstance(value, schema.Matrix):
-            found[key] = Given(_matrix(spec, value, path), "matrix", path)
+            file, earlier = (value.file, value.variable) if value.file else None, (loaded or {}).get(key)
+            if file and earlier and earlier.file == file:
+                found[key] = earlier
+            else:
+                found[key] = Given(_matrix(spec, value, path), "matrix", path, file)
         elif isinstance(value, schema.Table):
             values = None if value.coordinate else np.array(getattr(value, value.axis or "value"))
             found[key] = Given(values, value.axis or value.coordinate, path)

@@ -9,13 +9,12 @@ import sympy
 
 from neurospec.calculus.chain import Chain, Link, Point, fields_of
 from neurospec.calculus.derivatives import log_det_at
-from neurospec.calculus.determinant import local_slopes
 from neurospec.compiler.jumps import jump_levels
 from neurospec.delta_t.overlap import shared_response
 from neurospec.errors import InputError, SingularError
 from neurospec.memory import require_memory
 from neurospec.operators.algebra import Operator, Product, spread
-from neurospec.operators.krylov import Inverse
+from neurospec.operators.krylov import Inverse, preconditioner
 from neurospec.symbolic.primitives import Sign
 
 SMALL = 64  # up to this many units, every sample's determinant is taken in full
@@ -171,7 +170,7 @@ def _uncoupled_log_det(jacobian: Operator) -> tuple[np.ndarray, np.ndarray]:
     """The sign and the log of the determinant, if in each factor no unit acted on another."""
     sign, total = np.ones(1), np.zeros(1)
     for factor, power in _factors(jacobian):
-        slopes = spread(local_slopes(factor), factor.target)
+        slopes = spread(preconditioner(factor), factor.target)
         sign = sign * (-1) ** np.count_nonzero(slopes < 0, axis=(1, 2))
         total = total + power * np.log(np.abs(slopes)).sum(axis=(1, 2))
     return sign, total

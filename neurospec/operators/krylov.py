@@ -1,14 +1,14 @@
 """Matrix-free tools for square operators, on many vectors at once. These use NumPy alone."""
 
 from collections.abc import Callable
-from functools import reduce
-from operator import add, mul
+from functools import cached_property
 
 import numpy as np
 
 from neurospec.errors import SingularError
 from neurospec.operators.algebra import Blocks, Diagonal, Operator, Product, Sum
 from neurospec.operators.arrays import Array
+from neurospec.operators.unit_blocks import invert_by_unit, slopes_of
 
 DENSE_SIZE = 2048  # up to here, factorising a matrix beats iterating
 MANY_VECTORS = 64  # more than this at once means that the whole matrix is being built
@@ -76,19 +76,30 @@ def solve(act: Action, right: np.ndarray, tolerance: float, restart: int = 40, c
     raise SingularError("A Jacobian is singular, or too ill-conditioned to invert without its matrix.")
 
 
+def uncoupled(operator: Operator | None) -> Operator | None:
+    """The operator as it would be if no unit acted on another. None stands for 0."""
+    match operator:
+        case Diagonal():
+            return operator if operator.source.shape == operator.target.shape else None
+        case Inverse():
+            return uncoupled(operator.of) and operator.uncoupled
+        case Sum() | Product():
+            parts = [part for part in map(uncoupled, operator.parts) if part]
+            is_zero = not parts or (isinstance(operator, Product) and len(parts) < len(operator.parts))
+            return None if is_zero else type(operator)(parts)
+        case Blocks():
+            return Blocks([list(map(uncoupled, row)) for row in operator.entries], operator.rows, operator.columns)
+    return None
+
+
 def local_part(operator: Operator | None) -> Array:
     """The part of a square operator that joins each unit to itself alone, as (sample, channel, unit), or else 0."""
-    if operator is None or operator.source.shape != operator.target.shape:
-        return np.zeros((1, 1, 1))
-    if isinstance(operator, Product) and any(part.source.shape != part.target.shape for part in operator.parts):
-        return local_part(None)  # it passes through a field of another size
-    if isinstance(operator, Sum | Product):
-        return reduce(add if isinstance(operator, Sum) else mul, map(local_part, operator.parts))
     if isinstance(operator, Blocks) and operator.rows.spaces == operator.columns.spaces:
         fields = [local_part(row[index]) for index, row in enumerate(operator.entries)]
         lead = (max(map(len, fields)),)
         return operator.rows.join(fields, lead).reshape(*lead, *operator.target.shape)
-    return operator.diagonal() if isinstance(operator, Diagonal) else local_part(None)
+    alone = uncoupled(operator)
+    return slopes_of(alone) if alone and alone.source.shape == alone.target.shape else np.zeros((1, 1, 1))
 
 
 def preconditioner(operator: Operator) -> np.ndarray:
@@ -119,6 +130,13 @@ class Inverse(Operator):
     def adjoint(self, values: np.ndarray) -> np.ndarray:
         return self._solve(values, transposed=True)
 
+    @cached_property
+    def uncoupled(self) -> Operator:
+        """The inverse if no unit acted on another. Several states of one unit still act on each other."""
+        if isinstance(alone := uncoupled(self.of), Blocks):
+            return invert_by_unit(alone, adjustable=range(len(alone.entries))).inverse
+        return Diagonal(1 / preconditioner(self.of), self.source, self.target)
+
     def _solve(self, values: np.ndarray, transposed: bool) -> np.ndarray:
         size = self.source.size
         if size <= self.dense_size or np.prod(values.shape[:-3]) > MANY_VECTORS or self._matrices is not None:
@@ -130,10 +148,10 @@ class Inverse(Operator):
             matrices = self._matrices if transposed else self._matrices.swapaxes(1, 2)
             vectors = values.reshape(-1, values.shape[-3], size).swapaxes(0, 1)
             return (vectors @ matrices).swapaxes(0, 1).reshape(*values.shape[:-3], -1, *self.source.shape)
-        local, act = preconditioner(self.of), self.of.adjoint if transposed else self.of.apply
+        act, near = (self.of.adjoint, self.uncoupled.adjoint) if transposed else (self.of.apply, self.uncoupled.apply)
         right = values + 0 * act(values) if values.shape[-3] == 1 else values  # one vector for each sample
 
         def rest(flat: np.ndarray) -> np.ndarray:
-            return act(flat.reshape(right.shape) / local).reshape(flat.shape) - flat
+            return act(near(flat.reshape(right.shape))).reshape(flat.shape) - flat
 
-        return solve(rest, right.reshape(-1, size), 1e-11).reshape(right.shape) / local
+        return near(solve(rest, right.reshape(-1, size), 1e-11).reshape(right.shape))

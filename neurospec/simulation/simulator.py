@@ -29,8 +29,9 @@ MAX_MOMENTS = 10**6
 
 
 class Simulator:
-    def __init__(self, spec: Spec) -> None:
-        self.name, self.graph, self.numbers = spec.name, build_graph(spec), numbers_of(spec)
+    def __init__(self, spec: Spec, loaded: Mapping[str, Given] | None = None) -> None:
+        """`loaded` holds matrices that were read earlier, whose files may since have changed or gone."""
+        self.name, self.graph, self.numbers = spec.name, build_graph(spec), numbers_of(spec, loaded)
         self._written, self._replaced = spec, dict[str, Any]()
 
     def __repr__(self) -> str:
@@ -66,12 +67,18 @@ class Simulator:
             new = np.array(value) if isinstance(value, int | float | list | tuple | np.generic | np.ndarray) else None
             is_numeric = new is not None and new.dtype.kind in "iuf" and np.isfinite(new).all()
             if old is None or old.values is None or new is None or not is_numeric or old.values.shape != new.shape:
-                return type(self)(self.spec.changed(changes))
+                return type(self)(self.spec.changed(changes), self._loaded_apart_from(changes))
             replaced[key] = replace(old, values=new.astype(float))
         model = copy.copy(self)
         model.numbers = self.numbers | replaced
         model._replaced = self._replaced | {key: given.values for key, given in replaced.items()}
         return model
+
+    def _loaded_apart_from(self, changes: Iterable[str]) -> dict[str, Given]:
+        """The matrices, except those of operators that `changes` names: naming a file again reads it again."""
+        matrices = {key: given for key, given in self.numbers.items() if given.axis == "matrix"}
+        named = {tuple(step for step in key.split(".") if step not in ("nodes", "operators"))[:2] for key in changes}
+        return {key: given for key, given in matrices.items() if tuple(key.split(".")[:2]) not in named}
 
     def spaces(self, names: Iterable[str] | None = None, image: Image | None = None) -> dict[str, Space]:
         """Each field's layout, for the spec's own size of image or another. This checks that all the shapes fit."""

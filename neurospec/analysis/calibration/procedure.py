@@ -144,7 +144,7 @@ def _with_values(model: Model, tables: Mapping[str, schema.Table], values: Mappi
         axis = table.axis if np.ndim(value) else "value"
         formula = table.model_dump(include={"measure", "fit"}, exclude_none=True)
         changes[".".join(model.numbers[key].path)] = {axis: value.tolist()} | formula
-    return Model(model.spec.changed(changes))
+    return Model(model.spec.changed(changes), model.numbers)
 
 
 def _rounded(values: np.ndarray) -> np.ndarray:

@@ -53,6 +53,11 @@ def jacobian(
     stimuli = o.open_inputs(model, inputs, patches, seed, assume, dequantise=True)
     if patches is None and hasattr(stimuli, "blocks") and len(stimuli) > 1:
         stimuli = o.open_inputs(model, inputs, len(inputs or "1"), seed, assume, dequantise=True)
+    if out:
+        from neurospec.calculus.chain import Chain
+        from neurospec.calculus.derivatives import require_room_for_matrices
+
+        require_room_for_matrices(Chain(model, node, stimuli, wrt))
     data, paragraphs = _measure(model, node, stimuli, wrt, method, seed)
     if out:
         import numpy as np

@@ -58,14 +58,16 @@ def holds_inverse(operator: Operator) -> bool:
 def _reads(after: Sequence[Operator], states: Blocks) -> Entries:
     if len(states.entries) == 1:
         return [Product([*after, Diagonal(ONE, states.source, states.source)])]
-    assert isinstance(row := after[-1], Blocks)
+    row = after[-1]
+    assert isinstance(row, Blocks)
     return [entry and Product([*after[:-1], entry]) for entry in row.entries[0]]
 
 
 def _pushes(before: Sequence[Operator], states: Blocks) -> Entries:
     if len(states.entries) == 1:
         return [Product([Diagonal(ONE, states.target, states.target), *before])]
-    assert isinstance(column := before[0], Blocks)
+    column = before[0]
+    assert isinstance(column, Blocks)
     return [entry and Product([entry, *before[1:]]) for (entry,) in column.entries]
 
 

@@ -15,6 +15,7 @@ from neurospec.delta_t.stimuli import continuous, corners_of, find_groups, first
 from neurospec.delta_t.terms import Terms, collect
 from neurospec.errors import InputError
 from neurospec.information import DeltaT, Estimate
+from neurospec.information.change import of_one_to_one
 from neurospec.operators.spaces import Space, coordinate
 from neurospec.simulation.simulator import Simulator
 from neurospec.simulation.units import nodes_to_pool
@@ -102,7 +103,7 @@ def delta_t(
 
 def estimate(chain: Chain, terms: Terms, labels: np.ndarray, resampled: str, seed: int, rbig: bool) -> NodeDeltaT:
     options: dict[str, Any] = {"seed": seed, "groups": labels}
-    change = information.delta_t(terms.inputs, terms.outputs, terms.log_dets + terms.coding, **options)
+    change = of_one_to_one(terms.inputs, terms.outputs, terms.log_dets + terms.coding, **options)
     if terms.coding.any():  # the terms are those of the state itself, and not of its code
         marginal = change.marginal + Estimate.of_mean(terms.coding, method=change.marginal.method, **options)
         change = replace(change, marginal=marginal, jacobian=Estimate.of_mean(terms.log_dets, method="mean", **options))

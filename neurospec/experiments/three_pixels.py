@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from neurospec import information
 from neurospec.analysis.intervals import in_bits
 from neurospec.analysis.plane import Plane, delta_t_plane
 from neurospec.analysis.shapes import four_blobs
@@ -14,6 +13,7 @@ from neurospec.experiments.claims import Claim
 from neurospec.experiments.experiment import Experiment, Outcome
 from neurospec.experiments.marginals import VISIBLE
 from neurospec.experiments.setting import Setting, groups_of
+from neurospec.information.change import of_one_to_one
 from neurospec.model import Model, load
 from neurospec.plots.panels import Map, plot_clouds, plot_maps
 from neurospec.stimuli import Stimuli, cells
@@ -141,7 +141,7 @@ def _unfinished(model: Model, triples: Stimuli, settled: Surface, options: dict)
         early = model.simulate(pixels, ["frequency", "wc", "wc.x"], time=[AUTHORS_DURATION], precision="double").arrays
         stopped = {name: early[name][:, 0] for name in ("wc", "wc.x")}
         log_dets = model.log_det("wc", {"frequency": model.inverse("wc", stopped)})
-        changes[cell] = information.delta_t(
+        changes[cell] = of_one_to_one(  # as the paper takes it, folds and all
             early["frequency"], stopped["wc"], log_dets, seed=options["seed"], groups=groups[found.members[cell]]
         )
     return Surface(settled.plane, changes)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from neurospec.errors import InputError
 from neurospec.information.estimate import Estimate, Jackknife, generator
+from neurospec.information.folds import require_one_to_one
 from neurospec.information.marginal import FEWEST_SAMPLES, columns, surprisal, untied
 from neurospec.information.tables import as_column, as_table, distinct_rows, require_same_rows, require_samples
 
@@ -30,13 +31,25 @@ def delta_t(
 ) -> DeltaT:
     """T(inputs) − T(outputs) = Σ (h(input) − h(output)) + E log |det J|, with `log_dets` in nats for each row.
 
-    Over 10⁴ units even a bias of 1/n in each entropy shows. It cancels exactly for a power law, and what is left for
-    other maps is measured, as the change when n is halved, and made part of the standard error.
+    The map must be one-to-one. Tables that show it not to be raise `SingularError`.
 
     >>> r = np.random.default_rng(0).laplace(size=(1000, 50))
     >>> log_dets = np.log(0.6 * abs(r) ** -0.4).sum(axis=1)
     >>> abs(delta_t(r, np.sign(r) * abs(r) ** 0.6, log_dets).bits) < 1e-9
     True
+    """
+    change = of_one_to_one(inputs, outputs, log_dets, seed=seed, groups=groups)
+    require_one_to_one(as_table(inputs, "inputs"), as_table(outputs, "outputs"), change, groups)
+    return change
+
+
+def of_one_to_one(
+    inputs: ArrayLike, outputs: ArrayLike, log_dets: ArrayLike, *, seed: int = 0, groups: ArrayLike | None = None
+) -> DeltaT:
+    """`delta_t`, for a caller that has checked the map itself.
+
+    Over 10⁴ units even a bias of 1/n in each entropy shows. It cancels exactly for a power law, and what is left for
+    other maps is measured, as the change when n is halved, and made part of the standard error.
     """
     before, after = as_table(inputs, "inputs", 2 * FEWEST_SAMPLES), as_table(outputs, "outputs")
     log_dets = as_column(log_dets, "log_dets").astype(float)

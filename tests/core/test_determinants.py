@@ -4,11 +4,14 @@ import time
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 import neurospec
-from neurospec import InputError, NumericalError, SingularError
+from neurospec import NumericalError, SingularError
 from neurospec.calculus.chain import Chain
 from neurospec.calculus.derivatives import log_det_at
+from neurospec.cli.main import app
+from neurospec.simulation.run import Run
 
 POOL = {"G": {"type": "gaussian", "sigma": 0.02}}
 CIRCUIT = """
@@ -110,8 +113,8 @@ def test_a_model_keeps_the_matrix_that_it_loaded(tmp_path, change):
 
 
 def test_matrices_that_would_not_fit_are_refused_before_any_work(tmp_path, monkeypatch):
-    from neurospec.cli.commands import jacobian
-
-    monkeypatch.setattr(jacobian, "_measure", lambda *_: pytest.fail("the model ran"))
-    with pytest.raises(InputError, match="would not fit"):
-        jacobian.jacobian(out=tmp_path / "J.npy", assignments=["luminance.shape=[400,400]"])
+    monkeypatch.setattr(Run, "__iter__", lambda _: pytest.fail("the model ran"))
+    np.save(scene := tmp_path / "scene.npy", np.random.default_rng(0).random((400, 400)))
+    arguments = ["jacobian", "retina_v1_wc", scene, "--set", "luminance.shape=[400,400]", "--out", tmp_path / "J.npy"]
+    result = CliRunner().invoke(app, list(map(str, arguments)))
+    assert result.exit_code == 1 and "would not fit" in result.output

@@ -1,7 +1,6 @@
 """Numeric Jacobians and log-determinants of a model's nodes."""
 
 import zlib
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -87,4 +86,5 @@ def log_det_at(chain: Chain, point: Point, method: str = "auto", tolerance: floa
             f"sample {point.first}" if point.count == 1 else f"samples {point.first}-{point.first + point.count - 1}"
         )
         raise SingularError(f"{chain.target!r} has no log-determinant by {chain.wrt!r}: {error} ({samples}).") from None
-    return replace(found, **{name: np.broadcast_to(getattr(found, name), point.count) for name in BY_SAMPLE})
+    columns = {name: np.broadcast_to(getattr(found, name), point.count) for name in BY_SAMPLE}
+    return LogDet(**columns, is_exact=found.is_exact)

@@ -61,7 +61,7 @@ def test_a_sweep_needs_no_cache(run, monkeypatch):
     monkeypatch.setattr("platformdirs.user_cache_path", lambda name: Path("model.toml", name))
     assert "2 done" in run("sweep model.toml private_scenes --vary y.g=1,2 --out saved.nc").stdout
     assert run("simulate model.toml --out saved.nc").exit_code == 0
-    assert "Cannot make the folder" in run("sweep model.toml --vary y.g=1,2 --checkpoints model.toml/kept").stderr
+    assert "Cannot make the folder" in run("sweep model.toml --vary y.g=1,2 --checkpoints model.toml/kept").output
 
 
 def test_a_loop_is_compiled_where_numba_cannot_keep_it(study, monkeypatch):
@@ -95,5 +95,5 @@ def test_a_loop_is_compiled_where_numba_cannot_keep_it(study, monkeypatch):
 def test_an_absurd_size_is_refused_before_the_work(run, contents, monkeypatch, line, size):
     monkeypatch.setattr("neurospec.engine.plan.Plan.run", lambda *_: pytest.fail("the work had started"))
     before, result = contents(), run(f"{line} {size}")
-    assert result.exit_code and "Error: " in result.stderr and contents() == before
-    assert "allocate" not in result.stderr
+    assert result.exit_code and "Error: " in result.output and contents() == before
+    assert "allocate" not in result.output

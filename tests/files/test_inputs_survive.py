@@ -25,7 +25,7 @@ def refused(run, contents, no_work):
     def check(line):
         before = contents()
         result = run(line)
-        assert (result.exit_code, REFUSAL in result.stderr, contents() == before) == (1, True, True), result.output
+        assert (result.exit_code, REFUSAL in result.output, contents() == before) == (1, True, True), result.output
 
     return check
 
@@ -94,7 +94,7 @@ def test_a_dictionary_outlives_the_runs_that_use_it(run, contents):
     learning.learn(neurospec.load("sparse_coding"), **TINY).save("dictionary.nc")
     before = contents()
     for line in ("simulate dictionary.toml --out dictionary.nc", "learn dictionary.toml --overwrite"):
-        assert REFUSAL in run(line).stderr
+        assert REFUSAL in run(line).output
     with pytest.raises(neurospec.InputError, match=REFUSAL):
         learning.learn(neurospec.load("dictionary.toml"), **TINY).save("dictionary.nc")
     assert contents() == before

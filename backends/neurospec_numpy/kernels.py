@@ -56,14 +56,18 @@ def _compiled(source: str, operands: int, dtype: str) -> Callable[..., None]:
     signature = numba.void(element[:, :, ::1], *[numba.types.Array(element, 3, "C", readonly=True)] * operands)
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
     try:
-        return numba.njit(signature, cache=True, **options)(_stored(source))
+        return numba.njit(signature, cache=True, **options)(_stored(f"# numba {numba.__version__}\n{source}"))
     except (OSError, NeurospecError, RuntimeError):  # a cache that is read-only or full; numba raises the last
         exec(source, namespace := {})  # type: ignore[var-annotated]
         return numba.njit(signature, **options)(namespace["loop"])
 
 
 def _stored(source: str) -> Callable[..., None]:
-    """numba caches only what it can find in a file."""
+    """numba caches only what it can find in a file.
+
+    It saves its index before the code, so a failed write can leave the index pointing at whatever had that name
+    before. A name made from the content never had anything else.
+    """
     name = f"neurospec_loop_{hashlib.sha256(source.encode()).hexdigest()[:24]}"
     path = Path(platformdirs.user_cache_dir("neurospec", ensure_exists=True), f"{name}.py")
     if not path.exists() or path.read_bytes() != source.encode():

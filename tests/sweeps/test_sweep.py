@@ -86,7 +86,8 @@ def test_quality_follows_the_rated_images(tmp_path):
     assert swept()["quality"].item() == pytest.approx(1)
     Image.fromarray(np.uint8(reference)).save(tmp_path / "5.png")
     alone = measure_pairs(model.with_parameters({"g": 0.5}), tmp_path / "scores.csv", "y").agreement().correlation("y")
-    assert [swept()[f"quality{part}"].item() for part in ("", ".low", ".high")] == pytest.approx(alone, abs=1e-9)
+    found = [swept()[f"quality{part}"].item() for part in ("", ".low", ".high")]
+    assert found == pytest.approx([alone.value, alone.low, alone.high], abs=1e-9)
 
 
 def test_a_point_that_diverges_is_recorded_and_the_rest_go_on(leaky):

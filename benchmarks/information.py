@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 from information_families import FURTHER, MONOTONE_MAPS, flattened, normalised, signed_power
+from information_groups import GROUPS, PAIRS
 from scipy import stats
 
 from neurospec.information import (
@@ -36,8 +37,8 @@ PUBLISHED_PERCENT = {
 
 
 def timed(function, *arguments, **options):
-    start = time.perf_counter()
-    return function(*arguments, **options), time.perf_counter() - start
+    start = time.process_time()
+    return function(*arguments, **options), time.process_time() - start
 
 
 def trials(family, n, d, seeds):
@@ -156,6 +157,23 @@ def pairs(seeds):
             yield f"{name}, ρ = {correlation}", f"{draws[0][1] / np.log(2):z.3f}", *(f"{e:.3f}" for e in errors)
 
 
+def edges(seeds):
+    yield "Pair, 5,000 samples", "Truth (bits)", "Mean error", "Truth within two standard errors"
+    for name, case in PAIRS.items():
+        draws = [case(5000, np.random.default_rng([seed, 1])) for seed in range(10 * seeds)]
+        estimates, truth = [mutual_information(x, y) for x, y, _ in draws], draws[0][2] / np.log(2)
+        errors, standard_errors = np.transpose([(e.bits - truth, e.standard_error) for e in estimates])
+        yield name, f"{truth:.3f}", f"{errors.mean() / truth:+.1%}", f"{np.mean(abs(errors) < 2 * standard_errors):.0%}"
+
+
+def groups(seeds):
+    yield "Groups, 4,000 samples", "Truth (bits)", "Estimate", "Error", "Seconds"
+    for name, case in GROUPS.items():
+        x, y, truth = case(4000, np.random.default_rng(2))
+        estimate, seconds = timed(mutual_information, x, y)
+        yield name, f"{truth / np.log(2):.2f}", estimate.shown, f"{estimate.nats / truth - 1:+.1%}", f"{seconds:.1f}"
+
+
 def maps(seeds):
     """scikit-learn treats the pairs one by one, so it is timed on every 20th and its time scaled up."""
     from sklearn.feature_selection import mutual_info_regression
@@ -183,10 +201,8 @@ def full_scale(seeds):
         yield f"`delta_t`, {name}", change, f"{change.jacobian.bits:.0f}", f"{seconds:.1f}"
 
 
-SECTIONS = {
-    f.__name__: f
-    for f in (reference, further, relations, wavelets, coverage, speed, largest, small, pairs, maps, full_scale)
-}
+OF_TOTAL_CORRELATION = reference, further, relations, wavelets, coverage, speed, largest, small
+SECTIONS = {f.__name__: f for f in (*OF_TOTAL_CORRELATION, pairs, edges, groups, maps, full_scale)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -7,10 +7,11 @@ import numpy as np
 
 from neurospec import information
 from neurospec.analysis.marginals import scale_name
-from neurospec.analysis.redundancy.samples import Advance, Cut, Responses, Source, without_point_masses
+from neurospec.analysis.redundancy.samples import Advance, Cut, Responses, Source
 from neurospec.analysis.windows import in_band, in_grid, square
 from neurospec.errors import InputError
 from neurospec.information import Estimate
+from neurospec.information.estimate import generator
 from neurospec.operators.spaces import Image, Layout, Pyramid
 
 SAMPLES = 20_000
@@ -106,7 +107,7 @@ def neighbour_maps(
         others, estimates = np.flatnonzero(~is_own), []
         for start in range(0, len(others), COLUMNS_AT_ONCE):
             columns = np.r_[is_own.argmax(), others[start : start + COLUMNS_AT_ONCE]]
-            values = without_point_masses(table.values[:, columns], responses.seed)[0]
+            values = _without_silence(table.values[:, columns], responses.seed)
             estimates += information.mutual_information_map(
                 values[:, 0], values[:, 1:], method=method, seed=responses.seed, groups=table.groups
             )
@@ -115,6 +116,14 @@ def neighbour_maps(
         label, bands, offsets = responses.label(name), labels[others, 0], labels[others, 1:]
         maps.append(NeighbourMap(label, layout, reference, bands, offsets, estimates, str(responses.groups)))
     return maps
+
+
+def _without_silence(values: np.ndarray, seed: int) -> np.ndarray:
+    """A unit that never varies shares nothing, and so does noise. If none varies, the estimator refuses them."""
+    is_silent = np.ptp(values, axis=0) == 0
+    if not is_silent.all():
+        values[:, is_silent] = generator(seed + 1).random((len(values), is_silent.sum()))
+    return values
 
 
 def _reference(layout: Layout, scale: int | None, orientation: float, unit: int) -> tuple[int, int, int]:

@@ -1,13 +1,24 @@
-"""The entropy of single variables, from the gaps between their sorted samples."""
+"""The entropy of single variables, from the gaps between their sorted samples or the counts of their values."""
 
+import zlib
 from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from neurospec.errors import InputError
+from neurospec.information.discrete import is_well_sampled, levels_of, surprisal_of_repeats
 from neurospec.information.estimate import Estimate, Jackknife, generator
-from neurospec.information.tables import as_column, as_table, tie_counts
+from neurospec.information.tables import (
+    NO_DENSITY,
+    as_column,
+    as_table,
+    as_variables,
+    has_text,
+    is_coarse,
+    require_varying,
+    tie_counts,
+)
 
 FEWEST_SAMPLES = 20
 
@@ -16,32 +27,67 @@ _DIGAMMA = np.r_[np.nan, 0, np.cumsum(1 / np.arange(1, 4))] - np.euler_gamma
 
 
 def entropy(values: ArrayLike, *, seed: int = 0, groups: ArrayLike | None = None) -> Estimate:
-    """The differential entropy of one variable. Rounded values are spread over their quantisation steps.
+    """The entropy of one variable: discrete for counts and labels, and otherwise differential.
+
+    Args:
+        values: numbers or text. Finely rounded values are spread over their quantisation steps.
+        seed: of the resampling, and of the order of ties.
+        groups: each row's scene, where rows are not independent.
 
     >>> round(entropy(np.random.default_rng(0).uniform(0, 8, 10_000)).bits, 1)
     3.0
+    >>> round(entropy(["left", "right"] * 500).bits, 2)
+    1.0
     """
-    column = as_column(values, "values", FEWEST_SAMPLES)
-    shuffle = generator(seed).permutation(len(column))  # So that the order of the rows does not break ties.
-    order = shuffle[column[shuffle].argsort()]
-    nats = np.empty(len(column))
-    nats[order] = surprisal(untied(column[order], "values"))
-    return Jackknife(len(column), seed, groups).mean(nats, "spacings")
+    column = as_column(as_variables(values, "values"), "values", FEWEST_SAMPLES)
+    jackknife = Jackknife(len(column), seed, groups)
+    if (counted := _counted(np.sort(column), values, "values")) is not None:
+        return jackknife.mean(counted[np.argsort(column.argsort())], "counts")
+    shuffle, nats = generator(seed).permutation(len(column)), np.empty(len(column))
+    nats[shuffle] = surprisal_by_row(column[shuffle])  # Shuffled, so that the order of the rows does not break ties.
+    return jackknife.mean(nats, "spacings")
 
 
 def marginal_entropies(samples: ArrayLike) -> NDArray:
     """The entropy of each column in nats, as `entropy` gives it, without standard errors."""
-    table = as_table(samples, "samples", FEWEST_SAMPLES)
-    return np.array(
-        [surprisal(untied(np.sort(column), f"Column {i} of samples")).mean() for i, column in enumerate(columns(table))]
-    )
+    table, entropies = as_table(samples, "samples", FEWEST_SAMPLES), []
+    for i, column in enumerate(columns(table)):
+        ordered, name = np.sort(column), f"Column {i} of samples"
+        counted = _counted(ordered, samples, name)
+        entropies.append((surprisal(untied(ordered, name)) if counted is None else counted).mean())
+    return np.array(entropies)
+
+
+def surprisal_by_row(column: NDArray) -> NDArray:
+    order, nats = column.argsort(), np.empty(len(column))
+    nats[order] = surprisal(untied(column[order], "values"))
+    return nats
+
+
+def _counted(ordered: NDArray, given: ArrayLike, name: str) -> NDArray | None:
+    """−log probability of each sorted value, if they are counts or labels."""
+    n = len(ordered)
+    if np.count_nonzero(ordered[1:] != ordered[:-1]) > n / 2 and not has_text(given):
+        return None
+    require_varying(ordered, name)
+    level, repeats = levels_of(ordered)
+    if not is_well_sampled(repeats):
+        if has_text(given):
+            raise InputError(
+                f"{np.sum(repeats == 1)} of the {n} labels in {name} occur only once, so many more may not have "
+                "occurred at all. Their entropy needs more samples."
+            )
+        return None
+    are_counts = (ordered == ordered.round()).all() and np.median(np.diff(np.unique(ordered))) == 1
+    is_labelled = np.asarray(given).dtype.kind in "biu" or has_text(given)
+    return surprisal_of_repeats(repeats) if are_counts or is_labelled or is_coarse(np.bincount(level)) else None
 
 
 def dequantise(values: ArrayLike, levels: ArrayLike | None = None, *, seed: int = 0) -> NDArray:
     """Spread each value evenly at random between the midpoints to the levels on either side of it.
 
     `levels` are all the values that can occur, by default all that do occur anywhere in `values`, of any shape.
-    Values that are never negative stay so.
+    Values that are never negative stay so. Different values get independent noise, even with the same seed.
 
     >>> spread = dequantise([1, 2, 2, 4])
     >>> bool(1.5 <= spread[1] <= 3 and spread[1] != spread[2])
@@ -57,7 +103,9 @@ def dequantise(values: ArrayLike, levels: ArrayLike | None = None, *, seed: int 
     if steps[0] >= 0:
         edges[0] = max(edges[0], 0)
     cell = np.searchsorted(edges[1:-1], flat)
-    return (edges[cell] + np.diff(edges)[cell] * generator(seed).random(len(flat))).reshape(np.shape(values))
+    # Columns that were spread by the same noise would share it, as if it were information.
+    rng = np.random.default_rng([int(generator(seed).integers(2**63)), zlib.crc32(cell.tobytes())])
+    return (edges[cell] + np.diff(edges)[cell] * rng.random(len(flat))).reshape(np.shape(values))
 
 
 def columns(table: NDArray) -> Iterator[NDArray]:
@@ -78,7 +126,7 @@ def untied(ordered: NDArray, name: str) -> NDArray:
     if (atoms := counts > np.maximum(20 * neighbours, len(ordered) / 200)).any():
         raise InputError(
             f"{name} has {counts[atoms][0]} samples tied at {levels[atoms][0]:g}, far more than at the values beside "
-            "it. Such a point mass has no finite entropy. Drop those samples, or dequantise what they came from."
+            f"it: a point mass. {NO_DENSITY}"
         )
     n, ends, edges = len(ordered), counts.cumsum(), _cell_edges(levels)
     if n < 1.01 * len(levels):

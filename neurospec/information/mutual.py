@@ -6,27 +6,27 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from neurospec.errors import InputError
 from neurospec.information.estimate import Estimate, Jackknife, generator
+from neurospec.information.groups import group_information
 from neurospec.information.marginal import columns
-from neurospec.information.pairs import pair_information
 from neurospec.information.published import histogram_information
 from neurospec.information.rbig.flow import fewest_samples
-from neurospec.information.rbig.relations import by_best_route
-from neurospec.information.rbig.total import redundancy_by_row, require_method
+from neurospec.information.rbig.total import one_blas_thread, redundancy_by_row, require_method
 from neurospec.information.tables import (
     as_column,
-    as_table,
+    as_variables,
     distinct_rows,
     monotonic,
-    rank,
     require_same_rows,
     require_samples,
 )
+from neurospec.information.two_variables import Variable, shared_by
 from neurospec.uncertainty import Bound
 
-_PAIR_METHODS = ["adaptive", "histogram"]
-TIGHT = 2
-"""With more nats than this, two variables may follow a line more closely than their ranks can show."""
+_PAIR_METHODS, _GROUP_METHODS = ["adaptive", "histogram"], ["decoding", "rbig"]
+MOST_COLUMNS = 1000
+FEWEST_FOR_DECODING = 50
 
 
 def mutual_information(
@@ -34,33 +34,68 @@ def mutual_information(
 ) -> Estimate:
     """The information that x and y share. Each is one variable (sample,) or a group (sample, column).
 
-    Two variables take `method="adaptive"` (the default), `"histogram"` (the paper's) or `"rbig"`. Groups take `"rbig"`.
+    Between groups, the result is a lower bound.
+
+    Args:
+        x, y: continuous values, counts or labels, which may be text.
+        method: "adaptive" for two variables and "decoding" for groups, by default. Two variables also take
+            "histogram", the paper's. "rbig" is a difference of total correlations, and so only nominal.
+        seed: of the resampling, the held-out rows and the order of ties.
+        groups: each row's scene, where rows are not independent.
 
     >>> signal, noise = np.random.default_rng(0).standard_normal((2, 10_000))
     >>> round(mutual_information(signal, signal + noise).bits, 1)
     0.5
     """
-    left, right = as_table(x, "x"), as_table(y, "y")
+    left, right = as_variables(x, "x"), as_variables(y, "y")
     require_same_rows(x=left, y=right)
-    width = left.shape[1] + right.shape[1]
-    if method is not None:
-        require_method(method, [*_PAIR_METHODS, "rbig"] if width == 2 else ["rbig"])
-    if width == 2 and method != "rbig":
-        return _map(left[:, 0], right, "y", method or "adaptive", seed, groups)[0]
-    require_samples(left, fewest_samples(width), "x")
-    jackknife = Jackknife(len(left), seed, groups)
-    within = redundancy_by_row(left, "x", seed)[0] + redundancy_by_row(right, "y", seed)[0]
-    together, is_too_low = redundancy_by_row(np.hstack([left, right]), "x and y side by side", seed)
-    caveat = "unreliable: the columns are too nearly dependent to resolve" if is_too_low else ""
-    return replace(jackknife.mean(together - within, "rbig"), caveat=caveat)
+    is_pair = left.shape[1] == right.shape[1] == 1
+    methods = _PAIR_METHODS * is_pair + _GROUP_METHODS
+    require_method(method := methods[0] if method is None else method, methods)
+    if method in _PAIR_METHODS:
+        return _map(left[:, 0], right, "y", method, seed, groups)[0]
+    return _by_decoding(left, right, seed, groups) if method == "decoding" else _by_rbig(left, right, seed, groups)
+
+
+def _by_decoding(x: NDArray, y: NDArray, seed: int, groups: ArrayLike | None) -> Estimate:
+    require_samples(x, FEWEST_FOR_DECODING, "x")
+    jackknife = Jackknife(len(x), seed, groups)
+    x, y = _varying(x, "x"), _varying(y, "y")
+    kept, twin = distinct_rows(np.hstack([x, y]), "x and y side by side")
+    require_samples(x[kept], FEWEST_FOR_DECODING, "x")
+    with one_blas_thread():
+        nats, caveat = group_information(x[kept], y[kept], seed, generator(seed))
+    return replace(jackknife.mean(nats[twin], "decoding"), caveat=caveat, bound=Bound.LOWER)
+
+
+def _varying(table: NDArray, name: str) -> NDArray:
+    """Without any constant column, such as a silent neuron's, which changes nothing."""
+    varies = table.min(axis=0) < table.max(axis=0)
+    if not varies.any():
+        raise InputError(f"{name} is constant, so it carries no information.")
+    if varies.sum() > MOST_COLUMNS:
+        raise InputError(f"{name} has {varies.sum()} columns that vary, and the limit is {MOST_COLUMNS}.")
+    return table[:, varies]
+
+
+def _by_rbig(x: NDArray, y: NDArray, seed: int, groups: ArrayLike | None) -> Estimate:
+    require_samples(x, fewest_samples(x.shape[1] + y.shape[1]), "x")
+    jackknife = Jackknife(len(x), seed, groups)
+
+    def total(table: NDArray, name: str) -> Estimate:
+        nats, caveat, bound = redundancy_by_row(table, name, seed)
+        return replace(jackknife.mean(nats, "rbig"), caveat=caveat, bound=bound)
+
+    within = total(x, "x") + total(y, "y")
+    return total(np.hstack([x, y]), "x and y side by side") - within
 
 
 def mutual_information_map(
     x: ArrayLike, others: ArrayLike, *, method: str = "adaptive", seed: int = 0, groups: ArrayLike | None = None
 ) -> list[Estimate]:
-    """The information that x shares with each column of `others`. It is infinite for a copy of x."""
+    """The information that x shares with each column of `others`. It is infinite for a copy of a continuous x."""
     require_method(method, _PAIR_METHODS)
-    return _map(as_column(x, "x"), as_table(others, "others"), "others", method, seed, groups)
+    return _map(as_column(as_variables(x, "x"), "x"), as_variables(others, "others"), "others", method, seed, groups)
 
 
 def _map(x: NDArray, others: NDArray, name: str, method: str, seed: int, groups: ArrayLike | None) -> list[Estimate]:
@@ -70,18 +105,21 @@ def _map(x: NDArray, others: NDArray, name: str, method: str, seed: int, groups:
     # Three columns are enough to tell a row that was drawn twice.
     kept, twin = distinct_rows(np.column_stack([x, others[:, [0, -1]]]), f"the table of x and {name}")
     require_samples(x[kept, None], fewest_samples(2), "x")
-    x, rng = x[kept], generator(seed)
-    x_ranks = rank(x, "x", rng)
+    rng = generator(seed)
+    first = Variable.of(x[kept], "x", rng)
 
     def with_column(y: NDArray, label: str) -> Estimate:
-        y_ranks = rank(y, label, rng)
-        if monotonic(x, y):
+        second = Variable.of(y, label, rng)
+        if method == "adaptive":
+            nats, bias_bound, caveat = shared_by(first, second, rng)
+        elif first.labels is None and second.labels is None and monotonic(first.values, y):
+            nats, bias_bound, caveat = np.full(len(y), np.inf), 0.0, ""
+        else:
+            nats, bias_bound, caveat = histogram_information(first.ranks, second.ranks), 0.0, ""
+        if nats.max() == math.inf:
             return Estimate(math.inf, 0.0, seed, method, len(twin))
-        if method == "histogram":
-            return jackknife.mean(histogram_information(x_ranks, y_ranks)[twin], method)
-        nats, caveat = pair_information(x_ranks, y_ranks, rng), ""
-        if nats.mean() > TIGHT:
-            nats, caveat = by_best_route(np.column_stack([x, y]), np.stack([x_ranks, y_ranks]), rng, by_ranks=nats)
-        return replace(jackknife.mean(nats[twin], method), caveat=caveat, bound=Bound.LOWER if caveat else Bound.NONE)
+        # The paper's histogram blurs whatever is finer than its bins.
+        bound = Bound.LOWER if caveat or method == "histogram" else Bound.NONE
+        return replace(jackknife.mean(nats[twin], method, bias_bound), caveat=caveat, bound=bound)
 
     return [with_column(column[kept], f"Column {i} of {name}") for i, column in enumerate(columns(others))]

@@ -7,6 +7,10 @@ from neurospec.errors import InputError
 
 FEWEST_LEVELS = 16
 """A column is too coarse when two of its samples are equal more often than with this many even levels."""
+NO_DENSITY = (
+    "So it has no density, which differential entropy and ΔT need. Mutual information and total correlation take it "
+    "as it is."
+)
 
 
 def as_table(values: ArrayLike, name: str, fewest: int = 0) -> NDArray:
@@ -31,6 +35,30 @@ def as_table(values: ArrayLike, name: str, fewest: int = 0) -> NDArray:
     return table
 
 
+def as_variables(values: ArrayLike, name: str, fewest: int = 0) -> NDArray:
+    """As `as_table`, but a column of text is taken as labels, which are numbered."""
+    if not has_text(values):
+        return as_table(values, name, fewest)
+    import pandas as pd
+
+    frame = pd.DataFrame(np.array(values, object))
+    for column in frame:
+        try:
+            frame[column] = pd.to_numeric(frame[column])
+        except (TypeError, ValueError):
+            numbers = pd.factorize(frame[column])[0]
+            frame[column] = np.where(numbers < 0, np.nan, numbers)
+    return as_table(frame, name, fewest)
+
+
+def has_text(values: ArrayLike) -> bool:
+    try:
+        given = np.asarray(values)
+    except ValueError:  # ragged
+        return False
+    return given.ndim in (1, 2) and given.dtype.kind in "OSTU" and any(isinstance(x, str | bytes) for x in given.flat)
+
+
 def as_column(values: ArrayLike, name: str, fewest: int = 0) -> NDArray:
     table = as_table(values, name, fewest)
     if table.shape[1] != 1:
@@ -51,17 +79,25 @@ def require_same_rows(**tables: NDArray) -> None:
         raise InputError(f"The numbers of samples differ: {counts}.")
 
 
+def is_coarse(counts: NDArray) -> bool:
+    """From how often each distinct value occurs."""
+    return bool(counts @ (counts - 1.0) > counts.sum() * (counts.sum() - 1.0) / FEWEST_LEVELS)
+
+
+def require_varying(column: NDArray, name: str) -> None:
+    if column.min() == column.max():
+        raise InputError(f"{name} is constant ({column[0]:g}), so it carries no information. Leave it out.")
+
+
 def tie_counts(ordered: NDArray, name: str) -> tuple[NDArray, NDArray]:
     """The distinct values of a sorted column and their counts. Refuses a column that is far from continuous."""
+    require_varying(ordered, name)
     starts = np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1]])
     levels, counts, n = ordered[starts], np.diff(starts, append=len(ordered)), len(ordered)
-    if len(levels) == 1:
-        raise InputError(f"{name} is constant ({levels[0]:g}), so it has no density. Drop it.")
-    if counts @ (counts - 1.0) > n * (n - 1) / FEWEST_LEVELS:
+    if is_coarse(counts):
         raise InputError(
             f"{name} is heavily tied: it has {len(levels)} distinct values, and {counts.max() / n:.0%} of its samples "
-            f"equal {levels[counts.argmax()]:g}. These estimates are for continuous variables. "
-            "If it is a rounded one, dequantise it first."
+            f"equal {levels[counts.argmax()]:g}. {NO_DENSITY}"
         )
     return levels, counts
 
@@ -72,7 +108,7 @@ def rank(column: NDArray, name: str, rng: np.random.Generator) -> NDArray:
     order = column.argsort()
     ordered = column[order]
     if (steps := ordered[1:] != ordered[:-1]).sum() < len(steps):
-        tie_counts(ordered, name)
+        require_varying(column, name)
         tied = np.flatnonzero(~(np.r_[True, steps] & np.r_[steps, True]))
         level = np.r_[0, steps.cumsum()][tied]
         order[tied] = order[tied[(level + rng.random(len(column))[order[tied]]).argsort()]]
@@ -88,7 +124,7 @@ def rank_columns(table: NDArray, name: str, rng: np.random.Generator) -> NDArray
 def distinct_rows(table: NDArray, name: str) -> tuple[NDArray, NDArray]:
     """The rows to keep, and each row's place among them. A row drawn twice would look like dependence.
 
-    Rows of rounded values that are equal by chance are all kept: they are told by ties that do not span the row.
+    Rows of discrete or rounded values that are equal by chance are all kept.
     """
     n, columns = table.shape
     if columns == 1 or len(np.unique(table[:, 0])) == n:
@@ -97,17 +133,18 @@ def distinct_rows(table: NDArray, name: str) -> tuple[NDArray, NDArray]:
     _, first, twin, counts = np.unique(packed, return_index=True, return_inverse=True, return_counts=True)
     if len(first) == n or len(first) > 1.1 * max(len(np.unique(column)) for column in table.T):
         return np.arange(n), np.arange(n)
+    are_whole_labels = len(first) < n / 4 and (table == table.round()).all()
+    if are_whole_labels or all(is_coarse(np.unique(column, return_counts=True)[1]) for column in table.T):
+        return np.arange(n), np.arange(n)
     if len(first) < n / 4:
-        for i, column in enumerate(table.T):
-            tie_counts(np.sort(column), f"Column {i} of {name}")
         raise InputError(
-            f"{name} has only {len(first)} distinct rows in {n}, and one column fixes the others. Either the rows "
-            "are repeated, and the repeats should go, or the columns are duplicates of one discrete variable."
+            f"{name} has only {len(first)} distinct rows in {n}, and one column fixes the others. If the rows "
+            "are copies, keep one of each. If they are trials of a discrete variable, number its values 0, 1, 2, ..."
         )
     if counts.max() > max(20, n / 500):
         raise InputError(
-            f"Row {first[counts.argmax()]} of {name} occurs {counts.max()} times. Such a point mass has no density. "
-            "Drop those rows (flat or clipped patches?), or dequantise."
+            f"Row {first[counts.argmax()]} of {name} occurs {counts.max()} times, among rows that hardly recur. "
+            "If those are artefacts, such as flat or clipped patches, leave them out to measure the rest."
         )
     return first, twin
 
@@ -122,13 +159,18 @@ def monotonic(x: NDArray, y: NDArray) -> bool:
     return True
 
 
-def require_full_rank(table: NDArray, scores: NDArray, name: str) -> None:
-    """Refuse columns that determine one another, by a monotone map or by a linear relation."""
-    advice = "so the information is infinite. Drop one of them."
+def require_full_rank(table: NDArray, scores: NDArray, numbers: NDArray, name: str) -> None:
+    """Refuse any of the columns `numbers` that determine one another, by a monotone map or by a linear relation."""
+    if len(numbers) < 2:
+        return
+    if len(numbers) < len(scores):
+        table, scores = table[:, numbers], scores[numbers]
+    advice = "so their total correlation is infinite. Without one of them, it is that of the others."
     correlation = np.triu(scores @ scores.T / len(table), 1)
     for i, j in np.argwhere(np.abs(correlation) > 0.95):
         if monotonic(table[:, i], table[:, j]):
-            raise InputError(f"Columns {i} and {j} of {name} are duplicates, up to a monotone map, {advice}")
+            pair = f"{numbers[i]} and {numbers[j]}"
+            raise InputError(f"Columns {pair} of {name} are duplicates, up to a monotone map, {advice}")
 
     rows = table[:: max(1, len(table) // max(1000, 8 * table.shape[1]))].astype(float)
     low, middle, high = np.quantile(rows, [0.1, 0.5, 0.9], axis=0)
@@ -142,6 +184,6 @@ def require_full_rank(table: NDArray, scores: NDArray, name: str) -> None:
     # An exact relation stands apart. A spectrum that falls smoothly to rounding is that of an oversampled signal.
     floors = max(3e-7, rounding), max(1e-13, rounding)
     if any(sizes[-1] < floor and sizes[sizes >= floor].min(initial=1) > min(300 * floor, 1e-4) for floor in floors):
-        involved = np.flatnonzero(weights > 0.01 * weights.max())
+        involved = numbers[weights > 0.01 * weights.max()]
         listed = ", ".join(map(str, involved[:8])) + (f" and {len(involved) - 8} more" if len(involved) > 8 else "")
         raise InputError(f"Columns {listed} of {name} are linearly dependent, to rounding, {advice}")

@@ -10,13 +10,22 @@ def rng():
     return np.random.default_rng(7)
 
 
-@pytest.fixture(scope="session")
-def families():
-    path = Path(__file__).parents[2] / "benchmarks" / "information_families.py"
+def _benchmark(name):
+    path = Path(__file__).parents[2] / "benchmarks" / f"{name}.py"
     spec = importlib.util.spec_from_file_location(path.stem, path)
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
+
+
+@pytest.fixture(scope="session")
+def families():
+    return _benchmark("information_families")
+
+
+@pytest.fixture(scope="session")
+def cases():
+    return _benchmark("information_groups")
 
 
 @pytest.fixture

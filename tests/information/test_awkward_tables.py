@@ -18,7 +18,7 @@ MEASURES = {
     "marginal_entropies": marginal_entropies,
     "total_correlation": total_correlation,
     "pair": lambda table: mutual_information(table[:, 0], table[:, 1]),
-    "groups": lambda table: mutual_information(table[:, 0], table[:, 1:]),
+    "groups": lambda table: mutual_information(table[:, 1], table[:, ::2]),
     "map": lambda table: mutual_information_map(table[:, 0], table[:, 1:]),
     "delta_t": lambda table: delta_t(table, table, np.zeros(len(table))),
 }
@@ -29,9 +29,6 @@ MEASURES = {
     ("spoil", "message"),
     [
         (np.zeros_like, "constant"),
-        (np.sign, "heavily tied"),
-        (np.round, "heavily tied"),
-        (lambda column: np.maximum(column, 0), "heavily tied"),
         (lambda column: np.r_[column[:-1], np.nan], "nan in row 999"),
         (lambda column: np.r_[-np.inf, column[1:]], "-inf in row 0"),
     ],
@@ -41,6 +38,19 @@ def test_a_bad_column_is_refused_with_its_cause(measure, spoil, message, rng):
     table[:, 1] = spoil(table[:, 1])
     with pytest.raises(InputError, match=message):
         MEASURES[measure](table)
+
+
+@pytest.mark.parametrize(
+    ("measure", "spoil"),
+    [("delta_t", np.sign), ("delta_t", np.round)]
+    + [(measure, lambda column: np.maximum(column, 0)) for measure in ("entropy", "marginal_entropies", "delta_t")],
+)
+def test_what_needs_a_density_refuses_ties_and_names_what_does_not(measure, spoil, rng):
+    table = rng.standard_normal((1000, 3))
+    table[:, 1] = spoil(table[:, 1])
+    with pytest.raises(InputError, match=r"heavily tied.*total correlation take it as it is"):
+        MEASURES[measure](table)
+    assert abs(total_correlation(table).bits) < 0.02 and abs(MEASURES["pair"](table).bits) < 0.05
 
 
 @pytest.mark.parametrize("measure", MEASURES)

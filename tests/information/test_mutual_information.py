@@ -56,3 +56,14 @@ def test_groups_of_variables(freedom, rng):
 def test_dependence_inside_a_group_does_not_count(families, rng):
     x, y = families.parabolas(10_000, 2, rng)[0], families.rotated_exponential(10_000, 3, rng)[0]
     assert abs(mutual_information(x, y).nats) < 0.02
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["Uniform noise, ±0.75", "Exponential noise", "A disc", "A wrapped band", "Cauchy noise", "Cauchy plus Cauchy"],
+)
+def test_sharp_edges_and_heavy_tails(cases, name, rng):
+    draws = [cases.PAIRS[name](8000, rng) for _ in range(5)]
+    estimates, truth = [mutual_information(x, y) for x, y, _ in draws], draws[0][2]
+    assert np.mean([estimate.nats for estimate in estimates]) == pytest.approx(truth, rel=0.03)
+    assert sum(abs(e.bits - truth / np.log(2)) < 2 * e.standard_error for e in estimates) >= 4

@@ -154,3 +154,23 @@ def test_theory_and_rbig_agree_on_a_known_change(rng):
     assert truth > 0.5 * np.log(2)
     assert delta_t(r, r / spreads, -np.log(spreads).sum(axis=1)).nats == pytest.approx(truth, rel=0.1)
     assert (total_correlation(r) - total_correlation(r / spreads)).nats == pytest.approx(truth, rel=0.1)
+
+
+@pytest.mark.parametrize("wrap", [np.reciprocal, lambda x: 1 / (x - 0.7), lambda x: x % 20])
+def test_columns_whose_order_wraps_round(correlated, wrap):
+    samples, truth = correlated(4000, 6, 0.8)
+    assert total_correlation(wrap(samples)).nats == pytest.approx(truth, rel=0.05)
+
+
+@pytest.mark.parametrize(("family", "d"), [("dirichlet", 50), ("dirichlet", 20), ("ball", 30)])
+def test_a_limit_on_a_sum(families, family, d, rng):
+    samples, truth = families.FURTHER[family](6000, d, rng)
+    assert 0.78 * truth < total_correlation(samples).nats < truth
+
+
+@pytest.mark.parametrize(("d", "flipped"), [(8, 0), (5, 0.1), (13, 0.02)])
+def test_parity_of_many_signs(d, flipped, rng):
+    samples = rng.standard_normal((4000, d))
+    samples[:, 0] = abs(samples[:, 0]) * np.sign(samples[:, 1:].prod(axis=1) * (rng.random(4000) - flipped))
+    estimate, truth = total_correlation(samples), 1 - stats.entropy([flipped, 1 - flipped], base=2)
+    assert estimate.bits == pytest.approx(truth, abs=0.02 + 2 * estimate.standard_error)

@@ -27,7 +27,7 @@ def mutual_information(
     radius: Annotated[int | None, typer.Option(min=1, help="How far neighbours reach: 8 pixels by default.")] = None,
     x: Annotated[str | None, typer.Option(help="A table's columns, as in 0 or 0,2-4. By default, the first.")] = None,
     y: Annotated[str | None, typer.Option(help="Its other columns, as a group. By default, each in turn.")] = None,
-    method: Annotated[str | None, typer.Option(help="adaptive, or the paper's histogram.")] = None,
+    method: Annotated[str | None, typer.Option(help="adaptive, decoding, or the paper's histogram.")] = None,
     samples: i.Samples = None,
     patches: o.Patches = None,
     channel: i.Channel = None,

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neurospec.information.neighbours import WAVES, dependent_blocks, pair_strengths, remaining_dependence
-from neurospec.information.pairs import pair_information
+from neurospec.information.pairs import pair_histogram
 from neurospec.information.rbig import layers
 from neurospec.information.rbig.clusters import find_clusters, redundancy_within
 from neurospec.information.rbig.curves import straighten
+from neurospec.information.rbig.cuts import unwrapped
 from neurospec.information.rbig.densities import Independent, SharedScale
 from neurospec.information.rbig.gaussianise import (
     Layer,
@@ -23,6 +24,7 @@ from neurospec.information.rbig.gaussianise import (
     whitening,
 )
 from neurospec.information.rbig.ica import find_sources, mean_kurtosis
+from neurospec.information.rbig.summaries import limit_on_a_sum, parities
 from neurospec.information.rbig.unwarp import MixtureFit
 
 FEW = 8
@@ -36,7 +38,7 @@ def fewest_samples(columns: int) -> int:
     return max(50, 10 * columns)
 
 
-def from_ranks(ranks: NDArray, rng: np.random.Generator, may_split: bool = True) -> NDArray:
+def from_ranks(ranks: NDArray, rng: np.random.Generator, may_split: bool = True, may_turn: bool = True) -> NDArray:
     """Every route can miss dependence, but none invents it, so the largest result is the nearest."""
     d, n = ranks.shape
     z = scores_of(ranks, rng)
@@ -46,10 +48,15 @@ def from_ranks(ranks: NDArray, rng: np.random.Generator, may_split: bool = True)
     blocks = dependent_blocks(z, strengths) if d > 2 else []
     incomplete = routes[0].mean() - first.gain > max(0.03 * first.gain, 0.02)
     if blocks and len(blocks[0]) < d:
-        routes.append(sum((from_ranks(ranks[block], rng, may_split) for block in blocks), np.zeros(n)))
+        routes.append(sum((from_ranks(ranks[block], rng, may_split, may_turn) for block in blocks), np.zeros(n)))
     elif may_split and incomplete and (log_shares := find_clusters(z, first.gain, fewest_samples(d))) is not None:
         routes.append(redundancy_within(ranks, log_shares, lambda own: from_ranks(own, rng, may_split=False), rng))
+    if may_split and may_turn and (turned := unwrapped(ranks, strengths)) is not None:
+        routes.append(from_ranks(turned, rng, may_turn=False))
     best = max(routes, key=np.mean)
+    if may_split:
+        for rival in limit_on_a_sum(z, best.mean(), rng.spawn(1)[0]), parities(ranks, best.mean()):
+            best = best if rival is None else better(best, rival)
     return _or_along_tree(best, ranks, strengths, rng) if may_split and len(blocks) < 2 else best
 
 
@@ -67,7 +74,7 @@ def _or_along_tree(nats: NDArray, ranks: NDArray, strengths: NDArray, rng: np.ra
     pairs = minimum_spanning_tree(-np.triu(strengths, 1)).nonzero()
     if (strengths[pairs] - WAVES**2).sum() / (2 * n) < max(0.25 * nats.mean(), 0.01 * d):
         return nats
-    links = (pair_information(ranks[i], ranks[j], rng) for i, j in zip(*pairs, strict=True))
+    links = (pair_histogram(ranks[i], ranks[j], rng).nats for i, j in zip(*pairs, strict=True))
     return better(nats, sum(links, np.zeros(n)))
 
 

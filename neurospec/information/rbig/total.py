@@ -1,23 +1,41 @@
 """Total correlation of a table."""
 
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from threadpoolctl import ThreadpoolController
 
 from neurospec.errors import InputError, suggestion
+from neurospec.information.discrete import is_discrete, is_well_sampled, levels_of, redundancy_of_counts
 from neurospec.information.estimate import Estimate, Jackknife, generator
 from neurospec.information.published import published_rbig
 from neurospec.information.rbig.flow import fewest_samples
 from neurospec.information.rbig.gaussianise import normal_scores
 from neurospec.information.rbig.relations import by_best_route
-from neurospec.information.tables import as_table, distinct_rows, rank_columns, require_full_rank, require_samples
+from neurospec.information.tables import (
+    as_variables,
+    distinct_rows,
+    is_coarse,
+    rank_columns,
+    require_full_rank,
+    require_samples,
+)
 from neurospec.uncertainty import Bound
 
 MOST_COLUMNS = 2000
 PLAIN_RBIG = "plain RBIG is not a measurement, since it can both miss dependence and add up chance"
+
+
+class ByRow(NamedTuple):
+    """log p(row) − Σ log p(value) for each row, whose mean is the total correlation."""
+
+    nats: NDArray
+    caveat: str = ""
+    bound: Bound = Bound.LOWER
 
 
 def total_correlation(
@@ -25,7 +43,9 @@ def total_correlation(
 ) -> Estimate:
     """The redundancy among the columns of a (sample, column) table: Σ h(column) − h(all columns).
 
-    The result is a lower bound, since no method can find every kind of dependence among many columns.
+    The result is a lower bound, since no method can find every kind of dependence among many columns, unless the
+    columns are discrete and have few enough combinations to count.
+
     The default works from ranks, and also from smooth maps of the values where the columns are almost linearly
     dependent. `method="linear"` tries the values on every table. `method="published"` is plain RBIG, for comparison.
 
@@ -34,13 +54,11 @@ def total_correlation(
     1.0
     """
     require_method(method, ["rbig", "linear", "published"])
-    table = as_table(samples, "samples")
+    table = as_variables(samples, "samples")
     require_samples(table, fewest_samples(table.shape[1]), "samples")
     jackknife = Jackknife(len(table), seed, groups)
-    nats, caveat = redundancy_by_row(table, "samples", seed, method)
-    if method == "published":
-        return replace(jackknife.mean(nats, method), caveat=PLAIN_RBIG, bound=Bound.UNKNOWN)
-    return replace(jackknife.mean(nats, method), caveat=caveat, bound=Bound.LOWER if table.shape[1] > 1 else Bound.NONE)
+    nats, caveat, bound = redundancy_by_row(table, "samples", seed, method)
+    return replace(jackknife.mean(nats, method), caveat=caveat, bound=bound)
 
 
 def require_method(method: str, known: list[str]) -> None:
@@ -55,24 +73,40 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def redundancy_by_row(table: NDArray, name: str, seed: int, method: str = "rbig") -> tuple[NDArray, str]:
-    """log p(row) − Σ log p(value) for each row, whose mean is the total correlation, and a caveat."""
+def one_blas_thread() -> AbstractContextManager:
+    """NumPy and SciPy each have a pool of threads. Called in quick turns, the two spin against each other."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+def redundancy_by_row(table: NDArray, name: str, seed: int, method: str = "rbig") -> ByRow:
     if table.shape[1] > MOST_COLUMNS:
         raise InputError(f"{name} has {table.shape[1]} columns, and the limit is {MOST_COLUMNS}. Use smaller windows.")
     kept, twin = distinct_rows(table, name)
-    # NumPy and SciPy each have a pool of threads. Called in quick turns, the two spin against each other.
-    with _thread_pools().limit(limits=1, user_api="blas"):
-        nats, caveat = _of_distinct_rows(table[kept], name, seed, method)
-    return nats[twin], caveat
+    with one_blas_thread():
+        found = _of_distinct_rows(table[kept], name, seed, method)
+    return found._replace(nats=found.nats[twin])
 
 
-def _of_distinct_rows(table: NDArray, name: str, seed: int, method: str) -> tuple[NDArray, str]:
+def _of_distinct_rows(table: NDArray, name: str, seed: int, method: str) -> ByRow:
     require_samples(table, fewest_samples(table.shape[1]), name)
     rng = generator(seed)
     ranks = rank_columns(table, name, rng)
     if len(ranks) == 1:
-        return np.zeros(len(table)), ""
-    require_full_rank(table, normal_scores(len(table))[ranks], name)
+        return ByRow(np.zeros(len(table)), bound=Bound.NONE)
+    # Discrete columns can determine one another and still share a finite amount.
+    continuous = np.flatnonzero([not _is_tied(column) for column in table.T])
+    scores = normal_scores(len(table))[ranks]
+    require_full_rank(table, scores, continuous, name)
     if method == "published":
-        return published_rbig(normal_scores(len(table))[ranks], rng), ""
-    return by_best_route(table, ranks, rng, insist=method == "linear")
+        return ByRow(published_rbig(scores, rng), PLAIN_RBIG, Bound.UNKNOWN)
+    if not len(continuous) and is_well_sampled(levels_of(table)[1]):
+        return ByRow(redundancy_of_counts(*table.T), bound=Bound.NONE)
+    return ByRow(*by_best_route(table, ranks, rng, insist=method == "linear"))
+
+
+def _is_tied(column: NDArray) -> bool:
+    ordered = np.sort(column)
+    if np.mean(ordered[1:] == ordered[:-1]) < 0.1:
+        return False
+    level, repeats = levels_of(column)
+    return is_discrete(column, repeats) or is_coarse(np.bincount(level))

@@ -1,0 +1,46 @@
+"""Information between groups comes from below, and comes close."""
+
+import numpy as np
+import pytest
+
+from neurospec.information import Bound, dequantise, mutual_information
+
+
+def assert_close_below(estimate, truth, share=0.1):
+    assert estimate.bound is Bound.LOWER
+    # The truths of populations are Monte Carlo means, good to about 0.01 nats.
+    assert (1 - share) * truth < estimate.nats < truth + 0.02 + 2 * estimate.standard_error * np.log(2)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "32 neurons, Gaussian noise",
+        "100 neurons, Poisson",
+        "12 neurons, 8 directions",
+        "A spiral and a wave",
+        "Gaussian, 10 + 10 columns, ρ = 0.95",
+    ],
+)
+def test_populations_and_curves(cases, name, rng):
+    x, y, truth = cases.GROUPS[name](2000, rng)
+    assert_close_below(mutual_information(x, y), truth)
+
+
+@pytest.mark.parametrize("spread", [False, True])
+def test_counts_as_they_are_or_dequantised_by_column_with_a_silent_neuron(cases, spread, rng):
+    stimuli, counts, truth = cases.on_a_line(1500, rng, neurons=32)
+    columns = [dequantise(column) if spread else column for column in counts.T]
+    assert_close_below(mutual_information(np.column_stack([*columns, np.zeros(1500)]), stimuli), truth)
+
+
+def test_a_population_says_nothing_of_another_stimulus(cases, rng):
+    stimuli, counts, _ = cases.on_a_line(600, rng, neurons=60)
+    estimate = mutual_information(rng.permutation(stimuli), counts)
+    assert 0 <= estimate.bits + 1e-12 < 2 * estimate.standard_error + 1e-9
+
+
+def test_a_difference_of_total_correlations_is_nominal(correlated):
+    samples, _ = correlated(500, 4, 0.5)
+    assert mutual_information(samples[:, :2], samples[:, 2:], method="rbig").bound is Bound.UNKNOWN
+    assert mutual_information(samples[:, 0], samples[:, 1], method="rbig").bound is Bound.LOWER

@@ -11,10 +11,12 @@ from neurospec.errors import InputError
 from neurospec.information.decoding.bound import FOLDS, decoded_information
 from neurospec.information.decoding.tuning import Group, best_smoother, whitening_of
 from neurospec.information.discrete import levels_of
+from neurospec.information.estimate import generator
 from neurospec.information.marginal import surprisal_by_row
 from neurospec.information.rbig.gaussianise import correlation_parameters
 from neurospec.information.rbig.total import redundancy_by_row
 
+FEWEST_SCENES = 20
 MOST_ROWS, MOST_TO_LOOK_UP = 40_000, 3
 NEAR_CEILING = 2.5
 """Within this many nats of the most that a decoder could show, it starts to fall short for lack of candidates."""
@@ -23,9 +25,15 @@ Predictor = Callable[[NDArray, NDArray, NDArray], NDArray]
 """From the targets, the rows to learn from and the rows to predict."""
 
 
-def group_information(x: NDArray, y: NDArray, seed: int, rng: np.random.Generator) -> tuple[NDArray, str]:
-    """The nats at each row, whose mean is a lower bound, and a caveat. No column is constant."""
-    n, used = len(x), np.sort(rng.permutation(len(x))[:MOST_ROWS])
+def group_information(x: NDArray, y: NDArray, scenes: NDArray, seed: int) -> tuple[NDArray, str]:
+    """The nats at each row, whose mean is a lower bound, and a caveat. No column is constant.
+
+    Rows of one scene may resemble each other, so where there are enough `scenes`, each is held out whole.
+    """
+    n, rng = len(x), generator(seed)
+    used = rng.permutation(n)[:MOST_ROWS]
+    if scenes.max() + 1 >= FEWEST_SCENES:
+        used = used[rng.permutation(scenes.max() + 1)[scenes[used]].argsort(kind="stable")]
     found, caveat = _best_bound(x[used], y[used], seed, rng)
     # 0 is a lower bound too. The rows that were used stand for all in the error.
     nats = np.full(n, max(found.mean(), 0.0))
@@ -77,7 +85,7 @@ def _from_errors(
     So half of what is found there beyond correlation is taken off again.
     """
     n, d = targets.shape
-    errors, fold = np.empty_like(targets), rng.permutation(n) % FOLDS
+    errors, fold = np.empty_like(targets), np.arange(n) * FOLDS // n
     for index in range(FOLDS):
         held = fold == index
         errors[held] = targets[held] - predict(targets, np.flatnonzero(~held), np.flatnonzero(held))

@@ -64,7 +64,7 @@ def _by_decoding(x: NDArray, y: NDArray, seed: int, groups: ArrayLike | None) ->
     kept, twin = distinct_rows(np.hstack([x, y]), "x and y side by side")
     require_samples(x[kept], FEWEST_FOR_DECODING, "x")
     with one_blas_thread():
-        nats, caveat = group_information(x[kept], y[kept], seed, generator(seed))
+        nats, caveat = group_information(x[kept], y[kept], jackknife.index[kept], seed)
     return replace(jackknife.mean(nats[twin], "decoding"), caveat=caveat, bound=Bound.LOWER)
 
 

@@ -43,7 +43,8 @@ def pair_histogram(x_ranks: NDArray, y_ranks: NDArray, rng: np.random.Generator)
     if layer.gain < 0.8 * best.nats.mean() and (curved := straighten(z)) is not None and curved.gain > layer.gain:
         layer, misfit = curved, curved.gain / np.sqrt(n)
     ranks = np.empty((2, n), np.intp)
-    np.put_along_axis(ranks, layer.output.argsort(axis=1), np.arange(n), axis=1)
+    for own, values in zip(ranks, layer.output, strict=True):
+        own[values.argsort()] = np.arange(n)
     straight = _partition(*ranks)
     # A tight Gaussian ridge has steep sides too, but nothing is left of it once it is turned.
     may_have_edges = best.may_have_edges and bool(misfit or layer.gain < 0.7 or straight.nats.mean() > 1 / np.sqrt(n))

@@ -44,3 +44,11 @@ def test_a_difference_of_total_correlations_is_nominal(correlated):
     samples, _ = correlated(500, 4, 0.5)
     assert mutual_information(samples[:, :2], samples[:, 2:], method="rbig").bound is Bound.UNKNOWN
     assert mutual_information(samples[:, 0], samples[:, 1], method="rbig").bound is Bound.LOWER
+
+
+def test_scenes_are_held_out_whole(rng):
+    scenes = np.repeat(np.arange(40), 20)
+    x, y = rng.standard_normal((2, 40, 3))[:, scenes] + 0.05 * rng.standard_normal((2, 800, 3))
+    assert mutual_information(x, y).bits > 3  # As separate rows, each tells its scene, and so the other.
+    estimate = mutual_information(x, y, groups=scenes)
+    assert estimate.bits < 2 * estimate.standard_error + 1e-9

@@ -21,8 +21,11 @@ LAPSES = 0.002
 
 
 def decoded_information(x: Group, y: Group, rng: np.random.Generator) -> tuple[NDArray, float]:
-    """The nats at each row, from a decoder that never saw it, and the most that so few candidates could show."""
-    folds = np.array_split(rng.permutation(len(x.values)), FOLDS)
+    """The nats at each row, from a decoder that never saw it, and the most that so few candidates could show.
+
+    Runs of consecutive rows are held out, so the caller puts the rows in random order.
+    """
+    folds = np.array_split(np.arange(len(x.values)), FOLDS)
     nats, parts = np.empty(len(x.values)), [(x, y), (y, x)]
     for index, held in enumerate(folds):
         others = np.concatenate(folds[index + 1 :] + folds[:index])

@@ -58,9 +58,11 @@ class Smoother:
         errors = np.square(centred).sum(axis=0) - (inverses * (2 - shares)) @ np.square(along)
         # The usual criterion now and then fits noise. Counting each degree of freedom 1.4 times cures that.
         free = np.maximum(1 - 1.4 * shares.sum(axis=1, keepdims=True) / n, 1e-9)
-        expected = np.maximum(errors, 1e-12 * n) / free**2
-        weights = self.axes @ (inverses[expected.argmin(axis=0)].T * along)
-        return means + self.basis @ weights, float(np.log(expected.min(axis=0)).sum())
+        costs = np.log(np.maximum(errors, 1e-12 * n) / free**2)
+        # A weakly tuned target's own choice is noisy, so it leans on that of the typical one.
+        typical = np.median(costs - costs.min(axis=0), axis=1, keepdims=True)
+        weights = self.axes @ (inverses[(costs + 3 * typical).argmin(axis=0)].T * along)
+        return means + self.basis @ weights, float(costs.min(axis=0).sum())
 
 
 def best_smoother(stimuli: Group, targets: NDArray, rows: NDArray) -> Smoother:

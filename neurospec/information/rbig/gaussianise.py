@@ -36,14 +36,22 @@ def normal_scores(n: int) -> NDArray:
     return (scores / scores.std()).astype(np.float32)
 
 
+@lru_cache(maxsize=4)
+def _steps(n: int) -> NDArray:
+    return np.minimum(np.gradient(normal_scores(n)), 15 / n)
+
+
 def scores_of(ranks: NDArray, rng: np.random.Generator) -> NDArray:
     """Normal scores, each moved within its step. Equal ranks would otherwise look like an exact relation."""
     n = ranks.shape[1]
-    scores = normal_scores(n)
-    steps = np.minimum(np.gradient(scores), 15 / n)
-    z = scores[ranks] + steps[ranks] * (rng.random(ranks.shape, np.float32) - 0.5)
+    z = normal_scores(n).take(ranks) + _steps(n).take(ranks) * (rng.random(ranks.shape, np.float32) - 0.5)
     z -= z.mean(axis=1, keepdims=True)
     return z / np.sqrt(np.vecdot(z, z) / n)[:, None]
+
+
+@lru_cache(maxsize=4)
+def _log_gaussian(n: int) -> NDArray:
+    return -0.5 * (np.log(2 * np.pi) + normal_scores(n) ** 2).astype(np.float32)
 
 
 def widest_reach(n: int) -> int:
@@ -64,7 +72,7 @@ def windows(n: int) -> tuple[NDArray, NDArray, NDArray]:
 def log_density(ordered: NDArray) -> NDArray:
     """At each sorted sample. It is smoother than `marginal.surprisal`, as many layers add up its noise."""
     low, high, log_probability = windows(len(ordered))
-    return log_probability - np.log(np.maximum(ordered[high] - ordered[low], 1e-7))
+    return log_probability - np.log(np.maximum(ordered.take(high) - ordered.take(low), 1e-7))
 
 
 def entropy_noise(n: int) -> float:
@@ -81,7 +89,7 @@ def finish_layer(
     """
     d, n = z.shape
     scores, noise = normal_scores(n), entropy_noise(n)
-    log_gaussian = -0.5 * (np.log(2 * np.pi) + scores**2).astype(np.float32)
+    log_gaussian = _log_gaussian(n)
     mapped -= mapped.mean(axis=1, keepdims=True)
     deviations = np.sqrt(np.square(mapped).mean(axis=1))
     mapped /= deviations[:, None]
@@ -92,7 +100,7 @@ def finish_layer(
         if GAUSSIAN_ENTROPY + density.mean() > 2 * noise:
             order = row.argsort()
             row[order] = scores
-            removed[order] += density - log_gaussian
+            np.add.at(removed, order, (density - log_gaussian).astype(float))
     removed += 0.5 * (energy(z) - energy(mapped)) - parameters / (2 * n)
     chance = ((search - 1) * parameters / 2 + 3 * np.sqrt(parameters / 2)) / n + noise * (2.5 + 0.15 * d)
     return Layer(mapped, removed, float(chance))

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import fields, is_dataclass, replace
+from enum import Enum
 from pathlib import Path
 from typing import Any
 
@@ -63,7 +64,7 @@ def _renamed(data: Any, names: Mapping[str, str]) -> Any:
             return replace(value, **{field.name: renamed(getattr(value, field.name)) for field in fields(value)})
         if isinstance(value, os.PathLike):
             return names.get(os.fspath(value), Path(value).name)
-        if not isinstance(value, str):
+        if not isinstance(value, str) or isinstance(value, Enum):
             return value
         if value in names:
             return names[value]

@@ -23,6 +23,12 @@ def about_a_line(
     return rest._replace(nats=narrowing + rest.nats)
 
 
+def least_squares_slope(x: NDArray, y: NDArray) -> float | None:
+    across = (x - x.mean()) / np.ptp(x)
+    slope = float(across @ y / (across @ across)) / float(np.ptp(x))
+    return slope if np.isfinite(slope) else None
+
+
 def slope_in_tails(x: NDArray, y: NDArray) -> float | None:
     """That of a line which y follows as closely in the heavy tails of x as elsewhere, if there is one."""
     some = slice(None, None, 1 + len(x) // 200)
@@ -33,9 +39,13 @@ def slope_in_tails(x: NDArray, y: NDArray) -> float | None:
         return None
     far = np.flatnonzero(np.abs(x - centre) >= reach)
     across, up = x[far] - centre, y[far] - _middle(y[some])
-    order = (up / across).argsort()
+    with np.errstate(over="ignore"):
+        slopes = up / across
+    order = slopes.argsort()
     weights = np.abs(across[order]).cumsum()
-    slope = float((up / across)[order[weights.searchsorted(weights[-1] / 2)]])  # of least absolute error
+    slope = float(slopes[order[weights.searchsorted(weights[-1] / 2)]])  # of least absolute error
+    if not np.isfinite(slope):
+        return None
     errors = y[some] - slope * x[some]
     usual, in_tails = _middle(np.abs(errors - _middle(errors))), _middle(np.abs(up - slope * across))
     return slope if in_tails < min(1.6 * usual, 0.15 * _middle(np.abs(up))) else None

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neurospec.errors import InputError
-from neurospec.information.added_noise import about_a_line, slope_in_tails
+from neurospec.information.added_noise import about_a_line, least_squares_slope, slope_in_tails
 from neurospec.information.discrete import (
     is_discrete,
     label_information,
@@ -106,8 +106,7 @@ def _from_values(x: Variable, y: Variable, histogram: Histogram, rng: np.random.
     for one, other in [(x, y), (y, x)] if plain > WEAK else []:
         slope = slope_in_tails(one.values, other.values)
         if slope is None and has_edges:
-            across = (one.values - one.values.mean()) / np.ptp(one.values)
-            slope = float(across @ other.values / (across @ across) / np.ptp(one.values))
+            slope = least_squares_slope(one.values, other.values)
         line = slope and about_a_line(one.values, one.ranks, other.values, slope, plain, rng)
         if line:
             yield _unblurred(line)

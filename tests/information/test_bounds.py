@@ -17,6 +17,7 @@ from neurospec.cli.main import app
 from neurospec.information import Bound, Estimate, total_correlation
 from neurospec.plots.information import plot_estimates
 from neurospec.plots.panels import Curves, curve_of, plot_branches, plot_curves, plot_intervals
+from neurospec.provenance import without_folders
 
 SHORTFALLS = {Bound.NONE: [0], Bound.LOWER: [0, 7], Bound.UPPER: [0, -7], Bound.UNKNOWN: [-7, 7]}
 """The truth less the value, at its extremes."""
@@ -77,3 +78,7 @@ def test_figures_say_at_least(draw):
     for bound in Bound.LOWER, Bound.NONE:
         texts = [text.get_text() for text in draw(estimate(1, bound)).findobj(Text)]
         assert any("at least" in text for text in texts) == (bound is Bound.LOWER)
+
+
+def test_a_bound_survives_the_removal_of_folders_from_a_report():
+    assert str(without_folders(estimate(1, Bound.LOWER).measured, ())).startswith("at least")

@@ -67,9 +67,16 @@ class Model(Simulator):
 
         return delta_t(self, node, stimuli, wrt, **options)
 
-    def inverse(self, node: str, responses: Any, wrt: str | None = None) -> np.ndarray:
-        """The input that gives these responses: a result, a dict of arrays, or the node's own array."""
-        return inversion.inverse(self, node, responses, wrt)
+    def inverse(self, node: str, responses: Any, wrt: str | None = None, guess: Any = None) -> np.ndarray:
+        """The input that gives these responses. It is refused unless there are grounds that no other input does.
+
+        Args:
+            node: the node whose responses are given.
+            responses: a result, a dict of arrays, or the node's own array.
+            wrt: how far back to go: an earlier node or an input.
+            guess: a number, or one or more inputs. The solution near it is returned, even if there are others.
+        """
+        return inversion.inverse(self, node, responses, wrt, guess)
 
     def stability(self, node: str, stimuli: Any = None, count: int = 3) -> Stability:
         """The leading eigenvalues at each steady state, and the slowest time constant."""

@@ -159,14 +159,27 @@ class Chain:
     def __iter__(self) -> Iterator[Point]:
         return self._points(self.run, trace_rounding=True)
 
-    def at(self, values: np.ndarray) -> Iterator[Point]:
-        """At other values of the field `wrt`, which must be all that the chain reads."""
-        given = Result({self.wrt: values.reshape(-1, *self.source.user_shape)}, {self.wrt: self.source}, {}, dict)
-        return self._points(run_exactly(self.model, given, self._keep))
+    def at(self, values: np.ndarray, others: Mapping[str, np.ndarray] | None = None) -> Iterator[Point]:
+        """At other values of the field `wrt`, and of any `others` that the chain reads."""
+        return self._points(self._run_at(values, others, self._keep))
+
+    def response_at(self, values: np.ndarray, others: Mapping[str, np.ndarray] | None = None) -> np.ndarray:
+        """The same without the Jacobian: the target's field (sample, channel, unit)."""
+        result = self._run_at(values, others, [self.target]).result()
+        return result.arrays[self.target].reshape(-1, *self.image.shape)
+
+    def _run_at(self, values: np.ndarray, others: Mapping[str, np.ndarray] | None, keep: list[str]) -> Run:
+        fields, spaces = {self.wrt: values, **(others or {})}, self.run.plan.spaces
+        arrays = {name: field.reshape(-1, *spaces[name].user_shape) for name, field in fields.items()}
+        return run_exactly(self.model, Result(arrays, {name: spaces[name] for name in arrays}, {}, dict), keep)
+
+    @property
+    def batch_size(self) -> int:
+        """The samples in one `Point`."""
+        return max(1, BATCH_VALUES // max(space.size for space in self.run.plan.spaces.values()) ** 2)
 
     def _points(self, run: Run, trace_rounding: bool = False) -> Iterator[Point]:
-        largest = max(space.size for space in self.run.plan.spaces.values())
-        for first, fields in batches(run, max(1, BATCH_VALUES // largest**2)):
+        for first, fields in batches(run, self.batch_size):
             jacobian = self._compose(fields, first, self._pairs(fields) if trace_rounding else None)
             yield Point(first, len(fields[self.target]), jacobian, fields)
 

@@ -5,7 +5,6 @@ goes from one sample towards the response of another. Arriving anywhere but at t
 """
 
 from collections.abc import Callable
-from contextlib import suppress
 
 import numpy as np
 
@@ -40,23 +39,36 @@ def shared_response(chain: Chain, inputs: np.ndarray, signs: Callable[[Point], n
         is_apart = (gaps > SPACINGS / len(some)) | (values < low) | (values > high)
         return is_apart & (moves > 0.1 * moves.max(axis=1, keepdims=True))
 
-    with suppress(NumericalError), np.errstate(all="ignore"):  # the search may go where the model has no value
-        known = list(chain.at(goals))
-        wanted = rows(known, lambda point: point.fields[chain.target]).reshape(pairs, *chain.image.shape)
+    known = list(chain.at(goals))
+    wanted = rows(known, lambda point: point.fields[chain.target]).reshape(pairs, *chain.image.shape)
+    wanted_signs = rows(known, signs) if signs else None
+
+    def advance(guesses: np.ndarray, some: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For `some` pairs: Newton's step, and which units have the wrong sign."""
 
         def newton(point: Point) -> np.ndarray:
-            miss = point.fields[chain.target] - wanted[point.first : point.first + point.count]
+            miss = point.fields[chain.target] - wanted[some[point.first : point.first + point.count]]
             return Inverse(point.jacobian, DENSE_SIZE).apply(miss)
 
+        try:
+            points = list(chain.at(guesses[some]))
+            steps = np.nan_to_num(rows(points, newton), nan=np.inf)
+        except NumericalError:  # one pair has gone where the model has no value, and must not stop the others
+            if len(some) == 1:
+                return np.full(guesses[some].shape, np.inf), np.zeros(guesses[some].shape, bool)
+            steps, is_flipped = zip(*(advance(guesses, half) for half in np.array_split(some, 2)), strict=True)
+            return np.concatenate(steps), np.concatenate(is_flipped)
+        if signs is None or wanted_signs is None:
+            return steps, np.zeros(steps.shape, bool)
+        return steps, rows(points, signs) != wanted_signs[some]
+
+    with np.errstate(all="ignore"):
         if signs:  # so start with them
-            wanted_signs = rows(known, signs)
             guesses = np.where(wanted_signs == rows(list(chain.at(guesses)), signs), guesses, -guesses)
         for turn in range(STEPS):
-            steps = np.nan_to_num(rows(points := list(chain.at(guesses)), newton), nan=np.inf)
+            steps, is_flipped = advance(guesses, np.arange(pairs))
             arrived = np.abs(steps) / ranges < ARRIVED
-            is_other = arrived.all(axis=1) & ((np.abs(guesses - goals) / ranges).max(axis=1) > DISTINCT)
-            if signs:
-                is_other &= (rows(points, signs) == wanted_signs).all(axis=1)
+            is_other = (arrived & ~is_flipped).all(axis=1) & ((np.abs(guesses - goals) / ranges).max(axis=1) > DISTINCT)
             if is_other.any() and (is_other := is_other & ~strays(guesses).any(axis=1)).any():
                 return int(chosen[is_other.argmax()])
             # One unit that overlaps is enough, so any that is lost goes back to the sample's own value.

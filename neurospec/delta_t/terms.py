@@ -5,19 +5,21 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import sympy
 
 from neurospec.calculus.chain import Chain, Link, Point, fields_of
 from neurospec.calculus.derivatives import log_det_at
-from neurospec.compiler.jumps import jump_levels
+from neurospec.calculus.determinant import LogDet, of_diagonal
+from neurospec.calculus.inversion import ChainInverse
+from neurospec.calculus.node_inverse import DISTINCT, differ
 from neurospec.delta_t.overlap import shared_response
-from neurospec.errors import InputError, SingularError
+from neurospec.errors import InputError, NumericalError, SingularError
 from neurospec.memory import require_memory
 from neurospec.operators.algebra import Operator, Product, spread
 from neurospec.operators.krylov import Inverse, preconditioner
-from neurospec.symbolic.primitives import Sign
+from neurospec.symbolic.signs import split_sign
 
 SMALL = 64  # up to this many units, every sample's determinant is taken in full
+INVERTED_VALUES = 2**12
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +41,7 @@ class Fold:
 
     def __init__(self, chain: Chain, link: Link) -> None:
         self.name, self.fields = link.node.name, fields_of(link.node)
-        parts = sign_and_state(link)
+        parts = split_sign(link.node.inlined(link.variable), link.moved)
         self.tape = parts and chain.scopes[self.name].tape(tuple(self.fields), list(parts))
         self.lowest: Any = np.inf
         self.highest: Any = -np.inf
@@ -56,16 +58,6 @@ class Fold:
         return bool(np.any((self.lowest < 0) & (self.highest > 0)))
 
 
-def sign_and_state(link: Link) -> tuple[sympy.Expr, sympy.Expr] | None:
-    """u and m, however m is written. It need not see its input through abs(u) alone, as an inverse would need."""
-    response = link.node.inlined(link.variable)
-    product = sympy.factor_terms(response) if response.is_Add else response
-    for factor in sympy.Mul.make_args(product):
-        if isinstance(factor, Sign) and factor.has(*link.moved) and factor != product:
-            return factor.args[0], product / factor
-    return None
-
-
 def collect(chain: Chain, coupled_samples: int, seed: int, advance: Callable[[int], None] | None = None) -> Terms:
     """In a large node, what the units' coupling adds to log|det J| is costly, and varies little.
 
@@ -77,7 +69,7 @@ def collect(chain: Chain, coupled_samples: int, seed: int, advance: Callable[[in
     require_memory({"the inputs and responses": 17 * count * size}, "Use fewer patches.")
     *earlier, last = (Fold(chain, link) for link in chain.links)
     inputs, outputs, negative = np.empty((count, size)), np.empty((count, size)), np.zeros((count, size), bool)
-    log_dets, coupling, orientation = np.empty(count), np.full(count, np.nan), np.empty(count)
+    log_dets, (coupling, signs, local_signs) = np.empty(count), np.full((3, count), np.nan)
     chosen = np.zeros(count, bool)
     chosen[np.linspace(0, count - 1, min(count, coupled_samples)).astype(int)] = True
     for point in chain:
@@ -93,20 +85,18 @@ def collect(chain: Chain, coupled_samples: int, seed: int, advance: Callable[[in
                     f"inputs onto one response. Take ΔT up to {fold.name!r}, and from there on, apart."
                 )
         if size <= SMALL:
-            log_dets[rows] = log_det_at(chain, point, seed=seed).values
-            orientation[rows] = np.linalg.slogdet(point.jacobian.dense())[0]
+            found = log_det_at(chain, point, seed=seed)
+            log_dets[rows], signs[rows] = found.values, found.sign
         else:
-            orientation[rows], log_dets[rows] = _uncoupled_log_det(point.jacobian)
+            alone = _uncoupled_log_det(point.jacobian)
+            log_dets[rows], local_signs[rows] = alone.values, alone.sign
             if chosen[rows].any():
-                coupling[rows] = log_det_at(chain, point, seed=seed).values - log_dets[rows]
+                found = log_det_at(chain, point, seed=seed)
+                coupling[rows], signs[rows] = found.values - alone.values, found.sign
         if advance:
             advance(point.count)
-    if np.ptp(orientation):
-        raise SingularError(
-            f"{chain.target!r} is not a one-to-one map of {chain.wrt!r}: its determinant has one sign at sample 0 and "
-            f"the other at sample {np.argmax(orientation != orientation[0])}, as that of abs(x) or x**2 has."
-        )
-    _require_no_overlap(chain, inputs, last)
+    _require_one_sign(chain, local_signs)
+    _require_one_to_one(chain, inputs, signs, last, seed)
     if (taken := np.isfinite(coupling)).any():
         log_dets += (mean := coupling[taken].mean())
         log_dets[taken] += (coupling[taken] - mean) / taken.mean()
@@ -135,13 +125,30 @@ def _require_square(chain: Chain) -> None:
         )
 
 
-def _require_no_overlap(chain: Chain, inputs: np.ndarray, last: Fold) -> None:
-    """The search is costly through a large network's steady states, so there it is made only if an equation jumps."""
-    is_costly = chain.source.size > SMALL and any(link.node.drifts for link in chain.links)
-    if is_costly and not any(_jumps(chain, link) for link in chain.links):
+def _require_one_sign(chain: Chain, signs: np.ndarray) -> None:
+    if (signs > 0).any() and (signs < 0).any():
+        first, second = sorted([np.argmax(signs > 0), np.argmax(signs < 0)])
+        raise SingularError(
+            f"{chain.target!r} is not a one-to-one map of {chain.wrt!r}: its determinant has one sign at sample "
+            f"{first} and the other at sample {second}, as that of abs(x) or x**2 has."
+        )
+
+
+def _require_one_to_one(chain: Chain, inputs: np.ndarray, signs: np.ndarray, last: Fold, seed: int) -> None:
+    """`signs` are those of the determinants: NaN where none was taken, and 0 where it could not be told."""
+    extremes = _extremes(inputs)
+    for sample in extremes[np.isnan(signs[extremes])]:  # a map is most likely to turn back at the edge of the data
+        signs[sample] = log_det_at(chain, next(chain.at(inputs[[sample]])), seed=seed).sign[0]
+    _require_one_sign(chain, signs)
+    if _is_undone(chain, inputs, extremes, last):
         return
-    signs = (lambda point: spread(last(point)[0], chain.image) < 0) if last.tape else None
-    if (sample := shared_response(chain, inputs, signs)) is not None:
+    if (signs == 0).any():
+        raise SingularError(
+            f"{chain.target!r} may not be a one-to-one map of {chain.wrt!r}: at sample {np.argmax(signs == 0)} the "
+            "coupling of its units outweighs and reverses their own responses, which is how a map turns back."
+        )
+    sides = (lambda point: spread(last(point)[0], chain.image) < 0) if last.tape else None
+    if (sample := shared_response(chain, inputs, sides)) is not None:
         raise SingularError(
             f"{chain.target!r} is not a one-to-one map of {chain.wrt!r}: another input gives the response of sample "
             f"{sample} too. If it folds where its input changes sign, write it as that sign times the rest, as in "
@@ -149,11 +156,27 @@ def _require_no_overlap(chain: Chain, inputs: np.ndarray, last: Fold) -> None:
         )
 
 
-def _jumps(chain: Chain, link: Link) -> bool:
-    """Other than by the sign that a fold sets apart."""
-    node, parts = link.node, sign_and_state(link)
-    exprs = [parts[1] if parts else link.variable, *node.drifts.values()]
-    return any(list(jump_levels(chain.scopes[node.name], expr, {*link.moved, *node.states})) for expr in exprs)
+def _extremes(inputs: np.ndarray) -> np.ndarray:
+    """The weakest and the strongest samples, and those with the least and the greatest value."""
+    energies = np.einsum("ij,ij->i", inputs, inputs)
+    return np.unique([energies.argmin(), energies.argmax(), inputs.min(axis=1).argmin(), inputs.max(axis=1).argmax()])
+
+
+def _is_undone(chain: Chain, inputs: np.ndarray, extremes: np.ndarray, last: Fold) -> bool:
+    """Whether `inverse`, which needs grounds that no other input gives a response, gets some samples back."""
+    more = min(INVERTED_VALUES // inputs.shape[1], len(inputs), SMALL)
+    some = inputs[np.r_[extremes, np.linspace(0, len(inputs) - 1, more).astype(int)]]
+    points, sign = list(chain.at(some)), None
+    response = np.concatenate([point.fields[chain.target] for point in points])
+    if last.tape:
+        signed, response = (spread(np.concatenate(part), chain.image) for part in zip(*map(last, points), strict=True))
+        sign = np.sign(signed)
+    try:
+        undo = ChainInverse(chain.links, list(chain.scopes.values()), set(), apart=sign is not None)
+        found = undo({last.name: response}, 0, False, sign)
+    except (NumericalError, InputError):
+        return False
+    return not differ(found, some.reshape(found.shape), DISTINCT).any()
 
 
 def _factors(operator: Operator) -> Iterator[tuple[Operator, int]]:
@@ -166,14 +189,13 @@ def _factors(operator: Operator) -> Iterator[tuple[Operator, int]]:
         yield operator, 1
 
 
-def _uncoupled_log_det(jacobian: Operator) -> tuple[np.ndarray, np.ndarray]:
-    """The sign and the log of the determinant, if in each factor no unit acted on another."""
-    sign, total = np.ones(1), np.zeros(1)
+def _uncoupled_log_det(jacobian: Operator) -> LogDet:
+    """As it would be if, in each factor, no unit acted on another."""
+    total = of_diagonal(np.ones((1, 1, 1)))
     for factor, power in _factors(jacobian):
-        slopes = spread(preconditioner(factor), factor.target)
-        sign = sign * (-1) ** np.count_nonzero(slopes < 0, axis=(1, 2))
-        total = total + power * np.log(np.abs(slopes)).sum(axis=(1, 2))
-    return sign, total
+        part = of_diagonal(spread(preconditioner(factor), factor.target))
+        total += part if power > 0 else -part
+    return total
 
 
 def _unfold(states: np.ndarray, negative: np.ndarray) -> np.ndarray:

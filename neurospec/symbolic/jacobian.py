@@ -65,6 +65,14 @@ def children(form: Form) -> list[Form]:
     return [form.of] if isinstance(form, Inverse) else list(getattr(form, "parts", ()))
 
 
+def unwrapped(form: Form | None) -> Form | None:
+    """Without the identities round a lone factor."""
+    if isinstance(form, Product):
+        parts = [part for part in form.parts if getattr(part, "value", None) != 1]
+        return parts[0] if len(parts) == 1 else form
+    return form
+
+
 def _size(parts: Iterable[Form]) -> int:
     size = sum(getattr(part, "size", 1) for part in parts)
     if size > MAX_FACTORS:

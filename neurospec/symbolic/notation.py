@@ -48,7 +48,7 @@ class Notation:
         return self.pick(f"log|det {matrix}|", rf"\log\left|\det {matrix}\right|")
 
     def matrix(self, form: forms.Form | None) -> str:
-        form = _unwrapped(form)
+        form = forms.unwrapped(form)
         return self.sum(map(self._term, form.parts if isinstance(form, forms.Sum) else [form] if form else []))
 
     def operator_formula(self, node: Node, body: Expr) -> str:
@@ -80,7 +80,7 @@ class Notation:
         return self.pick(form.use.operator.name + "ᵀ" * is_adjoint, latex_operator(form.use.operator, is_adjoint))
 
     def _grouped(self, form: forms.Form) -> str:
-        is_whole = isinstance(_unwrapped(form), forms.Blocks | forms.Linear)
+        is_whole = isinstance(forms.unwrapped(form), forms.Blocks | forms.Linear)
         return self.matrix(form) if is_whole else self.bracket(self.matrix(form))
 
     def log_det_terms(
@@ -131,14 +131,6 @@ class Notation:
                     lines[name] = f"0 = {self.expr(body)}{steady}"
                 pending += [] if body is None else [body]
         return list(lines.values())
-
-
-def _unwrapped(form: forms.Form | None) -> forms.Form | None:
-    """Without the identities round a lone factor."""
-    if isinstance(form, forms.Product):
-        parts = [part for part in form.parts if getattr(part, "value", None) != 1]
-        return parts[0] if len(parts) == 1 else form
-    return form
 
 
 def expressions_in(form: forms.Form | None) -> list[Expr]:

@@ -129,6 +129,8 @@ def test_maps_that_are_not_one_to_one_are_refused(cascade, three_pixel, node, rn
             ("r - 1/r", 1000),
             ("x\ndx/dt = r - sign(r) - x", 100),
             ("r - r/abs(r)", 100),
+            *(("x\ndx/dt = r - 1/r - x", size) for size in (64, 65, 300)),
+            ("x\ndx/dt = sin(2 * r) / cos(2 * r) - x - y\ndy/dt = x - y", 70),
             ("sin(2 * r) / cos(2 * r)", 3),
         ),
     ],
@@ -136,6 +138,20 @@ def test_maps_that_are_not_one_to_one_are_refused(cascade, three_pixel, node, rn
 def test_an_overlap_with_a_determinant_of_one_sign_is_refused(node, rng, response, size):
     with pytest.raises(SingularError, match="another input gives"):
         node(f"out = {response}", [size]).delta_t("n", rng.normal(size=(200, size)))
+
+
+@pytest.mark.parametrize("side", [8, 9, 48])
+@pytest.mark.parametrize("equations", ["dx/dt = r - x*(0.1 + G @ r**2)", "out = r/(0.1 + G @ r**2)"])
+def test_a_pool_that_turns_the_map_back_is_refused_at_any_size(node, rng, equations, side):
+    model = node(equations, [side, side], "operators.G = { type = 'mean' }")
+    images = rng.uniform(0.05, 0.8, (50, 1, 1)) * rng.uniform(0.5, 1.5, (50, side, side))
+    with pytest.raises(SingularError, match="one-to-one"):
+        model.delta_t("n", images, dequantise=False, coupled_samples=20)
+
+
+def test_a_large_linear_map_that_reverses_a_direction_is_measured(node, rng):
+    change = node("out = r - 2*mean(r)", [2100]).delta_t("n", rng.normal(size=(60, 2100)), coupled_samples=20)
+    assert abs(change.jacobian.bits) < 0.3
 
 
 @pytest.mark.parametrize("size", [3, 100])

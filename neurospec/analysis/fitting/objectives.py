@@ -23,10 +23,8 @@ from neurospec.analysis.fitting.data import (
 from neurospec.analysis.fitting.entropy import pooled_entropy
 from neurospec.analysis.quality import measure_pairs
 from neurospec.analysis.quality_agreement import KINDS, LEAST_PAIRS, correlate
-from neurospec.calculus.chain import Link
 from neurospec.delta_t.nodes import FEWEST_SAMPLES
 from neurospec.delta_t.stimuli import continuous
-from neurospec.delta_t.terms import sign_and_state
 from neurospec.engine.loss import Loss
 from neurospec.errors import InputError
 from neurospec.information import Estimate
@@ -35,6 +33,7 @@ from neurospec.model import Model
 from neurospec.operators.arrays import Array
 from neurospec.stimuli import ReadOptions, ScoreList, read_scene, read_scores
 from neurospec.symbolic.node import OUT
+from neurospec.symbolic.signs import split_sign
 
 COUPLED_SAMPLES = 48
 
@@ -64,7 +63,7 @@ class Efficiency(Objective):
                 "A larger ΔT could then mean a more redundant input. Fit one node's parameters at a time."
             )
         fixed = fixed_fields(model, keys, [self.node], self.samples.of(PARTS[0]))
-        starts, sign = band_starts(fixed.spaces[source]), sign_and_state(Link(node, OUT, {symbol: source}))
+        starts, sign = band_starts(fixed.spaces[source]), split_sign(node.inlined(OUT), [symbol])
         # As in `delta_t`, a response sign(r)·x stands for the pair of sign and x. Folding it must not count as a gain.
         is_signed = sign is not None and sign[0] == symbol
         sides = (fixed.arrays[source].reshape(fixed.count, -1) < 0) & is_signed

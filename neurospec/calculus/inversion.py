@@ -17,9 +17,11 @@ from neurospec.operators.spaces import Image, Pyramid, Space
 from neurospec.simulation.feed import from_arrays
 from neurospec.simulation.result import Result
 from neurospec.simulation.simulator import Simulator
+from neurospec.symbolic import primitives as p
 
 BATCH_VALUES = 2**17
 TOO_SENSITIVE = 1e-2
+SETTLED = 1e-7  # a steady state is known to about this share at best, however many digits it has
 
 Fields = Mapping[str, np.ndarray]
 Undo = Callable[[Fields, int, bool], np.ndarray]  # from the fields, the first sample's number, and whether to verify
@@ -38,6 +40,11 @@ def inverse(model: Simulator, name: str, responses: Any, wrt: str | None, guess:
     spaces = model.spaces(names, _image_of(model, name, responses, given[name]))
     arrays = {key: given[key] for key in spaces if key in given and key != wrt}
     noise = {key: np.finfo(np.result_type(np.asarray(values), np.float16)).eps for key, values in arrays.items()}
+    is_double = max(noise.values()) <= np.finfo(float).eps
+    if any(link.node.drifts for link in links):
+        noise = {key: max(eps, SETTLED) for key, eps in noise.items()}
+    # Rounding can lift a response off the edge of a flat stretch, as of relu. Shaken both ways, it falls back on.
+    shakes = (1, 16, -16) if any(_may_be_flat(link) for link in links) else (1,)
     undo: Undo
     if guess is None:
         undo = ChainInverse(links, [_scope(model, link, spaces) for link in links], set(arrays))
@@ -52,9 +59,9 @@ def inverse(model: Simulator, name: str, responses: Any, wrt: str | None, guess:
         if not all(np.isfinite(values).all() for values in fields.values()):
             raise InputError("The responses, or the guess, hold NaN or infinity.")
         cause = undo(fields, first, True)
-        shaken = {key: fields[key] * (1 + eps * rng.choice([-1, 1], fields[key].shape)) for key, eps in noise.items()}
-        if _is_sensitive(undo, {**shaken, wrt: cause}, cause):
-            advice = " Simulate in double precision." * bool(max(noise.values()) > np.finfo(float).eps)
+        errors = {key: eps * rng.choice([-1, 1], fields[key].shape) * fields[key] for key, eps in noise.items()}
+        if any(_is_sensitive(undo, fields | {wrt: cause}, errors, size, cause) for size in shakes):
+            advice = "" if is_double else " Simulate in double precision."
             raise SingularError(f"The inverse of {name!r} magnifies the responses' rounding.{advice}")
         found.append(cause.reshape(len(cause), *spaces[wrt].user_shape))
         first += len(cause)
@@ -140,9 +147,15 @@ def _naming(node: str, advice: str = " For the solution near an input that you e
         raise SingularError(f"Node {node!r} has no inverse: {str(error).rstrip('.')}.{advice}") from None
 
 
-def _is_sensitive(undo: Undo, shaken: Fields, cause: np.ndarray) -> bool:
+def _may_be_flat(link: Link) -> bool:
+    exprs = (p.calls_expanded(expr) for expr in (*link.node.variables.values(), *link.node.drifts.values()))
+    return any(expr.has(p.Maximum, p.Minimum, p.Where, p.Greater, p.GreaterEqual) for expr in exprs)
+
+
+def _is_sensitive(undo: Undo, fields: Fields, errors: Fields, size: float, cause: np.ndarray) -> bool:
+    shaken = {key: values + size * errors.get(key, 0) for key, values in fields.items()}
     try:
-        return bool(differ(undo(shaken, 0, False), cause, TOO_SENSITIVE, floor=1e-9).any())
+        return bool(differ(undo(shaken, 0, False), cause, abs(size) * TOO_SENSITIVE, floor=1e-9).any())
     except SingularError:
         return True
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import reduce
+from itertools import permutations
 from typing import Protocol
 
 import numpy as np
@@ -34,6 +35,18 @@ class Context(Protocol):
 
 def number(value: float) -> Constant:
     return Constant(np.full((1, 1, 1), value, float))
+
+
+def _without_overflow(factors: Sequence[Expr]) -> Sequence[Expr]:
+    """A logistic curve's slope holds e/(1 + e), which is ∞/∞ far out. As 1/(1/e + 1) it has its limit."""
+    for top, bottom in permutations(factors, 2):
+        base, power = bottom.as_base_exp()
+        if not (isinstance(top, p.Exp) and base.is_Add and power.is_Integer and power < 0):
+            continue
+        if any(top in sympy.Mul.make_args(term) for term in base.args):
+            ratio = 1 / sympy.Add(*(term / top for term in base.args))
+            return [*(factor for factor in factors if factor not in (top, bottom)), ratio, base ** (power + 1)]
+    return factors
 
 
 class Lowering:
@@ -94,7 +107,7 @@ class Lowering:
             case sympy.Add():
                 return self._combine("add", [self.lower(term) for term in expr.args])
             case sympy.Mul() | sympy.Pow():
-                return self._product(sympy.Mul.make_args(expr))
+                return self._product(_without_overflow(sympy.Mul.make_args(expr)))
         return self._emit(FUNCTION_NAMES[type(expr)], *map(self.lower, expr.args))
 
     def _arithmetic(self, left: Value, operation: str, right: Value) -> Value:

@@ -8,6 +8,7 @@ import sympy
 from sympy import Expr
 
 from neurospec.symbolic import primitives as p
+from neurospec.symbolic.arithmetic import rebuilt
 
 ZERO, ONE = sympy.S.Zero, sympy.S.One
 EXPREL_SERIES_RANGE, EXPREL_SERIES_TERMS = 0.1, 11
@@ -71,8 +72,10 @@ def slope(expr: Expr, leaf: Expr) -> Expr:
 
 def one_sided(value: Expr, moves: Callable[[Expr], bool]) -> Expr:
     """A slope is taken just past the point, where the sign of whatever moves is no longer 0."""
-    signs = {sign: p.Side(one_sided(sign.args[0], moves)) for sign in value.atoms(p.Sign) if moves(sign.args[0])}
-    return value.xreplace(signs)
+    if not value.has(p.Sign) or isinstance(value, p.Greater | p.GreaterEqual):  # a comparison stays as written
+        return value
+    value = rebuilt(value, lambda part: one_sided(part, moves))
+    return p.Side(*value.args) if isinstance(value, p.Sign) and moves(value) else value
 
 
 def _partial(expr: Expr, index: int) -> Expr:

@@ -167,6 +167,13 @@ def test_special_functions_have_their_slopes(one_node, name):
         np.testing.assert_allclose(found.diagonal(), expected, rtol=1e-8, atol=1e-10)
 
 
+def test_a_logistic_curve_has_its_slope_far_out(one_node):
+    point = np.array([-1000, -44.5, 1000])
+    rate = scipy.special.expit((point + 43.5) / 0.5)
+    for found in jacobians(one_node("out = 1/(1 + exp(-(u + 43.5)/0.5))"), point):
+        np.testing.assert_allclose(found.diagonal(), 2 * rate * (1 - rate), atol=1e-15)
+
+
 def test_a_spec_that_defines_a_built_in_name_keeps_its_own(one_node):
     model = one_node("erf(x) = 2*x\nexprel = 3\nout = erf(u) + exprel + expm1", expm1=4)
     np.testing.assert_array_equal(run(model, [1, 2, 3]), [[9, 11, 13]])
@@ -184,6 +191,7 @@ MIXING = np.array([[1.0, -2, 0], [0, -1, 0.5], [-1, 1, 0]])
         ("out = where(u > 0, u, 0) + min(u, 0)", 1),
         ("on = u > 0\nout = on*u + (u < 0)*u", 1),
         ("out = sign(-u)*abs(u)", -1),
+        ("out = where(sign(u)*u > 0, u, u/2)", 1),
         ("out = relu(A @ u) - relu(A @ (-u))", MIXING),
         ("out = max(u, mean(u)) + min(u, mean(u)) - mean(u)", 1),
         ("out = where(u > 0, 1 + 3*u, 2*u)", 2),

@@ -28,6 +28,9 @@ def respond(model, inputs):
         ("u - 5*exp(-((u - 100.7)/0.05)**2)", [96, 98]),
         ("u - 1e-6/(u - 0.31)", [1, 2]),
         ("u - 0.01*(u > 3)", [1, 2.995]),
+        ("sqrt(0.5 + relu(u)**2)", [-4.5, 3]),
+        ("sqrt(0.5 + (relu(u)*sigmoid(u))**2)", [-4.5, 3]),
+        ("A @ relu(u) + 0.1", [-1, 0.3]),
         ("u + sum(u**2)", [1, 2]),
         ("sign(u)*(abs(u) - 1e-12)", [1e-13, 1]),
         ("u + relu(-u) - relu(-u - 1)", [-0.5, 1]),
@@ -65,6 +68,12 @@ def test_a_one_to_one_map_is_undone(one_node, formula):
 def test_a_response_that_no_input_gives_is_refused(one_node):
     with pytest.raises(SingularError, match="no input was found"):
         one_node("out = A @ u", (2,), A=[[1, 0], [0, 1], [1, 1]]).inverse("n", np.array([[1.0, 1, 0]]))
+
+
+def test_an_input_that_a_steady_state_hardly_feels_is_refused(one_node):
+    model = one_node("dx/dt = softplus(u) - x - 0.3*G @ tanh(x)", G=POOL)
+    with pytest.raises(SingularError):
+        model.inverse("n", respond(model, [[-177, 98, 150]]))
 
 
 def test_a_guess_chooses_the_branch(one_node):

@@ -109,8 +109,9 @@ def _exprel_slope() -> p.Definition:
     x, series = sympy.Dummy("x", real=True), ZERO
     for k in reversed(range(EXPREL_SERIES_TERMS)):
         series = series * x + (k + 1) / factorial(k + 2)
-    body = p.Where(p.Greater(p.Abs(x), EXPREL_SERIES_RANGE), (p.Exp(x) - p.Exprel(x)) / x, series)
-    return p.Definition("exprel′", (x,), body, 1)
+    closed_form = (p.Exp(x) - p.Exprel(x)) / x
+    body = p.Where(p.Greater(p.Abs(x), EXPREL_SERIES_RANGE), closed_form, series)
+    return p.Definition("exprel′", (x,), body, 1, closed_form)
 
 
 @lru_cache(maxsize=1024)

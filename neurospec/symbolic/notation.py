@@ -118,7 +118,7 @@ class Notation:
                 function = call.definition
                 if function.name not in lines:
                     head = p.Call(call.args[0], *function.variables)
-                    lines[function.name] = f"{self.expr(head)} = {self.expr(function.body)}"
+                    lines[function.name] = f"{self.expr(head)} = {self.expr(function.closed_form or function.body)}"
                     pending.append(function.body)
             for name in sorted(expr.free_symbols - set(lines), key=str):
                 formula = node.parameters[name].formula if name in node.parameters else None

@@ -207,6 +207,7 @@ class Definition:
     variables: tuple[Symbol, ...]
     body: Expr
     arity: int
+    closed_form: Expr | None = None  # what to print, where the body takes pains over rounding
 
     @cached_property
     def _key(self) -> str:

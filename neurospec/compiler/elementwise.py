@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from neurospec.operators.arrays import Array
 from neurospec.symbolic import primitives as p
 
@@ -24,12 +26,17 @@ def _compared(xp: Any, holds: Array, first: Array, second: Array) -> Array:
     return xp.where(xp.isnan(first) | xp.isnan(second), first + second, holds)
 
 
+def _sigmoid(xp: Any, x: Array) -> Array:
+    with np.errstate(over="ignore"):  # 1/∞ is the right limit
+        return 1 / (1 + xp.exp(-x))
+
+
 _COMPOSED: dict[str, Callable[..., Array]] = {
     "side": lambda xp, x: xp.sign(x) + (x == 0),
     "greater": lambda xp, a, b: _compared(xp, a > b, a, b),
     "greater_equal": lambda xp, a, b: _compared(xp, a >= b, a, b),
     "where": lambda xp, c, yes, no: xp.where(xp.isnan(c), c, xp.where(c != 0, yes, no)),
-    "sigmoid": lambda xp, x: 1 / (1 + xp.exp(xp.minimum(-x, 80 if x.dtype.itemsize == 4 else 700))),
+    "sigmoid": _sigmoid,
     "softplus": lambda xp, x: xp.maximum(x, 0) + xp.log1p(xp.exp(-xp.abs(x))),
 }
 

@@ -11,6 +11,7 @@ from neurospec.engine.dynamics import Dynamics, Fields, Solution, Status
 from neurospec.errors import ConvergenceError, DivergenceError, NumericalError, OscillationError
 from neurospec.operators.arrays import Arrays
 from neurospec.symbolic import primitives as p
+from neurospec.symbolic.arithmetic import Written
 from neurospec.symbolic.printing import plain
 
 Point = Mapping[Symbol, np.ndarray]  # one sample of each input and state, and the time
@@ -36,6 +37,8 @@ def explain_not_finite(scope: Scope, point: Point, outputs: list[Expr], sample: 
             equation, expr = expr, node.variables[expr]
         elif isinstance(expr, p.Where) and not fails(expr.args[0]):
             expr = expr.args[1] if fails(p.Where(expr.args[0], expr.args[1], 0)) else expr.args[2]
+        elif isinstance(expr, Written) and fails(expr.before_last):
+            expr = expr.before_last
         elif inner := next((operand for operand in p.operands(expr) if fails(operand)), None):
             expr = inner
         elif isinstance(expr, p.Call):

@@ -48,6 +48,11 @@ class Written(Expr):
     def func(self) -> Any:
         return self.kind_of
 
+    @property
+    def before_last(self) -> Expr:
+        """The value that the last operation starts from."""
+        return _replayed(self.operations[:-1], self.terms[:-1])
+
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         return _replayed, (self.operations, self.terms)
 
@@ -121,6 +126,8 @@ def simplified(expr: Expr) -> Expr:
 
 def factors_of(expr: Expr) -> list[tuple[Expr, int]]:
     """The factors of a product as written, each with its power: 1, or -1 for a divisor."""
+    if isinstance(expr, Written) and (expr.operations[-1], expr.terms[-1]) == ("**", -1):
+        return [(factor, -power) for factor, power in factors_of(expr.before_last)]
     if not isinstance(expr, Written) or expr.operations[-1] not in ("*", "/"):
         return [(expr, 1)]
     start = max((k + 1 for k, operation in enumerate(expr.operations) if operation not in ("*", "/")), default=0)

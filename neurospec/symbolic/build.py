@@ -15,8 +15,9 @@ from neurospec.symbolic import primitives as p
 from neurospec.symbolic.arithmetic import combined, rebuilt
 from neurospec.symbolic.derivative import gradient
 from neurospec.symbolic.names import BUILT_IN, Names
-from neurospec.symbolic.node import OUT, Node, Parameter, Primitive, inline
+from neurospec.symbolic.node import OUT, Node, Parameter, Primitive, TooLargeError, inline
 from neurospec.symbolic.parser import parse, parse_operator
+from neurospec.symbolic.poles import without_removable_poles
 
 # The names that an operator's own formula may use, beside parameters.
 FORMULA_VARIABLES = {"filter": ("f", "fx", "fy"), "matrix": ("i", "j", "n")}
@@ -27,6 +28,19 @@ Key = TypeVar("Key")
 
 def formula_variable(name: str) -> Symbol:
     return p.symbol(f"{name}()")
+
+
+def _without_poles(expr: Expr, variables: Mapping[Symbol, Expr]) -> Expr:
+    """A removable pole may show only once the variables are written out."""
+    divides = any(power.exp.is_negative for power in expr.atoms(sympy.Pow))
+    if not divides or not any(part.has(p.Exp, p.Expm1) for part in (expr, *variables.values())):
+        return expr
+    try:
+        whole = inline(expr, variables)
+    except TooLargeError:
+        return expr
+    mended = without_removable_poles(whole)
+    return expr if mended == whole else mended
 
 
 class NodeBuilder:
@@ -183,8 +197,8 @@ class NodeBuilder:
 
         uses = {name: expr.free_symbols for name, expr in parsed.items() if name not in drifts}
         for name in self._ordered(uses, "equations"):
-            variables[name] = differentiated(parsed[name])
-        return variables, {name: differentiated(expr) for name, expr in drifts.items()}
+            variables[name] = _without_poles(differentiated(parsed[name]), variables)
+        return variables, {name: _without_poles(differentiated(expr), variables) for name, expr in drifts.items()}
 
     def _initial(self, state: Symbol) -> Expr:
         given, path = self.node.initial.get(state.name), (*self.path, "initial", state.name)

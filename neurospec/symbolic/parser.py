@@ -75,7 +75,7 @@ class Names(Protocol):
 
 def parse(text: str, names: Names, start: int = 0, stop: int | None = None) -> Expr:
     parser = _Parser(text, names, start, stop)
-    return parser.number(parser.tree)
+    return without_removable_poles(parser.number(parser.tree))
 
 
 def parse_operator(text: str, names: Names) -> Expr:
@@ -184,8 +184,7 @@ class _Parser:
             case ast.BinOp(op=ast.Add() | ast.Sub()):
                 return self.chain(node, _SUMS, before_at)
             case ast.BinOp(op=ast.Mult() | ast.Div()):
-                value = self.chain(node, _PRODUCTS, before_at)
-                return value if isinstance(value, Linear) else without_removable_poles(value)
+                return self.chain(node, _PRODUCTS, before_at)
             case ast.Compare() if all(type(op) in _COMPARISONS for op in node.ops):
                 sides = [self.number(side) for side in (node.left, *node.comparators)]
                 return sympy.Mul(*(_COMPARISONS[type(op)](*sides[i : i + 2]) for i, op in enumerate(node.ops)))

@@ -10,13 +10,22 @@ import sympy
 from sympy import Expr
 
 from neurospec.symbolic import primitives as p
-from neurospec.symbolic.arithmetic import combined, factors_of, simplified
+from neurospec.symbolic.arithmetic import Written, combined, factors_of, rebuilt, simplified
 
 
 def without_removable_poles(expr: Expr) -> Expr:
-    """`expr`, unless it is a quotient in which exp(u) - 1 and a factor of u vanish together."""
+    """`expr`, except for each quotient in which exp(u) - 1 and a factor of u vanish together."""
     if not expr.has(p.Exp, p.Expm1):
         return expr
+    if not isinstance(expr, Written):
+        return rebuilt(expr, without_removable_poles)
+    value = without_removable_poles(expr.terms[0])
+    for operation, term in zip(expr.operations, expr.terms[1:], strict=True):
+        value = _cancelled(combined(value, operation, without_removable_poles(term)))
+    return value
+
+
+def _cancelled(expr: Expr) -> Expr:
     factors = factors_of(expr)
     for index, (factor, power) in enumerate(factors):
         if (found := _as_expm1(factor)) is None:
@@ -29,7 +38,7 @@ def without_removable_poles(expr: Expr) -> Expr:
                 others.remove(outside)
                 inner.remove(inside)
                 rest = [(sign * ratio, 1), *inner, (p.Exprel(exponent), 1)]
-                return without_removable_poles(_product([*others, *((part, own * power) for part, own in rest)]))
+                return _cancelled(_product([*others, *((part, own * power) for part, own in rest)]))
     return expr
 
 

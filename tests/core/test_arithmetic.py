@@ -18,6 +18,8 @@ NUMPY = {
     "max": np.maximum,
     "min": np.minimum,
     "where": np.where,
+    "log": np.log,
+    "sigmoid": scipy.special.expit,
     "erf": scipy.special.erf,
     "exprel": scipy.special.exprel,
     "mean": lambda x: x.mean(-1, keepdims=True),
@@ -91,6 +93,7 @@ def test_random_equations_give_the_bits_that_numpy_gives(one_node, seed):
         ("1.0*(u/41 >= 1) + (u/49 >= 1) + (u*0.1*3 > 0.3)", [41, 49, 1]),
         ("1.0*(u*0.1 - 0.1*3 >= 0) + (u/7/7 >= 1) + (u/(49 + abs(mean(u) - mean(u))) >= 1)", [3, 49, 1]),
         ("u - u + mean(u)", [1, 2, 6]),
+        ("log(sigmoid(u))", [-705, 0, 800]),
         ("expm1(u) + exprel(u) + erf(u)", [0, 1e-9, -3]),
     ],
 )
@@ -140,6 +143,18 @@ def test_a_removable_pole_has_its_limit(one_node, formula, pole, value, slope, p
     np.testing.assert_allclose(model.jacobian("n", pole + beside)[0].diagonal(), slope, rtol=1e-5)
     far = np.array([[-2.0, 1, 2]]) + pole
     np.testing.assert_allclose(run(model, far), eval(formula, NUMPY | {"u": far, "k": 216, "d": 0.25}), rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "equations",
+    [
+        "z = u/4\nout = 1 + u/(1 - exp(-z))",
+        "z = exp(-u/4)\nd = 1 - z\nout = u/d + 1",
+        "out = u*(1 - exp(-u/4))**-1 + 1",
+    ],
+)
+def test_a_removable_pole_is_seen_through_variables(one_node, equations):
+    np.testing.assert_allclose(run(one_node(equations), [-1e-7, 0, 1e-6], "single"), 5, rtol=1e-6)
 
 
 def test_a_true_pole_is_still_refused(one_node):

@@ -130,6 +130,7 @@ def test_a_long_chain_of_shared_variables_runs(one_node):
         ("root = u**0.3\nout = sign(root)", r"fractional power of a negative number(.|\n)*root = u\*\*0.3"),
         ("out = where(log(u) > 0, 1, 2)", "log of a negative"),
         ("out = exp(1000*u)", "overflows"),
+        ("out = sqrt(u)**2", "fractional power of a negative"),
         ("dx/dt = u - x - x**0.5\nout = x", r"fractional power(.|\n)*dx/dt"),
     ],
 )

@@ -77,7 +77,9 @@ class Estimator:
         coupled = [index for index, row in enumerate(blocks.entries) if any(map(_couples, row))]
         alone = uncoupled(blocks)
         assert isinstance(alone, Blocks)
-        local = invert_by_unit(alone, adjustable=coupled)
+        probe = np.random.default_rng(0).standard_normal((1, *blocks.source.shape))
+        is_reached = blocks.apply(probe) != alone.apply(probe)  # by other units; a silent unit is not
+        local = invert_by_unit(alone, adjustable=blocks.rows.split(is_reached.reshape(len(is_reached), -1)))
         found = LogDet(local.log_det, np.zeros(1), np.zeros(1), sign=local.sign)
         if not coupled:
             return found

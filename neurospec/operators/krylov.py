@@ -134,7 +134,7 @@ class Inverse(Operator):
     def uncoupled(self) -> Operator:
         """The inverse if no unit acted on another. Several states of one unit still act on each other."""
         if isinstance(alone := uncoupled(self.of), Blocks):
-            return invert_by_unit(alone, adjustable=range(len(alone.entries))).inverse
+            return invert_by_unit(alone).inverse
         return Diagonal(1 / preconditioner(self.of), self.source, self.target)
 
     def _solve(self, values: np.ndarray, transposed: bool) -> np.ndarray:

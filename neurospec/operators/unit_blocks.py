@@ -1,6 +1,6 @@
 """Several fields that act on each other only unit by unit, which is one small matrix at each unit."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,8 +30,11 @@ def slopes_of(operator: Operator) -> np.ndarray:
     return operator.apply(np.broadcast_to(np.float32(1), (1, *operator.source.shape)))
 
 
-def invert_by_unit(blocks: Blocks, adjustable: Collection[int]) -> UnitInverse:
-    """Where a unit's matrix is singular, its `adjustable` rows are first changed so that it is not."""
+def invert_by_unit(blocks: Blocks, adjustable: Sequence[np.ndarray] | None = None) -> UnitInverse:
+    """Where a unit's matrix is singular, it is first changed so that it is not.
+
+    `adjustable` says, for each row of blocks, at which units that row may be changed. By default all may.
+    """
     rows, columns = blocks.rows.spaces, blocks.columns.spaces
     entries: list[list[Operator | None]] = [[None] * len(rows) for _ in columns]
     log_det, sign = np.zeros(1), np.ones(1)
@@ -43,10 +46,11 @@ def invert_by_unit(blocks: Blocks, adjustable: Collection[int]) -> UnitInverse:
         inverses, signs, logs = _inverted(matrices)
         if not signs.all():
             change = np.eye(len(down)) + 0.1 * np.random.default_rng(0).random((len(down), len(down)))
-            matrices[signs == 0] += change * np.isin(down, list(adjustable))[:, None]
+            is_free = True if adjustable is None else np.stack([adjustable[i] for i in down], axis=-1)
+            matrices += change * ((signs == 0)[..., None] & is_free)[..., None]
             inverses, signs, logs = _inverted(matrices)
         if not signs.all():
-            raise SingularError("its Jacobian is singular")
+            raise SingularError("a unit does not respond, so its Jacobian is singular")
         log_det, sign = log_det + logs.sum(axis=(1, 2)), sign * signs.prod(axis=(1, 2))
         for a, j in enumerate(across):
             for b, i in enumerate(down):

@@ -14,6 +14,7 @@ from neurospec.cli.main import app
 from neurospec.simulation.run import Run
 
 POOL = {"G": {"type": "gaussian", "sigma": 0.02}}
+NARROW_POOL = {"G": {"type": "gaussian", "sigma": 0.008}}
 CIRCUIT = """
 dv/dt   = -v + abs(u)/2 + sqrt(y + 1e-12)/(1 + a)
 2*da/dt = -a + sqrt(w) + a*sqrt(w)
@@ -49,6 +50,18 @@ def test_several_states_agree_with_the_matrix(one_node, equations):
 def test_a_response_that_adapts_away_is_singular(one_node, equations, shape):
     with pytest.raises(SingularError):
         one_node(equations, shape).log_det("n", np.ones(shape))
+
+
+def test_a_silent_unit_is_named_as_the_cause(one_node):
+    model = one_node("dE/dt = relu(u - G @ I) - E\ndI/dt = G @ E + u - I\nout = E", (17, 17), operators=POOL)
+    with pytest.raises(SingularError, match="does not respond"):
+        model.log_det("n", np.random.default_rng(0).random((17, 17)))
+
+
+def test_an_input_that_arrives_only_through_an_operator_has_its_determinant(one_node):
+    model = one_node("dE/dt = G @ I - E\ndI/dt = u - I - E/2\nout = E", (17, 17), operators=NARROW_POOL)
+    stimulus = np.ones((1, 17, 17))
+    np.testing.assert_allclose(model.log_det("n", stimulus), np.linalg.slogdet(model.jacobian("n", stimulus))[1])
 
 
 def test_each_state_costs_no_more_than_ten_times_the_shipped_network(cascade, patches):

@@ -82,9 +82,8 @@ def _ends(interval: Interval) -> tuple[Array, ...]:
 
 
 def _product(xp: Any, first: Interval, second: Interval) -> Interval:
-    """An infinite end stands for a large number, so its product with 0 is 0."""
-    products = [a * b for a in _ends(first) for b in _ends(second)]
-    return _hull(xp, [xp.where(xp.isnan(product), 0, product) for product in products])
+    """The hull passes over 0·∞, where the other corners bound the product."""
+    return _known(xp, *_hull(xp, [a * b for a in _ends(first) for b in _ends(second)]))
 
 
 def _reciprocal(xp: Any, of: Interval) -> Interval:

@@ -20,13 +20,20 @@ def pair_strengths(z: NDArray) -> NDArray:
     return np.square(2 * (waves @ waves.T)).reshape(WAVES, d, WAVES, d).sum(axis=(0, 2)) / n
 
 
+def beyond_chance(strengths: NDArray) -> NDArray:
+    """Which pairs are stronger than the strongest of so many independent ones would be."""
+    from scipy.special import chdtri
+
+    return strengths > chdtri(WAVES**2, 0.01 / strengths.size)
+
+
 def dependent_blocks(z: NDArray, strengths: NDArray) -> list[NDArray]:
     """The sets of two or more variables that are linked by dependent pairs, or by triples as in an exclusive or."""
     from scipy.sparse.csgraph import connected_components
     from scipy.special import chdtri
 
     d, n = z.shape
-    linked = strengths > chdtri(WAVES**2, 0.01 / d**2)
+    linked = beyond_chance(strengths)
     count, labels = connected_components(linked, directed=False)
     if count > 1 and d <= MOST_FOR_TRIPLES:
         wave = _waves(z[:, :: 1 + n // ROWS_FOR_TRIPLES], 1)[0]

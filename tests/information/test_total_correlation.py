@@ -174,3 +174,8 @@ def test_parity_of_many_signs(d, flipped, rng):
     samples[:, 0] = abs(samples[:, 0]) * np.sign(samples[:, 1:].prod(axis=1) * (rng.random(4000) - flipped))
     estimate, truth = total_correlation(samples), 1 - stats.entropy([flipped, 1 - flipped], base=2)
     assert estimate.bits == pytest.approx(truth, abs=0.02 + 2 * estimate.standard_error)
+
+
+def test_the_strongest_of_many_chance_pairs_do_not_raise_the_bound(rng):
+    estimates = [total_correlation(rng.random((400, 30))) for _ in range(6)]
+    assert np.mean([estimate.bits / estimate.standard_error for estimate in estimates]) < 1

@@ -8,7 +8,13 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from neurospec.information.neighbours import WAVES, dependent_blocks, pair_strengths, remaining_dependence
+from neurospec.information.neighbours import (
+    WAVES,
+    beyond_chance,
+    dependent_blocks,
+    pair_strengths,
+    remaining_dependence,
+)
 from neurospec.information.pairs import pair_histogram
 from neurospec.information.rbig import layers
 from neurospec.information.rbig.clusters import find_clusters, redundancy_within
@@ -71,7 +77,7 @@ def _or_along_tree(nats: NDArray, ranks: NDArray, strengths: NDArray, rng: np.ra
     from scipy.sparse.csgraph import minimum_spanning_tree
 
     d, n = ranks.shape
-    pairs = minimum_spanning_tree(-np.triu(strengths, 1)).nonzero()
+    pairs = minimum_spanning_tree(-np.triu(strengths * beyond_chance(strengths), 1)).nonzero()
     if (strengths[pairs] - WAVES**2).sum() / (2 * n) < max(0.25 * nats.mean(), 0.01 * d):
         return nats
     links = (pair_histogram(ranks[i], ranks[j], rng).nats for i, j in zip(*pairs, strict=True))

@@ -12,7 +12,7 @@ from typing import Any
 
 import platformdirs
 
-from neurospec.errors import NeurospecError
+from neurospec.errors import InputError, NeurospecError
 from neurospec.files import InputFile, Name, make_folder, overwriting_error, replacing
 
 FILES = "files"
@@ -89,19 +89,15 @@ def remember_folders(files: Iterable[InputFile]) -> None:
             note.write_bytes(bytes(folder))
 
 
-def find_recorded(names: Iterable[str], entries: Mapping[str, Any], folders: Iterable[Path]) -> list[Path] | None:
-    """The files that have these entries' content, in the given or the remembered folders. None if any is missing."""
+def find_recorded(name: str, entry: Mapping[str, Any], folders: Iterable[Path]) -> Path:
+    """The file that has this entry's name and content, in the given or the remembered folders."""
     places = [*folders, *_scene_folders]
     with suppress(OSError):
         places += [Path(os.fsdecode(note.read_bytes())) for note in _folder_notes().iterdir() if note.is_file()]
-    found = []
-    for name in names:
-        candidates = (folder / re.sub(r" \(\d+\)$", "", name) for folder in places)
-        path = next((path for path in candidates if name in entries and _matches(path, entries[name])), None)
-        if path is None:
-            return None
-        found.append(path)
-    return found
+    for folder in places:
+        if _matches(path := folder / re.sub(r" \(\d+\)$", "", name), entry):
+            return path
+    raise InputError(f"{name} was not found, or has changed.")
 
 
 def _matches(path: Path, entry: Mapping[str, Any]) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from neurospec.provenance import FILES, find_recorded
 from neurospec.simulation.result import Result
 from neurospec.simulation.simulator import Simulator
 from neurospec.stimuli import Stimuli
+from neurospec.stimuli.recorded import has_steps, made_again
 from neurospec.stimuli.sources import photographs
 from neurospec.stimuli.stills import require_stills
 
@@ -88,16 +90,10 @@ def continuous(model: Simulator, stimuli: Any, seed: int, groups: ArrayLike | No
     if isinstance(stimuli, Stimuli):
         return stimuli.dequantised()
     if isinstance(stimuli, Result):
-        if (reopened := _scenes_behind(model, stimuli)) is not None:
-            return reopened.dequantised()
-        if is_quantised(stimuli) and not set(model.graph.inputs) <= set(stimuli):
-            raise InputError(
-                "This result is from quantised pixels, whose steps would count as redundancy. It cannot be made "
-                "again from dequantised ones: it does not hold its input, and its image files are gone or were "
-                "read with other assumptions. Put the images beside it, measure the spec with them, or turn "
-                "dequantise off."
-            )
-        groups = stimuli.origin.get("scene") if groups is None else groups
+        if is_quantised(stimuli):
+            return _scenes_behind(model, stimuli).dequantised()
+        if stimuli.attrs.get("stimuli"):  # from scenes that had no steps left
+            return stimuli
         stimuli = model.earliest(stimuli).arrays
     if isinstance(stimuli, Mapping):
         inputs = model.graph.inputs
@@ -107,31 +103,40 @@ def continuous(model: Simulator, stimuli: Any, seed: int, groups: ArrayLike | No
 
 def is_quantised(result: Result) -> bool:
     """Whether it was simulated on image files as they are."""
-    made = result.attrs.get("stimuli", {})
-    return any(part.get("dequantise") is False for part in made.get("parts", [made]))
+    return has_steps(result.attrs.get("stimuli", {}))
 
 
-def _scenes_behind(model: Simulator, result: Result) -> Any:
-    """The patches that a result of quantised pixels came from, if its files are still there and still give it."""
-    made = result.attrs.get("stimuli", {})
-    name = next((name for name in result if name.partition(".")[0] in model.graph.names), None)
-    if made.get("dequantise") is not False or name is None:
-        return None
-    count, time = made["count"] if made["sampling"] == "random" else None, result.is_timed(name) and result.times
-    files = made["files"]
-    if FILES in result.attrs:  # or else it is from version 0.2, which recorded paths
-        folders = [Path.cwd(), *(file.path.parent for file in result.files), photographs()[0].parent]
-        files = find_recorded(files, result.attrs[FILES], folders)
-    if not files:
-        return None
+def _scenes_behind(model: Simulator, result: Result) -> Stimuli:
+    """The patches that a result came from. Its own pixels will not do, for they show few of each scene's levels."""
+    entries = result.attrs.get(FILES, {})  # version 0.2 recorded paths instead
+    folders = [Path.cwd(), *(file.path.parent for file in result.files), photographs()[0].parent]
+
+    @cache
+    def locate(name: str) -> str | Path:
+        return find_recorded(name, entries[name], folders) if name in entries else name
+
     try:
-        stimuli = model.stimuli(files, count, made["seed"], sampling=made["sampling"], shape=made["shape"])
-        again = next(iter(model.stream(stimuli, name, time=None if time is False else time, compile=False)))
-    except InputError:
-        return None
+        stimuli = made_again(result.attrs["stimuli"], locate)
+        _require_same_responses(model, stimuli, result)
+    except InputError as error:
+        raise InputError(
+            "This result is from quantised pixels, whose steps would count as redundancy, so it must be made again "
+            f"from its scenes. {error} Put the images beside it, or measure the spec with them. A result that is "
+            "simulated with --dequantise, or dequantise=True, needs no scenes."
+        ) from None
+    return stimuli
+
+
+def _require_same_responses(model: Simulator, stimuli: Stimuli, result: Result) -> None:
+    name = next((name for name in result if name.partition(".")[0] in model.graph.names), None)
+    if name is None:
+        raise InputError(f"It holds no field of {model.name}.")
+    time = result.times if result.is_timed(name) else None
+    again = next(iter(model.stream(stimuli, name, time=time, compile=False)))
     saved, values = result.arrays[name][: again.count], again.arrays[name]
     is_same = saved.shape == values.shape and np.linalg.norm(saved - values) <= 1e-2 * np.linalg.norm(saved)
-    return stimuli if is_same and len(stimuli) == result.count else None
+    if not is_same or len(stimuli) != result.count:
+        raise InputError(f"Those that were found do not give its {name!r}.")
 
 
 def _dequantised_array(given: Any, seed: int, groups: ArrayLike | None) -> Any:

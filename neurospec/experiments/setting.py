@@ -99,7 +99,7 @@ class Setting:
     @property
     def unit_mismatch(self) -> str:
         """Why the scenes' light cannot be pooled before adaptation, or nothing if it can."""
-        return unit_mismatch(self.scenes)
+        return unit_mismatch([(scene.name, scene.units) for scene in self.scenes])
 
     @property
     def pyramid(self) -> Pyramid:

@@ -28,6 +28,7 @@ class Feed:
     origin: Mapping[str, np.ndarray] = field(default_factory=dict)
     provenance: Callable[[], Mapping[str, Any]] = dict
     files: tuple[InputFile, ...] = ()
+    earlier: Callable[[], Mapping[str, Any]] = dict  # the attributes of a result that is fed in
 
 
 def declared_space(given: schema.Input) -> Space:

@@ -14,7 +14,7 @@ from neurospec.engine.backend import Backend, Settings, find_backend
 from neurospec.engine.plan import Binder, Plan, locate
 from neurospec.errors import InputError, suggestion
 from neurospec.operators.spaces import Image, Space
-from neurospec.provenance import remember_folders, with_files
+from neurospec.provenance import FILES, remember_folders, with_files
 from neurospec.simulation.feed import Feed, declared_space, from_arrays, from_stimuli
 from neurospec.simulation.result import Result
 from neurospec.simulation.run import Run
@@ -115,9 +115,8 @@ class Simulator:
 
         if isinstance(stimuli, Result):
             first = self.earliest(stimuli)
-            return replace(
-                from_arrays(first.arrays, first.spaces.__getitem__), origin=stimuli.origin, files=stimuli.files
-            )
+            feed = from_arrays(first.arrays, first.spaces.__getitem__)
+            return replace(feed, origin=stimuli.origin, files=stimuli.files, earlier=stimuli.describe)
         owners = [locate(self.graph, name)[0] for name in keep]
         if isinstance(stimuli, Stimuli):
             return from_stimuli(stimuli, self._written.document, self.graph, owners)
@@ -188,8 +187,9 @@ class Simulator:
 
     def _describe(self, feed: Feed, settings: dict[str, Any]) -> dict[str, Any]:
         remember_folders(feed.files)
-        stimuli = feed.provenance()
-        inputs = with_files({"stimuli": stimuli}, (*feed.files, *self._written.files))
+        earlier = feed.earlier()
+        stimuli = earlier.get("stimuli") or feed.provenance()
+        inputs = with_files({"stimuli": stimuli}, (*feed.files, *self._written.files), earlier.get(FILES))
         made_with = {"seed": stimuli.get("seed"), "settings": settings, "versions": versions()}
         return {"model": self.name, "spec": self.to_toml()} | inputs | made_with
 

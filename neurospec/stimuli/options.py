@@ -35,6 +35,9 @@ class Luminance:
 
     level: float
 
+    def __str__(self) -> str:
+        return f"{self.level} cd/m2"
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -82,6 +85,12 @@ class ReadOptions:
         for name, parse in parsers.items():
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, parse(value))
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """The fields that are set, as data fit for JSON that give the same options again."""
+        values = {name: value for name, value in vars(self).items() if value is not None}
+        return {name: str(value) if isinstance(value, Region | Luminance) else value for name, value in values.items()}
 
     def updated(self, **changes: Any) -> "ReadOptions":
         """A copy with some fields changed."""

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from neurospec.errors import InputError
 from neurospec.stimuli.options import Region
-from neurospec.stimuli.scene import QUANTITIES, Scene, unit_mismatch
+from neurospec.stimuli.scene import QUANTITIES, Scene
 from neurospec.stimuli.sets import Block, Origin, Shape, Stimuli, patch_count, patch_shape, whole_number
 from neurospec.stimuli.sources import Sources, find_scenes
 
@@ -77,12 +77,13 @@ class Patches(Stimuli):
             "seed": self.seed,
             "dequantise": self.dequantise,
             "files": [scene.stored.name for scene in self._files],
+            "options": {scene.stored.name: scene.options.given for scene in self._files if scene.options.given},
             "assumptions": {scene.stored.name: scene.assumptions for scene in self._files},
         }
 
     @property
-    def unit_mismatch(self) -> str:
-        return unit_mismatch(self.scenes)
+    def scene_units(self) -> list[str]:
+        return [scene.units for scene in self.scenes]
 
     def dequantised(self) -> Self:
         changed = copy.copy(self)

@@ -253,14 +253,14 @@ def _are_absolute(*scenes: Scene) -> bool:
     return all(scene.units == ABSOLUTE for scene in scenes)
 
 
-def unit_mismatch(scenes: Sequence[Scene]) -> str:
-    """Why the light of these scenes cannot be pooled before adaptation, or nothing if they share one unit."""
-    units = {scene.units: scene for scene in reversed(scenes)}
-    if len(scenes) < 2 or (len(units) == 1 and ARBITRARY not in units):
+def unit_mismatch(units: Sequence[tuple[str, str]]) -> str:
+    """Why the light of scenes with these names and units cannot be pooled before adaptation, or nothing if it can."""
+    first_with = {unit: name for name, unit in reversed(units)}
+    if len(units) < 2 or (len(first_with) == 1 and ARBITRARY not in first_with):
         return ""
-    unknown = units.get(ARBITRARY) or units[DISPLAY]
+    unknown = first_with.get(ARBITRARY) or first_with[DISPLAY]
     return (
-        f"The scenes' light is not on one scale, since nothing says how bright {Path(unknown.name).name} was. "
+        f"The scenes' light is not on one scale, since nothing says how bright {Path(unknown).name} was. "
         + HOW_TO_CALIBRATE
     )
 

@@ -13,7 +13,7 @@ from neurospec.files import InputFile
 from neurospec.memory import require_memory
 from neurospec.stimuli.formats.stored import MAX_PIXELS
 from neurospec.stimuli.options import choice
-from neurospec.stimuli.scene import QUANTITIES
+from neurospec.stimuli.scene import DISPLAY, QUANTITIES, unit_mismatch
 
 Block = dict[str, np.ndarray]
 Shape = int | Sequence[int]
@@ -77,9 +77,14 @@ class Stimuli(ABC):
         return self._blocks(wanted or ("luminance",), whole_number("block size", size, 1))
 
     @property
+    def scene_units(self) -> list[str]:
+        """The units of each scene's light. A pattern is drawn as on a display."""
+        return [DISPLAY] * len(self.scene_names)
+
+    @property
     def unit_mismatch(self) -> str:
         """Why the samples' light cannot be pooled before adaptation, or nothing if it can."""
-        return ""
+        return unit_mismatch(list(zip(self.scene_names, self.scene_units, strict=True)))
 
     def dequantised(self) -> "Stimuli":
         """The same samples, with each pixel spread over its quantisation step. Those that have no steps stay."""
@@ -156,8 +161,8 @@ class Joined(Stimuli):
         }
 
     @property
-    def unit_mismatch(self) -> str:
-        return next(filter(None, (part.unit_mismatch for part in self.parts)), "")
+    def scene_units(self) -> list[str]:
+        return [units for part in self.parts for units in part.scene_units]
 
     def dequantised(self) -> "Joined":
         return Joined([part.dequantised() for part in self.parts])

@@ -13,6 +13,7 @@ from neurospec.engine.diagnosis import explain_not_finite
 from neurospec.model import Model
 from neurospec.operators.arrays import DOUBLE
 from neurospec.operators.spaces import Space
+from neurospec.simulation.units import at_exposures, differ, level_error, unit_mismatch_in
 from neurospec.spec import schema
 from neurospec.spec.statements import TextError, split_statements
 from neurospec.symbolic import primitives as p
@@ -45,6 +46,14 @@ class Probe:
         upstream = graph.upstream(source.partition(".")[0] for source in self.sources.values())
         earlier = (keys_of(graph.nodes[name]) for name in upstream if name in graph.nodes)
         return keys_of(self.node, self.exprs), set().union(*earlier)
+
+    def require_one_unit(self, model: Model, stimuli: Any) -> None:
+        """Refuse values that would rest on how each scene happened to be exposed."""
+        if unit_mismatch_in(stimuli) and self.sources:
+            trials = at_exposures(model, stimuli, list(self.sources.values()))
+            by_exposure = [next(self.blocks(model, trial))[1] for trial in trials]
+            if any(map(differ, zip(*by_exposure, strict=True))):
+                raise level_error(".".join(self.path[:-1]), stimuli)
 
     def blocks(self, model: Model, stimuli: Any) -> Iterator[tuple[list[Space], list[np.ndarray]]]:
         """Each expression's space and its values (sample, channel, unit), a block of samples at a time."""

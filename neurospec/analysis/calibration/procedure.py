@@ -66,6 +66,7 @@ def calibrate(model: Model, stimuli: Any, only: str | Iterable[str] = (), on_ste
         for _ in range(MAX_ROUNDS):
             before = values.copy()
             for keys in steps:
+                probes[keys].require_one_unit(current, stimuli)
                 solve = means if tables[keys[0]].fit is None else least_squares
                 solved = solve(probes[keys], current, stimuli, tables[keys[0]].axis, on_step)
                 found |= dict(zip(keys, map(_rounded, solved), strict=True))

@@ -13,6 +13,7 @@ from neurospec.delta_t.stimuli import find_groups
 from neurospec.errors import InputError
 from neurospec.operators.spaces import Image, Space
 from neurospec.simulation.run import Run
+from neurospec.simulation.units import nodes_to_pool
 from neurospec.symbolic import primitives as p
 
 BLOCK_VALUES = 2**18
@@ -66,6 +67,9 @@ def compare(
     entries = candidates(named)
     reference = entries[0]
     runs = [_run(entry, stimuli, options) for entry in entries]
+    for entry in entries:
+        with blaming(entry):
+            nodes_to_pool(entry.model, stimuli, [entry.node], options.get("time"))
     space = runs[0].plan.spaces[reference.node]
     for entry, run in zip(entries, runs, strict=True):
         if (other := run.plan.spaces[entry.node]).user_shape != space.user_shape:

@@ -13,6 +13,7 @@ from neurospec.engine.plan import locate
 from neurospec.errors import InputError
 from neurospec.model import Model
 from neurospec.simulation.result import Result
+from neurospec.simulation.units import nodes_to_pool
 from neurospec.uncertainty import Measured
 
 EXACTLY: dict[str, Any] = {"precision": "double", "compile": False}
@@ -89,6 +90,7 @@ class Samples:
     def __init__(
         self, model: Model, stimuli: Any, keep: Sequence[str], held_out: float, seed: int, responsive: str | None = None
     ) -> None:
+        nodes_to_pool(model, stimuli, keep)
         self.arrays, self.origin = entering(model, stimuli, keep), origin_of(stimuli)
         if responsive:
             blocks = (block.arrays[responsive] for block in model.stream(self.arrays, responsive, **EXACTLY))

@@ -54,7 +54,7 @@ class Efficiency(Objective):
         if len(node.inputs) != 1:
             raise InputError(f"ΔT is across a node with one input, and {self.node!r} has {len(node.inputs)}.")
         ((symbol, source),) = node.inputs.items()
-        self.samples = Samples(model, continuous(model, self.stimuli, seed), [self.node], held_out, seed)
+        self.samples = Samples(model, continuous(model, self.stimuli, seed), [source, self.node], held_out, seed)
         self.split = self.samples.split
         self.split.require(FEWEST_SAMPLES, "ΔT")
         if earlier := moved_by(model, keys, [self.node], self.samples.arrays) - {self.node}:

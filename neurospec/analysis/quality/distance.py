@@ -16,8 +16,10 @@ from neurospec.model import Model
 from neurospec.operators.spaces import Image, Layout, Pyramid, Scalar, Space
 from neurospec.provenance import FILES, with_files
 from neurospec.simulation.result import Result
+from neurospec.simulation.units import nodes_to_pool
 from neurospec.stimuli import ReadOptions, Region, Scene, ScoreList, Tiles, read_scene, read_scores
 from neurospec.stimuli.options import choice
+from neurospec.stimuli.scene import unit_mismatch
 
 Picture = str | os.PathLike[str] | Scene
 
@@ -161,10 +163,11 @@ def measure_pairs(
     places: dict[Picture, list[int]] = {}
     for place, path in enumerate(pairs.reference):
         places.setdefault(path, []).append(place)
-    for reference, its_places in places.items():  # headers only, so that a missing file is found before the work
-        scene = _scene(reference, options)
-        for place in its_places:
+    references = [_scene(reference, options) for reference in places]
+    for scene, its_places in zip(references, places.values(), strict=True):
+        for place in its_places:  # headers only, so that a missing file is found before the work
             _require_same_size(scene, _scene(pairs.distorted[place], options))
+    nodes = _nodes_across(model, references, nodes, sampling, settings)
     measures: dict[str, np.ndarray] = {}
     for reference, its_places in places.items():
         current = reference
@@ -180,6 +183,18 @@ def measure_pairs(
         except NumericalError as error:
             raise type(error)(f"In {current}: {error}") from None
     return Ratings(pairs, measures, found.provenance)
+
+
+def _nodes_across(
+    model: Model, references: list[Scene], nodes: str | Sequence[str] | None, sampling: str, settings: dict[str, Any]
+) -> str | Sequence[str] | None:
+    """Distances from different references must not be in each one's own arbitrary units."""
+    if not unit_mismatch([(scene.name, scene.units) for scene in references]):
+        return nodes
+    observer = Observer(model, references[0], nodes, sampling, **settings)
+    shape = np.min([observer.tiles.shape, *(scene.shape for scene in references)], axis=0)
+    patches = model.stimuli(references, len(references), shape=shape.tolist())
+    return nodes_to_pool(model, patches, observer.nodes if nodes else (), among=observer.nodes)
 
 
 def _scene(picture: Picture, options: ReadOptions | None) -> Scene:

@@ -23,7 +23,7 @@ from neurospec.model import loads
 from neurospec.operators.spaces import Image, Layout, Pyramid, Space, coordinate
 from neurospec.simulation.result import Result
 from neurospec.simulation.simulator import Simulator
-from neurospec.simulation.units import nodes_to_pool
+from neurospec.simulation.units import nodes_to_pool, unit_mismatch_in
 
 Source = Simulator | Result
 Advance = Callable[[int], None] | None
@@ -52,8 +52,7 @@ class Cut:
 class Responses:
     """Some nodes' responses to stimuli, or those that a result holds. By default, every node's.
 
-    A result from quantised pixels is simulated again with them dequantised. That needs its image files, or the
-    pixels themselves.
+    A result from quantised pixels is simulated again with them dequantised. That needs its image files.
     """
 
     def __init__(
@@ -78,10 +77,12 @@ class Responses:
             for name in set(wanted) - set(source):
                 raise InputError(f"The result holds no {name!r}.{suggestion(name, source)}")
             if dequantise and is_quantised(source):
-                wanted = wanted or list(source)
-                settings = {"time": source.times} if any(map(source.is_timed, wanted)) else {}
                 source, stimuli = model_of(source), source
+                wanted = wanted or nodes_to_pool(source, stimuli, (), stimuli.times, among=list(stimuli))
+                settings = {"time": stimuli.times} if any(map(stimuli.is_timed, wanted)) else {}
         if isinstance(source, Result):
+            if unit_mismatch_in(source):
+                wanted = nodes_to_pool(model_of(source), source, wanted, source.times, among=list(source))
             self.spaces = {name: source.spaces[name] for name in wanted or source}
             self.blocks, self.count, times, origin = [source], source.count, source.times, source.origin
             self.timed = set(filter(source.is_timed, self.spaces))
@@ -91,8 +92,6 @@ class Responses:
             given, origin = stimuli, origin_of(stimuli)
             if dequantise:
                 stimuli = continuous(source, stimuli, seed, groups)
-            elif isinstance(stimuli, Result):
-                stimuli = source.earliest(stimuli).arrays
             wanted = nodes_to_pool(source, stimuli, wanted, settings.get("time"))
             run = source.stream(stimuli, wanted, **settings)
             if "compile" not in settings:

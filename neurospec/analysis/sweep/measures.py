@@ -15,6 +15,7 @@ from neurospec.information.estimate import Estimate
 from neurospec.model import Model
 from neurospec.simulation.result import Result
 from neurospec.simulation.summary import Summary
+from neurospec.simulation.units import nodes_to_pool
 from neurospec.uncertainty import Bound
 
 if TYPE_CHECKING:
@@ -41,11 +42,15 @@ class Point:
     read_options: Any
     _summaries: dict[str, Summary | NumericalError] = field(default_factory=dict)
 
+    def require_one_unit(self, *nodes: str) -> None:
+        nodes_to_pool(self.model, self.held, nodes, self.settings.get("time"))
+
     def summary(self, node: str) -> Summary:
         """One run serves all the statistics of a node. So does one failure, which can be slow to establish."""
         if node not in self._summaries:
             summary = Summary()
             try:
+                self.require_one_unit(node)
                 for block in self.model.stream(self.held, node, **self.settings):
                     summary.add(block)
                 self._summaries[node] = summary
@@ -76,6 +81,8 @@ def _mismatch(point: Point, node: str, reference: str) -> Values:
 
 
 def _log_det(point: Point, node: str, wrt: str | None = None) -> Values:
+    sources = [wrt] if wrt else point.model.graph.node(node).inputs.values()
+    point.require_one_unit(node, *(name for name in sources if name not in point.model.numbers))
     is_saved = isinstance(point.stimuli, Result)
     stimuli = continuous(point.model, point.stimuli, point.seed) if is_saved else point.dequantised
     values = point.model.log_det(node, stimuli, wrt, seed=point.seed)
@@ -84,6 +91,7 @@ def _log_det(point: Point, node: str, wrt: str | None = None) -> Values:
 
 
 def _stability(point: Point, node: str) -> Values:
+    point.require_one_unit(node)
     run, stimuli = point.model.stream(point.held, node), point.held
     if len(run) > STABILITY_SAMPLES and run.plan.stages[-1].bound.dynamics.size > SMALL_NETWORK:
         firsts = [{k: v[0].copy() for k, v in b.items()} for b in run.feed.blocks(-(-len(run) // STABILITY_SAMPLES))]

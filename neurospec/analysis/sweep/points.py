@@ -127,8 +127,8 @@ class Held(Stimuli):
         return self.source.provenance
 
     @property
-    def unit_mismatch(self) -> str:
-        return self.source.unit_mismatch
+    def scene_units(self) -> list[str]:
+        return self.source.scene_units
 
     def dequantised(self) -> Stimuli:
         return self.source.dequantised()

@@ -60,7 +60,7 @@ class Names:
         arguments = [sympy.Dummy(name, real=True) for name in statement.arguments]
         local = self.with_values(dict(zip(statement.arguments, arguments, strict=True)))
         body = parse(statement.text, local, statement.right_start)
-        if _expanded_size(body) > MAX_TERMS:
+        if p.expanded_size(body) > MAX_TERMS:
             raise TextError(f"This function expands to more than {MAX_TERMS} terms.", statement.text)
         self.functions[statement.name] = len(arguments), partial(_call, statement.name, arguments, body)
 
@@ -70,13 +70,6 @@ def _call(name: str, arguments: list[Symbol], body: Expr, *values: Expr) -> Expr
         return body.xreplace(dict(zip(arguments, values, strict=True)))
     outer = sorted(body.free_symbols - set(arguments), key=str)
     return p.Call(p.Opaque(p.Definition(name, (*arguments, *outer), body, len(arguments))), *values, *outer)
-
-
-def _expanded_size(expr: Expr, sizes: Mapping[Expr, int] | None = None) -> int:
-    inner = [_expanded_size(operand, sizes) for operand in p.operands(expr)]
-    if isinstance(expr, p.Call):
-        return _expanded_size(expr.definition.body, dict(zip(expr.definition.variables, inner, strict=True)))
-    return (sizes or {}).get(expr, 1) + sum(inner)
 
 
 BUILT_IN: Mapping[str, Expr] = {"pi": sympy.pi, "t": p.TIME}

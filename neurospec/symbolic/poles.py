@@ -11,22 +11,50 @@ from sympy import Expr
 
 from neurospec.symbolic import primitives as p
 from neurospec.symbolic.arithmetic import Written, combined, factors_of, rebuilt, simplified
+from neurospec.symbolic.node import MAX_INLINED_TERMS
 
 
 def without_removable_poles(expr: Expr) -> Expr:
-    """`expr`, except for each quotient in which exp(u) - 1 and a factor of u vanish together."""
+    """`expr`, except for each quotient in which exp(u) - 1 and a factor of u vanish together.
+
+    The user's functions are written out only if that shows such a quotient.
+    """
+    if not has_exponential(expr):
+        return expr
+    expr = _mended(expr)
+    if not expr.has(p.Call) or p.expanded_size(expr) > MAX_INLINED_TERMS:
+        return expr
+    whole = p.calls_expanded(expr)
+    mended = _mended(whole)
+    return expr if mended == whole else mended
+
+
+def has_exponential(expr: Expr) -> bool:
+    return expr.has(p.Exp, p.Expm1) or any(has_exponential(call.definition.body) for call in expr.atoms(p.Call))
+
+
+def _mended(expr: Expr) -> Expr:
     if not expr.has(p.Exp, p.Expm1):
         return expr
     if not isinstance(expr, Written):
-        return rebuilt(expr, without_removable_poles)
-    value = without_removable_poles(expr.terms[0])
+        return rebuilt(expr, _mended)
+    value = _mended(expr.terms[0])
     for operation, term in zip(expr.operations, expr.terms[1:], strict=True):
-        value = _cancelled(combined(value, operation, without_removable_poles(term)))
+        value = _cancelled(combined(value, operation, _mended(term)))
     return value
 
 
+def _factors(expr: Expr) -> list[tuple[Expr, int]]:
+    """As `factors_of`, with u**2 as u times u."""
+    factors = []
+    for factor, power in factors_of(expr):
+        is_square = isinstance(factor, Written) and (factor.operations[-1], factor.terms[-1]) == ("**", 2)
+        factors += [(factor.before_last, power)] * 2 if is_square else [(factor, power)]
+    return factors
+
+
 def _cancelled(expr: Expr) -> Expr:
-    factors = factors_of(expr)
+    factors = _factors(expr)
     for index, (factor, power) in enumerate(factors):
         if (found := _as_expm1(factor)) is None:
             continue

@@ -5,6 +5,7 @@ other units. sympy's own abs, sign, Max and Piecewise are avoided: their derivat
 So are its exp, log and the like, which rewrite themselves: exp(a + b) becomes a product whose factors may overflow.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -232,6 +233,14 @@ class Call(Real):
 
     def expanded(self) -> Expr:
         return self.definition.body.xreplace(dict(zip(self.definition.variables, self.args[1:], strict=True)))
+
+
+def expanded_size(expr: Expr, sizes: Mapping[Expr, int] | None = None) -> int:
+    """The number of terms once every call is written out."""
+    inner = [expanded_size(operand, sizes) for operand in operands(expr)]
+    if isinstance(expr, Call):
+        return expanded_size(expr.definition.body, dict(zip(expr.definition.variables, inner, strict=True)))
+    return (sizes or {}).get(expr, 1) + sum(inner)
 
 
 def calls_expanded(expr: Expr) -> Expr:

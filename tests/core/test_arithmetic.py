@@ -151,9 +151,13 @@ def test_a_removable_pole_has_its_limit(one_node, formula, pole, value, slope, p
         "z = u/4\nout = 1 + u/(1 - exp(-z))",
         "z = exp(-u/4)\nd = 1 - z\nout = u/d + 1",
         "out = u*(1 - exp(-u/4))**-1 + 1",
+        "g(v) = exp(-v/4)\nout = u/(1 - g(u)) + 1",
+        "g(v) = 1/(1 - exp(-v))\nout = u*g(u/4) + 1",
+        "g(v, k) = 1 - exp(-v/k)\nh(v) = v/g(v, 4)\nout = h(u) + 1",
+        "out = u**2/(1 - exp(-u/2))**2 + 1",
     ],
 )
-def test_a_removable_pole_is_seen_through_variables(one_node, equations):
+def test_a_removable_pole_is_seen_through_variables_and_functions(one_node, equations):
     np.testing.assert_allclose(run(one_node(equations), [-1e-7, 0, 1e-6], "single"), 5, rtol=1e-6)
 
 

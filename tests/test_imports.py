@@ -7,7 +7,6 @@ PACKAGES = ("neurospec", "neurospec_numpy", "neurospec_scipy", "neurospec_jax")
 # Each of these closes a cycle of type annotations.
 EXCEPTIONS = [
     ("neurospec.engine.friction", "neurospec.engine.dynamics"),
-    ("neurospec.engine.loss", "neurospec.engine.plan"),
     ("neurospec_jax.tracing", "neurospec_jax.backend"),
 ]
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from neurospec.errors import InputError
 from neurospec.information import Bound, dequantise, mutual_information
 
 
@@ -52,3 +53,20 @@ def test_scenes_are_held_out_whole(rng):
     assert mutual_information(x, y).bits > 3  # As separate rows, each tells its scene, and so the other.
     estimate = mutual_information(x, y, groups=scenes)
     assert estimate.bits < 2 * estimate.standard_error + 1e-9
+
+
+@pytest.mark.parametrize("sizes", [[100] * 8, [300, 200, 250], [400, 400], [310, 20, 150, 90, 230]])
+def test_a_few_long_recordings_are_held_out_whole(rng, sizes):
+    """Independent random walks, whose neighbouring time bins are alike."""
+    scenes = np.repeat(np.arange(len(sizes)), sizes)
+    x, y = np.concatenate([rng.standard_normal((2, size, 3)).cumsum(axis=1) for size in sizes], axis=1)
+    estimate = mutual_information(x, y, groups=scenes)
+    assert estimate.bits < 2 * estimate.standard_error + 1e-9
+
+
+def test_a_few_scenes_cost_no_accuracy_where_rows_are_independent(rng):
+    x, noise = rng.standard_normal((2, 1500, 2))
+    estimate = mutual_information(x, x + noise, groups=np.arange(1500) % 3)
+    assert estimate.bits == pytest.approx(1, abs=0.1)
+    with pytest.raises(InputError, match="leaves 10 distinct rows"):
+        mutual_information(x, x + noise, groups=np.arange(1500) < 10)

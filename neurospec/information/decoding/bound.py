@@ -12,7 +12,7 @@ from neurospec.information.decoding.network import learn_remainder
 from neurospec.information.decoding.noise import Blend, Likelihood, Match, likelihoods
 from neurospec.information.decoding.tuning import Group
 
-FOLDS = 4
+Folds = list[NDArray]  # the rows that are held out together
 FEW = 5000
 MOST_CANDIDATES = 2500
 MOST_FOR_FITTING, MOST_FOR_CHECKING, CHECKED_AT_ONCE = 20_000, 2400, 500
@@ -20,13 +20,10 @@ LAPSES = 0.002
 """The share of trials on which the decoder guesses, which limits what one outlier can cost."""
 
 
-def decoded_information(x: Group, y: Group, rng: np.random.Generator) -> tuple[NDArray, float]:
-    """The nats at each row, from a decoder that never saw it, and the most that so few candidates could show.
-
-    Runs of consecutive rows are held out, so the caller puts the rows in random order.
-    """
-    folds = np.array_split(np.arange(len(x.values)), FOLDS)
-    nats, parts = np.empty(len(x.values)), [(x, y), (y, x)]
+def decoded_information(x: Group, y: Group, folds: Folds, rng: np.random.Generator) -> tuple[NDArray, float]:
+    """The nats at each row, from a decoder that never saw it, and the most that so few candidates could show."""
+    nats, ceilings = np.empty((2, len(x.values)))
+    parts = [(x, y), (y, x)]
     for index, held in enumerate(folds):
         others = np.concatenate(folds[index + 1 :] + folds[:index])
         spare = min(len(others) // 6, MOST_FOR_CHECKING)
@@ -45,7 +42,8 @@ def decoded_information(x: Group, y: Group, rng: np.random.Generator) -> tuple[N
             known = known._replace(terms=likelihoods(*parts[0], others))
         for rows in np.array_split(held, -(-len(held) // MOST_CANDIDATES)):
             nats[rows] = _identified(known.among(rows) + remainder.among(rows))
-    return nats, float(np.log(len(rows)))
+            ceilings[rows] = np.log(len(rows))
+    return nats, float(ceilings.mean())
 
 
 def _probabilities(scores: NDArray) -> NDArray:

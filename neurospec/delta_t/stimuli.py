@@ -18,7 +18,7 @@ from neurospec.simulation.simulator import Simulator
 from neurospec.stimuli import Stimuli
 from neurospec.stimuli.recorded import has_steps, made_again
 from neurospec.stimuli.sources import photographs
-from neurospec.stimuli.stills import require_stills
+from neurospec.stimuli.stills import require_samples_first, require_stills
 
 REGIONS_A_SIDE = 4
 TIED_SAMPLES = 0.005  # the share of values that recur within their sample, above which an array counts as quantised
@@ -141,6 +141,7 @@ def _require_same_responses(model: Simulator, stimuli: Stimuli, result: Result) 
 
 def _dequantised_array(given: Any, seed: int, groups: ArrayLike | None) -> Any:
     require_stills("stimuli", given)
+    require_samples_first("stimuli", given)
     try:
         values = np.asarray(given)
     except ValueError:

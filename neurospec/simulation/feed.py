@@ -52,9 +52,10 @@ def from_arrays(arrays: Mapping[str, Any], usual: Callable[[str], Space]) -> Fee
 
 
 def _shaped(name: str, given: Any, usual: Space) -> tuple[np.ndarray, Space]:
-    from neurospec.stimuli.stills import require_stills
+    from neurospec.stimuli.stills import require_samples_first, require_stills
 
     require_stills(name, given)
+    require_samples_first(name, given)
     try:
         values = np.asarray(given)
     except ValueError:

@@ -17,7 +17,9 @@ def model():
     return neurospec.load("three_pixel")
 
 
-@pytest.mark.parametrize("dims", [("time", "unit"), ("Time", "unit"), ("sample", "time")])
+@pytest.mark.parametrize(
+    "dims", [("time", "unit"), ("Time", "unit"), ("frame", "unit"), ("t", "unit"), ("sample", "time")]
+)
 def test_a_movie_is_not_taken_for_stills(model, dims):
     movie = xarray.DataArray(FRAMES, dims=dims)
     for use in (
@@ -28,7 +30,7 @@ def test_a_movie_is_not_taken_for_stills(model, dims):
         lambda: model.delta_t("dn", movie),
         lambda: scenes_from_array(movie.expand_dims("row", 1), layout="stack"),
     ):
-        with pytest.raises(InputError, match=r"is a movie.*rename\(time='sample'\)"):
+        with pytest.raises(InputError, match=rf"is a movie.*rename\(({'|'.join(dims)})='sample'\)"):
             use()
 
 
@@ -49,3 +51,10 @@ def test_dequantising_a_set_leaves_the_set_itself_as_it_was():
     plain = open_stimuli(inputs, (2, 2), 10)
     assert_array_equal(plain.dequantised().array(), open_stimuli(inputs, (2, 2), 10, dequantise=True).array())
     assert len(np.unique(plain.array()[:5])) <= 3
+
+
+@pytest.mark.parametrize("dims", [("row", "column", "sample"), ("sample", "column", "row"), ("y", "x", "sample")])
+def test_dimensions_out_of_order_are_not_read_by_their_places(dims):
+    model = neurospec.loads('inputs.r.shape = [3, 3]\nnodes.n.equations = "out = 2*r"')
+    with pytest.raises(InputError, match=r"transpose\('sample'"):
+        model.simulate(xarray.DataArray(np.ones((3, 3, 3)), dims=dims))

@@ -1,9 +1,10 @@
-"""The numbers in a text table, apart from its titles, header, row numbers and columns of words."""
+"""The columns of a text table, apart from its titles, header and row numbers."""
 
 import math
 import re
 from array import array
 from collections import Counter
+from dataclasses import dataclass, field
 from itertools import islice
 
 import numpy as np
@@ -19,8 +20,18 @@ MISSING = re.compile(r"(?i)|n/?a|null|none|[-–—.?]|#.*")
 NUMBER_WITH_UNIT = re.compile(r"\W*\d[\d.,'\s]*[^\d\s]{0,6}\d{0,3}")
 
 
-def numbers_in(sheet: Sheet) -> np.ndarray:
-    """(row, column). Any cell among the data that is not a number is an error: no sample is skipped in silence."""
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """Each column has the number of its place in the file, from 0. Row numbers without a heading do not count."""
+
+    values: np.ndarray  # (row, column), of the columns that hold numbers
+    numbers: list[int]  # of those columns
+    labels: dict[int, list[str]] = field(default_factory=dict)  # the columns of words
+    headings: dict[int, str] = field(default_factory=dict)
+
+
+def columns_in(sheet: Sheet) -> Columns:
+    """Any cell among the numbers that is not one is an error: no sample is skipped in silence."""
     survey = list(islice(sheet.rows(), SURVEYED_LINES))
     columns = _numeric_columns(sheet, survey)
     start = next((n for n, (_, cells) in enumerate(survey) if _is_data(sheet, cells, columns)), None)
@@ -32,12 +43,25 @@ def numbers_in(sheet: Sheet) -> np.ndarray:
     if len(header) == 1 and columns == [0, 1] and sheet.separator == ",":
         _refuse_split_decimals(sheet, survey[start:])
 
-    values = array("d")
+    worded = {n for _, cells in survey[start:] for n, cell in enumerate(cells) if cell} - set(columns)
+    values, labels = array("d"), {n: list[str]() for n in sorted(worded)}
     for row in islice(sheet.rows(), start, None):
         if row[1] != header:  # files that were joined repeat it
             values.extend(_parsed(sheet, row, columns))
+            for n, words in labels.items():
+                words.append(row[1][n] if n < len(row[1]) else "")
     table = np.frombuffer(values).reshape(-1, len(columns))
-    return table[:, 1:] if columns[0] == 0 and _has_index(header, survey[start][1], table) else table
+    first_row, unnamed = survey[start][1], 0
+    if columns[0] == 0 and _has_index(header, first_row, table):
+        header = [""] * (len(header) == len(first_row) - 1) + header
+        table, columns, unnamed = table[:, 1:], columns[1:], int(not header[0])
+    is_header = len(header) > columns[-1]  # and not a title
+    return Columns(
+        table,
+        [n - unnamed for n in columns],
+        {n - unnamed: words for n, words in labels.items()},
+        {n - unnamed: heading for n, heading in enumerate(header) if heading and is_header},
+    )
 
 
 def _numeric_columns(sheet: Sheet, survey: list[Row]) -> list[int]:

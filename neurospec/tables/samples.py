@@ -2,6 +2,7 @@
 
 import math
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from neurospec.errors import InputError, suggestion
 from neurospec.files import reading, require_file
 from neurospec.tables import matlab
 from neurospec.tables.delimited import Sheet
-from neurospec.tables.numeric_text import numbers_in
+from neurospec.tables.numeric_text import Columns, columns_in
 
 MAX_TABLE_VALUES = 2**30
 
@@ -20,10 +21,22 @@ def read_table(path: str | os.PathLike[str], variable: str | None = None) -> np.
 
     `variable` names the array in a .mat or NetCDF file. Axes after the first are flattened.
     """
+    return read_columns(path, variable).values
+
+
+def read_columns(path: str | os.PathLike[str], variable: str | None = None) -> Columns:
+    """As `read_table`, with each column's place in the file, and the headings and the columns of words in text."""
     path = Path(path).expanduser()
     with reading(path):
         require_file(path)
-        values = _values(path, variable)
+        found = _contents(path, variable)
+    if isinstance(found, Columns):
+        return replace(found, values=_as_table(path, found.values))
+    table = _as_table(path, found)
+    return Columns(table, list(range(table.shape[1])))
+
+
+def _as_table(path: Path, values: np.ndarray) -> np.ndarray:
     if values.dtype.kind not in "buif":
         raise InputError(f"{path} holds values of type {values.dtype}, not real numbers.")
     if not values.ndim or not values.size:
@@ -36,7 +49,7 @@ def read_table(path: str | os.PathLike[str], variable: str | None = None) -> np.
     return table
 
 
-def _values(path: Path, variable: str | None) -> np.ndarray:
+def _contents(path: Path, variable: str | None) -> np.ndarray | Columns:
     suffix = path.suffix.lower()
     if suffix == ".mat":
         found = matlab.variables(path)
@@ -52,7 +65,7 @@ def _values(path: Path, variable: str | None) -> np.ndarray:
         return np.load(path, mmap_mode="r", allow_pickle=False)
     if suffix in (".xlsx", ".xls", ".ods", ".npz"):
         raise InputError(f"Cannot read {path}: save the table as CSV, TSV, .npy, .mat or NetCDF.")
-    return numbers_in(Sheet(path))
+    return columns_in(Sheet(path))
 
 
 def _require_fit(path: Path, shape: tuple[int, ...]) -> None:

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -116,3 +117,28 @@ def test_a_mistake_gets_one_message(line, cause):
 )
 def test_an_option_that_would_be_ignored_is_refused(line, message):
     assert message in CliRunner().invoke(app, ["info", *line.split()]).output
+
+
+@pytest.mark.parametrize("index", ["", "unnamed", "as R writes it"])
+def test_words_are_labels_and_keep_their_columns(rng, index):
+    """`side` tells the sign of `rate`, which is one bit, and nothing of `noise`."""
+    sides, (noise, size) = rng.choice(["left", "right"], 2000), rng.normal(size=(2, 2000))
+    rates = np.where(sides == "left", -1, 1) * (1 + abs(size))
+    lines = [f"{side},{noise[n]},mouse {'abcde'[n // 400]},{rates[n]}" for n, side in enumerate(sides)]
+    lines = [f"{n},{line}" if index else line for n, line in enumerate(lines)]
+    Path("trials.csv").write_text("\n".join(["," * (index == "unnamed") + "side,noise,subject,rate", *lines]))
+
+    pairs = run("info mi trials.csv --x 0 --group-column subject --json")["pairs"]
+    assert [(pair["x"], pair["y"]) for pair in pairs] == [([0], [1]), ([0], [3])]
+    assert [pair["bits"] for pair in pairs] == pytest.approx([0, 1], abs=0.03)
+    assert run("info mi trials.csv --x side --group-column 2 --json")["pairs"] == pairs
+    assert "Column 0 (side) of trials.csv holds words, and is left out" in run("info tc trials.csv")
+    assert "Did you mean 'rate'" in run("info mi trials.csv --x rates", code=1)
+
+
+def test_columns_that_cannot_be_measured_are_refused_by_name(rng):
+    lines = [f"{n},cell {n},{'ab'[n % 2] * (n != 7)},{value},{-value}" for n, value in enumerate(rng.random(100))]
+    Path("cells.csv").write_text("\n".join(["id,name,kind,a,b", *lines]))
+    assert "no column 0" in run("info mi cells.csv --x 0", code=1)
+    assert "1 (name) holds words that seldom recur" in run("info mi cells.csv --x 1", code=1)
+    assert "2 (kind) has no label in sample 8" in run("info mi cells.csv --x kind", code=1)

@@ -1,7 +1,6 @@
 """`neurospec info`: the group, and what its commands share."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,10 +8,10 @@ import typer
 
 from neurospec.cli import options as o
 from neurospec.cli.app import PLAIN, app
+from neurospec.cli.tables import Table, open_table
 from neurospec.errors import InputError
 
 if TYPE_CHECKING:
-    import numpy as np
     from matplotlib.figure import Figure
 
     from neurospec.information import Estimate
@@ -36,29 +35,14 @@ Samples = Annotated[int | None, typer.Option(min=1, help="About how many samples
 Channel = Annotated[str | None, typer.Option(help="Of a colour model. By default, each node's first.")]
 Variable = Annotated[str | None, typer.Option(help="The table's name in a .mat or NetCDF file.")]
 GroupColumn = Annotated[
-    int | None, typer.Option(min=0, help="The table's column, from 0, that numbers each row's scene or subject.")
+    str | None,
+    typer.Option(help="The table's column of scenes or subjects: its heading, or its number from 0."),
 ]
 Dequantise = Annotated[bool, typer.Option(help="Spread each pixel over its quantisation step first.")]
 
 
-@dataclass(frozen=True, eq=False)
-class Table:
-    values: "np.ndarray"
-    columns: list[int]  # the number of each in the file
-    groups: "np.ndarray | None"
-
-    @property
-    def resampled(self) -> str:
-        return "rows, as independent" if self.groups is None else f"{len(set(self.groups.tolist()))} groups"
-
-    def position(self, column: int) -> int:
-        if column not in self.columns:
-            raise InputError(f"The table has no column {column} to measure. They go from 0 to {self.columns[-1]}.")
-        return self.columns.index(column)
-
-
 def open_source(
-    source: str, variable: str | None, group_column: int | None, assignments: list[str] | None
+    source: str, variable: str | None, group_column: str | None, assignments: list[str] | None
 ) -> "Model | Result | Table":
     suffix = Path(source).suffix.lower()
     if suffix in SPECS:
@@ -73,19 +57,6 @@ def open_source(
         refuse("a result, which knows its scenes", group_column=group_column)
         return open_result(source)
     return open_table(source, variable, group_column)
-
-
-def open_table(path: str, variable: str | None, group_column: int | None) -> Table:
-    from neurospec.stimuli import read_table
-
-    values = read_table(path, variable)
-    whole = Table(values, list(range(values.shape[1])), None)
-    if group_column is None:
-        return whole
-    groups, columns = values[:, whole.position(group_column)], [k for k in whole.columns if k != group_column]
-    if not columns or len(set(groups.tolist())) > len(groups) / 2:
-        raise InputError(f"Column {group_column} does not sort the other columns into groups. Columns count from 0.")
-    return Table(values[:, columns], columns, groups)
 
 
 def _is_result(path: str) -> bool:

@@ -117,7 +117,7 @@ def _report_plane(source: str, plane: "Plane", seed: int, plot: Path | None, as_
 
 def _of_tables(
     source: str, before: i.Table, inputs: list[str] | None, log_dets: str | None, rbig: bool | None,
-    group_column: int | None, seed: int, plot: Path | None, as_json: bool,
+    group_column: str | None, seed: int, plot: Path | None, as_json: bool,
 ) -> None:  # fmt: skip
     from neurospec import information
 
@@ -143,6 +143,7 @@ def _of_tables(
     named = {names[key]: estimate for key, estimate in shown.items()}
     data = {"source": source, "unit": "bits", "seed": seed, "resampled": before.resampled}
     notes = [f"* {estimate.caveat}" for estimate in shown.values() if estimate.caveat]
+    notes += before.left_out() + after.left_out()
     report(
         data | {key: estimate.as_dict() for key, estimate in shown.items()},
         as_json,

@@ -37,7 +37,7 @@ def marginals(
     if isinstance(opened, i.Table):
         i.refuse("a table", inputs=inputs, node=node, samples=samples, patches=patches, channel=channel, assume=assume)
         found = [
-            marginal(values, f"column {column}", "all", seed, opened.groups, opened.resampled)
+            marginal(values, f"column {opened.name(column)}", "all", seed, opened.groups, opened.resampled)
             for column, values in zip(opened.columns, opened.values.T, strict=True)
         ]
     else:
@@ -53,6 +53,7 @@ def marginals(
             found = pooled_marginals(opened, stimuli, nodes, samples=samples or SAMPLES, advance=advance, **how)
     rows = ([x.node, x.part, i.bits(x.entropy), x.mean, x.sd, x.kurtosis, f"{x.zeros:.1%}"] for x in found)
     notes = [f"{x.node}, {x.part}: {x.note}" for x in found if x.note]
+    notes += opened.left_out() if isinstance(opened, i.Table) else []
     report(
         {"source": source, "unit": "bits", "seed": seed, "marginals": [as_dict(x) for x in found]},
         as_json,

@@ -1,6 +1,5 @@
 """`neurospec info mi`."""
 
-import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,6 +12,7 @@ from neurospec.cli.output import progress, report, table
 from neurospec.errors import InputError
 
 STRONGEST = 8  # the neighbours that a summary lists
+HEADINGS_SHOWN = 3
 MUTUAL = "mutual information"
 
 
@@ -25,7 +25,7 @@ def mutual_information(
     orientation: Annotated[float | None, typer.Option(help="The unit's orientation, in degrees.")] = None,
     unit: Annotated[int | None, typer.Option(min=0, help="The unit in a list, from 0.")] = None,
     radius: Annotated[int | None, typer.Option(min=1, help="How far neighbours reach: 8 pixels by default.")] = None,
-    x: Annotated[str | None, typer.Option(help="A table's columns, as in 0 or 0,2-4. By default, the first.")] = None,
+    x: Annotated[str | None, typer.Option(help="A table's columns, as in 0,2-4, or their headings.")] = None,
     y: Annotated[str | None, typer.Option(help="Its other columns, as a group. By default, each in turn.")] = None,
     method: Annotated[str | None, typer.Option(help="adaptive, decoding, or the paper's histogram.")] = None,
     samples: i.Samples = None,
@@ -99,22 +99,21 @@ def _of_table(
 ) -> None:  # fmt: skip
     from neurospec import information
 
-    left = _columns(x, samples) if x else [0]
-    right = _columns(y, samples) if y else [k for k in range(len(samples.columns)) if k not in left]
+    left = samples.chosen(x) if x else samples.columns[:1]
+    right = samples.chosen(y) if y else [column for column in samples.columns if column not in left]
     if not right or set(left) & set(right):
         raise InputError("Mutual information needs two sets of columns, with none in both.")
     how: dict[str, Any] = {"seed": seed, "groups": samples.groups} | ({"method": method} if method else {})
-    first, others = samples.values[:, left], samples.values[:, right]
+    first, others = samples.of(left), samples.of(right)
     with progress("Measuring", None):
         if y or len(left) > 1:
             sets, estimates = [right], [information.mutual_information(first, others, **how)]
         else:
             sets, estimates = [[k] for k in right], information.mutual_information_map(first, others, **how)
-    own, *numbers = ([samples.columns[k] for k in chosen] for chosen in (left, *sets))
-    title, *names = (",".join(map(str, chosen)) for chosen in (own, *numbers))
+    title, *names = (_title(samples, chosen) for chosen in (left, *sets))
     named = dict(zip(names, estimates, strict=True))
-    pairs = [{"x": own, "y": other} | estimate.as_dict() for other, estimate in zip(numbers, estimates, strict=True)]
-    notes = [f"* {estimate.caveat}" for estimate in estimates if estimate.caveat]
+    pairs = [{"x": left, "y": other} | estimate.as_dict() for other, estimate in zip(sets, estimates, strict=True)]
+    notes = [f"* {estimate.caveat}" for estimate in estimates if estimate.caveat] + samples.left_out(left + right)
 
     def draw() -> Any:
         return i.figures().plot_estimates(named, MUTUAL, f"columns against column {title}")
@@ -128,11 +127,5 @@ def _of_table(
     )
 
 
-def _columns(text: str, samples: i.Table) -> list[int]:
-    positions: list[int] = []
-    for part in text.split(","):
-        if not (found := re.fullmatch(r"\s*(\d{1,9})\s*(?:-\s*(\d{1,9})\s*)?", part)):
-            raise InputError(f"Columns are numbers from 0, as in 0 or 0,2-4, not {text!r}.")
-        first, last = sorted(samples.position(int(end or found[1])) for end in found.groups())
-        positions += range(first, last + 1)
-    return list(dict.fromkeys(positions))
+def _title(samples: i.Table, columns: list[int]) -> str:
+    return ",".join(map(samples.name if len(columns) <= HEADINGS_SHOWN else str, columns))

@@ -157,5 +157,11 @@ def _of_table(source: str, samples: i.Table, method: str, seed: int, plot: Path 
         as_json,
         f"{source}: {rows} samples of {columns} columns",
         f"Total correlation: {total}, or {(total / columns).shown} bits a column",
-        i.footer(samples.resampled, seed, [], plot, lambda: i.figures().plot_estimates(shown, "total correlation")),
+        i.footer(
+            samples.resampled,
+            seed,
+            samples.left_out(),
+            plot,
+            lambda: i.figures().plot_estimates(shown, "total correlation"),
+        ),
     )

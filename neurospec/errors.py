@@ -16,6 +16,10 @@ class InputError(NeurospecError, ValueError):
     """A file, an array or an option cannot be used."""
 
 
+class OverwriteError(InputError):
+    """An output would take the place of an input."""
+
+
 class WriteError(NeurospecError, OSError):
     """Writing a file failed, as on a full disk."""
 

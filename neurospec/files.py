@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from neurospec.errors import InputError, NeurospecError, WriteError, suggestion
+from neurospec.errors import InputError, NeurospecError, OverwriteError, WriteError, suggestion
 
 # The decoder of each suffix that an image may have.
 IMAGE_FORMATS = {
@@ -100,9 +100,9 @@ def check_output(name: Name, inputs: Iterable[InputFile] = ()) -> Path:
     return path
 
 
-def overwriting_error(output: Name, source: Name) -> InputError:
+def overwriting_error(output: Name, source: Name) -> OverwriteError:
     which = "it" if os.fspath(output) == os.fspath(source) else f"it, as {source}"
-    return InputError(f"Cannot write {output}: this run reads {which}. Choose another name for the output.")
+    return OverwriteError(f"Cannot write {output}: this run reads {which}. Choose another name for the output.")
 
 
 def _status(path: Path) -> os.stat_result | None:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from neurospec import information
-from neurospec.errors import InputError
+from neurospec.errors import InputError, OverwriteError
 from neurospec.information.estimate import BIT, BLOCKS_WITHOUT_GROUPS
 from neurospec.provenance import FILES, find_recorded
 from neurospec.simulation.result import Result
@@ -118,6 +118,8 @@ def _scenes_behind(model: Simulator, result: Result) -> Stimuli:
     try:
         stimuli = made_again(result.attrs["stimuli"], locate)
         _require_same_responses(model, stimuli, result)
+    except OverwriteError:
+        raise
     except InputError as error:
         raise InputError(
             "This result is from quantised pixels, whose steps would count as redundancy, so it must be made again "

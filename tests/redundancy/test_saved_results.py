@@ -12,6 +12,7 @@ from neurospec.analysis.redundancy import along_layers
 from neurospec.analysis.sweep import sweep
 from neurospec.delta_t.stimuli import continuous
 from neurospec.errors import InputError
+from neurospec.files import check_output, tracking
 from neurospec.stimuli import ReadOptions
 
 
@@ -73,3 +74,10 @@ def test_a_result_of_dequantised_pixels_needs_no_scenes(three_pixel):
     result, expected = saved(three_pixel, patches), three_pixel.delta_t("dn", patches).bits
     Path("b.npy").unlink()
     assert three_pixel.delta_t("dn", result).bits == pytest.approx(expected, abs=1e-3)
+
+
+def test_the_scenes_behind_it_are_inputs_of_the_run(three_pixel):
+    result = saved(three_pixel, three_pixel.stimuli(["a.npy", "b.npy"], 300))
+    with tracking(), pytest.raises(InputError, match=r"^Cannot write b\.npy: this run reads it"):
+        check_output("b.npy")
+        along_layers(result)

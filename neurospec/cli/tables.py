@@ -43,7 +43,7 @@ class Table:
 
     def left_out(self, used: Sequence[int] = ()) -> list[str]:
         """A note for each column of words that plays no part."""
-        unused = [column for column in self.file.labels if column not in (*used, self.group_column)]
+        unused = [column for column in self.file.labels if column not in (*used, *self.columns, self.group_column)]
         return [f"Column {self.name(column)} of {self.path} holds words, and is left out." for column in unused]
 
     def chosen(self, text: str) -> list[int]:
@@ -85,7 +85,7 @@ def open_table(path: str, variable: str | None, group_column: str | None) -> Tab
     from neurospec.tables.samples import read_columns
 
     file = read_columns(path, variable)
-    whole = Table(path, file, file.numbers)
+    whole = Table(path, file, file.numbers or list(file.labels))
     if group_column is None:
         return whole
     column, *others = whole.chosen(group_column)

@@ -5,7 +5,7 @@ import re
 from array import array
 from collections import Counter
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import dropwhile, islice, zip_longest
 
 import numpy as np
 
@@ -34,6 +34,8 @@ def columns_in(sheet: Sheet) -> Columns:
     """Any cell among the numbers that is not one is an error: no sample is skipped in silence."""
     survey = list(islice(sheet.rows(), SURVEYED_LINES))
     columns = _numeric_columns(sheet, survey)
+    if not columns and survey:
+        return _words_in(sheet)
     start = next((n for n, (_, cells) in enumerate(survey) if _is_data(sheet, cells, columns)), None)
     if start is None:
         raise InputError(f"{sheet.path} holds no rows of plain numbers.")
@@ -62,6 +64,18 @@ def columns_in(sheet: Sheet) -> Columns:
         {n - unnamed: words for n, words in labels.items()},
         {n - unnamed: heading for n, heading in enumerate(header) if heading and is_header},
     )
+
+
+def _words_in(sheet: Sheet) -> Columns:
+    """A table of labels alone. Its first row is a header unless each of its words comes again below."""
+    rows = [cells for _, cells in sheet.rows()]
+    width = Counter(map(len, rows)).most_common(1)[0][0]
+    rows = list(dropwhile(lambda cells: len(cells) < width, rows))  # titles
+    labels = dict(enumerate(map(list, zip_longest(*rows, fillvalue=""))))
+    if all(words[0] in words[1:] for words in labels.values()):
+        return Columns(np.empty((len(rows), 0)), [], labels)
+    headings = {column: words.pop(0) for column, words in labels.items()}
+    return Columns(np.empty((len(rows) - 1, 0)), [], labels, headings)
 
 
 def _numeric_columns(sheet: Sheet, survey: list[Row]) -> list[int]:

@@ -21,7 +21,10 @@ def read_table(path: str | os.PathLike[str], variable: str | None = None) -> np.
 
     `variable` names the array in a .mat or NetCDF file. Axes after the first are flattened.
     """
-    return read_columns(path, variable).values
+    found = read_columns(path, variable)
+    if not found.numbers:
+        raise InputError(f"{path} holds no rows of plain numbers.")
+    return found.values
 
 
 def read_columns(path: str | os.PathLike[str], variable: str | None = None) -> Columns:
@@ -31,7 +34,7 @@ def read_columns(path: str | os.PathLike[str], variable: str | None = None) -> C
         require_file(path)
         found = _contents(path, variable)
     if isinstance(found, Columns):
-        return replace(found, values=_as_table(path, found.values))
+        return replace(found, values=_as_table(path, found.values)) if found.numbers else found
     table = _as_table(path, found)
     return Columns(table, list(range(table.shape[1])))
 

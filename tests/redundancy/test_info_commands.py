@@ -142,3 +142,19 @@ def test_columns_that_cannot_be_measured_are_refused_by_name(rng):
     assert "no column 0" in run("info mi cells.csv --x 0", code=1)
     assert "1 (name) holds words that seldom recur" in run("info mi cells.csv --x 1", code=1)
     assert "2 (kind) has no label in sample 8" in run("info mi cells.csv --x kind", code=1)
+
+
+@pytest.mark.parametrize("header", [["shown,reported"], ["Choices", "shown,reported"], []])
+def test_a_table_of_words_alone(rng, header):
+    """The observer tells up from down and left from right, but not within those pairs."""
+    shown = rng.choice(["up", "down", "left", "right"], 1000)
+    lines = [f"{word},{'vertical' if word in ('up', 'down') else 'horizontal'}" for word in shown]
+    Path("choices.csv").write_text("\n".join(header + lines))
+    (pair,) = run("info mi choices.csv --json")["pairs"]
+    assert (pair["bits"], pair["samples"]) == (pytest.approx(1, abs=0.02), 1000)
+
+
+def test_whole_numbers_in_a_file_are_labels(rng):
+    np.savetxt("directions.csv", 10 * rng.integers(36, size=3000), fmt="%d")
+    (found,) = run("info marginals directions.csv --json")["marginals"]
+    assert found["entropy"]["bits"] == pytest.approx(np.log2(36), abs=0.02)

@@ -37,7 +37,7 @@ def marginals(
     if isinstance(opened, i.Table):
         i.refuse("a table", inputs=inputs, node=node, samples=samples, patches=patches, channel=channel, assume=assume)
         found = [
-            marginal(values, f"column {opened.name(column)}", "all", seed, opened.groups, opened.resampled)
+            marginal(_typed(values), f"column {opened.name(column)}", "all", seed, opened.groups, opened.resampled)
             for column, values in zip(opened.columns, opened.values.T, strict=True)
         ]
     else:
@@ -60,3 +60,8 @@ def marginals(
         table(["variable", "part", "entropy (bits)", "mean", "sd", "kurtosis", "zeros"], rows),
         i.footer(found[0].resampled, seed, notes, plot, lambda: i.figures().plot_marginals(found)),
     )
+
+
+def _typed(values: Any) -> Any:
+    """A table is read as floats, but whole numbers that recur are counts or labels, whatever their step."""
+    return values.astype(int) if ((values == values.round()) & (abs(values) < 2**53)).all() else values

@@ -1,6 +1,8 @@
 """A table of samples as the commands see it: columns by number or by heading, and labels among them."""
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -75,10 +77,18 @@ class Table:
         words = self.file.labels[column]
         if "" in words:
             raise InputError(f"Column {self.name(column)} has no label in sample {words.index('') + 1}.")
-        kinds, codes = np.unique(words, return_inverse=True)
+        kinds, codes, counts = np.unique(words, return_inverse=True, return_counts=True)
         if len(kinds) > len(words) / 2:
             raise InputError(f"Column {self.name(column)} holds words that seldom recur, so they are not labels.")
+        spellings = Counter(map(_loosely, kinds))
+        for word in kinds[counts == 1].tolist():
+            if spellings[_loosely(word)] > 1:
+                raise InputError(f"Column {self.name(column)} has {word!r} once, and elsewhere spelt otherwise.")
         return codes.astype(float)
+
+
+def _loosely(word: str) -> str:
+    return unicodedata.normalize("NFKC", word).casefold().rstrip(".")
 
 
 def open_table(path: str, variable: str | None, group_column: str | None) -> Table:

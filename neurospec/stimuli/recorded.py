@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from neurospec.errors import InputError
 from neurospec.stimuli.named import synthetic
 from neurospec.stimuli.opening import open_stimuli
 from neurospec.stimuli.options import ReadOptions
@@ -49,6 +50,8 @@ def _part_again(part: Record, locate: Locate) -> Stimuli:
         return synthetic(text, part["shape"], part["count"], part["seed"], part["samples_per_degree"])
     scenes = []
     for name in part["files"]:
+        if part["assumptions"][name]["format"] == "array":
+            raise InputError("They were an array in memory, so give those stimuli in place of the result.")
         given = part.get("options", {}).get(name, {})
         options: dict[str, Any] = {k: locate(value) if isinstance(value, str) else value for k, value in given.items()}
         scenes += find_scenes(locate(name), ReadOptions(**options))

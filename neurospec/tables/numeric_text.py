@@ -34,7 +34,7 @@ def columns_in(sheet: Sheet) -> Columns:
     """Any cell among the numbers that is not one is an error: no sample is skipped in silence."""
     survey = list(islice(sheet.rows(), SURVEYED_LINES))
     columns = _numeric_columns(sheet, survey)
-    if not columns and survey:
+    if not columns and len(survey) > 1:
         return _words_in(sheet)
     start = next((n for n, (_, cells) in enumerate(survey) if _is_data(sheet, cells, columns)), None)
     if start is None:

@@ -142,6 +142,8 @@ def test_columns_that_cannot_be_measured_are_refused_by_name(rng):
     assert "no column 0" in run("info mi cells.csv --x 0", code=1)
     assert "1 (name) holds words that seldom recur" in run("info mi cells.csv --x 1", code=1)
     assert "2 (kind) has no label in sample 8" in run("info mi cells.csv --x kind", code=1)
+    Path("cells.csv").write_text(Path("cells.csv").read_text().replace(",,", ",B,"))
+    assert "2 (kind) has 'B' once" in run("info mi cells.csv --x kind", code=1)
 
 
 @pytest.mark.parametrize("header", [["shown,reported"], ["Choices", "shown,reported"], []])

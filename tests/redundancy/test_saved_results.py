@@ -13,7 +13,7 @@ from neurospec.analysis.sweep import sweep
 from neurospec.delta_t.stimuli import continuous
 from neurospec.errors import InputError
 from neurospec.files import check_output, tracking
-from neurospec.stimuli import ReadOptions
+from neurospec.stimuli import ReadOptions, scenes_from_array
 
 
 @pytest.fixture(autouse=True)
@@ -81,3 +81,9 @@ def test_the_scenes_behind_it_are_inputs_of_the_run(three_pixel):
     with tracking(), pytest.raises(InputError, match=r"^Cannot write b\.npy: this run reads it"):
         check_output("b.npy")
         along_layers(result)
+
+
+def test_scenes_that_were_an_array_cannot_be_found_again(three_pixel):
+    patches = three_pixel.stimuli(scenes_from_array(np.load("a.npy")), 300)
+    with pytest.raises(InputError, match="give those stimuli"):
+        three_pixel.delta_t("dn", three_pixel.simulate(patches, compile=False))

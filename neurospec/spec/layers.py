@@ -11,8 +11,9 @@ from neurospec.spec.source import KeyPath, Source, read_source
 from neurospec.spec.statements import Statement, TextError, names_in, split_statements
 
 MAX_LAYERS = 32
+EARLIER = ("earlier equations",)  # a key that no spec can write, held only while layers are merged
 
-Table = dict[str, Any]
+Table = dict[Any, Any]
 
 
 def with_bases(source: Source, seen: tuple[Path, ...] = ()) -> list[Source]:
@@ -66,6 +67,10 @@ def merge(layers: Sequence[Source]) -> Table:
         retired = (retired | read_before) - read - set(_table(layer, ("inputs",)))
     merged["inputs"] = {name: given for name, given in merged["inputs"].items() if name not in retired}
     merged.pop("extends", None)
+    for node in merged["nodes"].values():
+        earlier = node.pop(EARLIER, None)
+        if earlier and node.get("equivalent_to"):
+            node["equivalent_to"]["equations"] = earlier
     return merged
 
 
@@ -103,10 +108,15 @@ def _merge_node(node: Table, layer: Source, path: KeyPath) -> None:
     if "equations" in given:
         if not isinstance(given["equations"], str):
             raise layer.error("'equations' must be text, with one equation a line.", (*path, "equations"))
+        inherited = node.get("equations")
         try:
             _merge_equations(node, given["equations"], kept_initial=_table(layer, (*path, "initial")))
         except TextError as fault:
             raise layer.error(fault.message, (*path, "equations"), fault.text, fault.column, fault.width) from None
+        if inherited:
+            node[EARLIER] = list(dict.fromkeys([inherited, *node.get(EARLIER, [])]))
+    if isinstance(stated := _table(layer, (*path, "equivalent_to")).get("equations"), list):
+        node[EARLIER] = [text for text in stated if isinstance(text, str)]
 
 
 def _merge_operator(base: Any, change: Any, folder: Path) -> Any:

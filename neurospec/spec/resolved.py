@@ -57,6 +57,8 @@ class Spec:
         data: dict[str, Any] = {"format": schema.FORMAT_VERSION} | self.document.model_dump(exclude_defaults=True)
         for node in data["nodes"].values():
             node["equations"] = tomlkit.string(node.get("equations", "").strip() + "\n", multiline=True)
+            earlier = node.get("equivalent_to", {}).get("equations", [])
+            earlier[:] = [tomlkit.string(equations, multiline=True) for equations in earlier]
             for operator in node.get("operators", {}).values():
                 if isinstance(operator, dict) and isinstance(values := operator.get("values"), list):
                     # As one item with its own text: an item for each number takes ten times as long.

@@ -157,6 +157,11 @@ class Equivalence(Section):
     mapping: Literal["first_order", "operating_point", "fitted"] = "first_order"
     response: Name = Field("xhat", description="This node's parameter that holds the mean response")
     energy: Name = Field("ebar", description="The other node's parameter that holds the mean energy")
+    equations: list[str] = Field(
+        [],
+        max_length=100,
+        description="Earlier equations of this node, the latest first, to derive from if its own have left the form",
+    )
 
 
 class Node(Section):

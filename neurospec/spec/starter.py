@@ -29,12 +29,22 @@ def write_starter(path: Path, base: str, node: str | None, whole: bool) -> Path:
     if node not in nodes:
         raise InputError(f"{base} has no node {node!r}.{suggestion(node, nodes)}")
     name_of = partial(relative_name, folder=path.resolve().parent)
-    text = whole_text(spec, name_of) if whole else _variant(spec, node, name_of)
+    text = whole_text(_remembering(spec), name_of) if whole else _variant(spec, node, name_of)
     if path.suffix.lower() != ".toml":
         text = f"# {ADVICE}\n" * (not whole) + _as_yaml(text)
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
     return path
+
+
+def _remembering(spec: Spec) -> Spec:
+    """A copy is edited in place, so a node that derives values must remember the equations that they come from."""
+    remembered = {
+        f"nodes.{name}.equivalent_to.equations": [node.equations, *node.equivalent_to.equations]
+        for name, node in spec.document.nodes.items()
+        if node.equivalent_to
+    }
+    return spec.changed(remembered)
 
 
 def _variant(spec: Spec, name: str, name_of: Callable[[Path], str]) -> str:

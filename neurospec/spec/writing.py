@@ -59,6 +59,9 @@ def write_spec(
     changes = {key: value for layer in later for key, value in _leaves(layer.data, ())}
     for key in (*calibrated, *(key for key in changes if key[-1] == "equations")):
         changes[key] = reduce(getitem, key, whole)
+    for name, node in spec.document.nodes.items():  # the edit overwrites equations that values may be derived from
+        if node.equivalent_to and ("nodes", name, "equations") in changes:
+            changes["nodes", name, "equivalent_to", "equations"] = node.equivalent_to.equations
     changes = dict(_moved_references(source, folder)) | changes
     text = (_edited_yaml if _is_yaml(path) else _edited_toml)(source.text, changes)
     note = NOTE + re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", " ", origin) + ".\n"

@@ -10,14 +10,14 @@ from sympy import Expr, Symbol
 from neurospec.errors import suggestion
 from neurospec.spec import schema
 from neurospec.spec.resolved import Spec
-from neurospec.spec.statements import Statement, TextError, split_statements
+from neurospec.spec.statements import Statement, TextError, names_in, split_statements
 from neurospec.symbolic import primitives as p
 from neurospec.symbolic.arithmetic import combined, rebuilt
 from neurospec.symbolic.derivative import gradient
 from neurospec.symbolic.names import BUILT_IN, Names
 from neurospec.symbolic.node import OUT, Node, Parameter, Primitive, TooLargeError, inline
 from neurospec.symbolic.parser import parse, parse_operator
-from neurospec.symbolic.poles import without_removable_poles
+from neurospec.symbolic.poles import has_exponential, without_removable_poles
 
 # The names that an operator's own formula may use, beside parameters.
 FORMULA_VARIABLES = {"filter": ("f", "fx", "fy"), "matrix": ("i", "j", "n")}
@@ -32,8 +32,7 @@ def formula_variable(name: str) -> Symbol:
 
 def _without_poles(expr: Expr, variables: Mapping[Symbol, Expr]) -> Expr:
     """A removable pole may show only once the variables are written out."""
-    divides = any(power.exp.is_negative for power in expr.atoms(sympy.Pow))
-    if not divides or not any(part.has(p.Exp, p.Expm1) for part in (expr, *variables.values())):
+    if not any(map(has_exponential, (expr, *variables.values()))):
         return expr
     try:
         whole = inline(expr, variables)
@@ -43,10 +42,32 @@ def _without_poles(expr: Expr, variables: Mapping[Symbol, Expr]) -> Expr:
     return expr if mended == whole else mended
 
 
+def _as_it_was(node: schema.Node, equations: str) -> schema.Node:
+    """The node with earlier equations, and only the parameters and operators that those can use."""
+    statements = split_statements(equations)
+    defined, used = {s.name for s in statements}, set[str]().union(*(s.mentions for s in statements))
+    tables = {**node.parameters, **node.operators}
+    used |= {node.equivalent_to.response} if node.equivalent_to else set()
+    while fresh := names_in(str([tables[name] for name in used & set(tables)])) & set(tables) - used:
+        used |= fresh
+    kept = {
+        section: {name: value for name, value in getattr(node, section).items() if name in used - defined}
+        for section in ("parameters", "operators")
+    }
+    return node.model_copy(update=kept | {"equations": equations, "initial": {}})
+
+
 class NodeBuilder:
-    def __init__(self, spec: Spec, name: str, closed: frozenset[str] = frozenset()) -> None:
+    def __init__(
+        self, spec: Spec, name: str, earlier: str = "", closed: frozenset[str] = frozenset(),
+        derived: frozenset[Symbol] = frozenset(),
+    ) -> None:  # fmt: skip
+        """With `earlier`, the node is built from those equations and not its own.
+
+        A name in `closed` may not be left open, and those in `derived` are suggested in its place.
+        """
         self.spec, self.name, self.path = spec, name, ("nodes", name)
-        self.node = spec.document.nodes[name]
+        self.node = _as_it_was(spec.document.nodes[name], earlier) if earlier else spec.document.nodes[name]
         self.statements = {statement.name: statement for statement in split_statements(self.node.equations)}
         assert isinstance(self.node.inputs, dict)  # merging has turned a list into a table
         self.wiring: dict[str, str] = self.node.inputs
@@ -63,7 +84,7 @@ class NodeBuilder:
             values=visible | {name: p.symbol(name) for name in (*own, *self.outer)},
             operators=frozenset(self.node.operators),
             function_names=functions,
-            open_names=set() if self.node.equivalent_to else None,
+            open_names=set(derived) if self.node.equivalent_to else None,
             closed=closed,
         )
         self.shared = self.outer & set(spec.document.parameters)

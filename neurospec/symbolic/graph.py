@@ -1,15 +1,18 @@
 """A model's nodes, and how they are wired."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import networkx
+from sympy import Symbol
 
-from neurospec.errors import InputError, suggestion
+from neurospec.errors import InputError, SpecError, suggestion
 from neurospec.spec.resolved import Spec
+from neurospec.spec.schema import Equivalence
+from neurospec.spec.statements import TextError
 from neurospec.spec.unused import refuse_idle_overrides
 from neurospec.symbolic.build import NodeBuilder
-from neurospec.symbolic.mapping import Derivation, MappingError, derive_equivalent
+from neurospec.symbolic.mapping import Derivation, MappingError, derive_equivalent, with_derived
 from neurospec.symbolic.node import Node
 
 
@@ -60,15 +63,10 @@ def build_graph(spec: Spec) -> Graph:
     for name, given in document.nodes.items():
         if (equivalence := given.equivalent_to) is None:
             continue
-        path = ("nodes", name, "equivalent_to")
         if equivalence.node not in nodes:
-            raise spec.error(f"There is no node {equivalence.node!r}.{suggestion(equivalence.node, nodes)}", path)
-        try:
-            nodes[name], derivations[name] = derive_equivalent(nodes[name], nodes[equivalence.node], equivalence)
-        except MappingError as error:
-            if error.unknown_name:  # parse again with nothing left open for it, to get the line and a suggestion
-                NodeBuilder(spec, name, closed=frozenset([error.unknown_name])).build()
-            raise spec.error(f"Cannot derive {name!r} from {equivalence.node!r}: {error}", path) from None
+            message = f"There is no node {equivalence.node!r}.{suggestion(equivalence.node, nodes)}"
+            raise spec.error(message, ("nodes", name, "equivalent_to"))
+        nodes[name], derivations[name] = _derived(spec, nodes[name], nodes[equivalence.node], equivalence)
 
     wiring = networkx.DiGraph()
     wiring.add_nodes_from([*document.inputs, *nodes])
@@ -79,3 +77,27 @@ def build_graph(spec: Spec) -> Graph:
         raise spec.error(message, ("nodes", cycle[0]))
     order = networkx.lexicographical_topological_sort(wiring, key=list(wiring).index)
     return Graph(tuple(document.inputs), {name: nodes[name] for name in order if name in nodes}, wiring, derivations)
+
+
+def _derived(spec: Spec, network: Node, source: Node, equivalence: Equivalence) -> tuple[Node, Derivation]:
+    """From the node's own equations if they have the mapping's form, and otherwise from the latest that had."""
+    try:
+        derivation = derive_equivalent(network, source, equivalence)
+        return derivation.network, derivation
+    except MappingError as error:
+        failure, derived = error, frozenset[Symbol]()
+    for equations in equivalence.equations:
+        try:
+            base = NodeBuilder(spec, network.name, earlier=equations).build()
+            derivation = replace(derive_equivalent(base, source, equivalence), is_inherited=True)
+        except (MappingError, SpecError, TextError):
+            continue
+        try:
+            return with_derived(network, source, derivation.filled), derivation
+        except MappingError as error:
+            failure, derived = error, frozenset(derivation.filled)
+            break
+    if failure.unknown_name:  # parse again with nothing left open for it, to get the line and a suggestion
+        NodeBuilder(spec, network.name, closed=frozenset([failure.unknown_name]), derived=derived).build()
+    message = f"Cannot derive {network.name!r} from {source.name!r}: {failure}"
+    raise spec.error(message, ("nodes", network.name, "equivalent_to"))

@@ -8,7 +8,8 @@ once its gain is moved below the line. The network's open names are then filled 
 
     dx/dt = energy - decay·x - W f(x).
 
-Whatever else the network's equation holds, a factor or a further term, is the user's edit and stays.
+Whatever else the network's equation holds, a factor or a further term, is the user's edit and stays. An edit that
+leaves this form altogether keeps the values that the node's earlier equations give.
 """
 
 from dataclasses import dataclass, replace
@@ -45,9 +46,11 @@ class Derivation:
     response: Symbol
     energy_per_activity: Expr  # what the pooled energy is taken to be, for each unit of f(x)
     filled: dict[Symbol, Expr]  # each name that was open; an operator's value is linear in OPERAND
+    network: Node  # the equations that were matched, with those values
+    is_inherited: bool = False  # whether they are earlier equations, and not the node's own
 
 
-def derive_equivalent(network: Node, source: Node, equivalence: schema.Equivalence) -> tuple[Node, Derivation]:
+def derive_equivalent(network: Node, source: Node, equivalence: schema.Equivalence) -> Derivation:
     if source.drifts or len(source.inputs) != 1 or source.open_names:
         raise MappingError(f"{source.name!r} must be a static node with one input.")
     if len(network.drifts) != 1 or len(network.inputs) != 1:
@@ -80,17 +83,28 @@ def derive_equivalent(network: Node, source: Node, equivalence: schema.Equivalen
     if kernel is not None:
         if not network.is_constant(energy_per_activity):
             raise MappingError(f"what {kernel} acts on must depend on {state} and parameters alone.")
-        filled[kernel] = response * pool.xreplace({p.OPERAND: energy_per_activity * p.OPERAND})
+        coupling = response * pool.xreplace({p.OPERAND: energy_per_activity * p.OPERAND})
+        filled[kernel] = inline(coupling, network.variables)
+    parts = state, energy, decay, pool, saturation, response, energy_per_activity
+    return Derivation(source.name, equivalence.mapping, *parts, filled, with_derived(network, source, filled))
+
+
+def with_derived(network: Node, source: Node, filled: dict[Symbol, Expr]) -> Node:
+    """The network with these values for its open names, and with the numbers of `source` that they rest on."""
     formulas = [parameter.formula for parameter in network.parameters.values()] + list(network.operators.values())
     exprs = [*network.variables.values(), *network.drifts.values(), *network.initial.values(), *formulas]
     exprs += [option for given in network.operators.values() for option in getattr(given, "options", {}).values()]
     used = network.needs(expr for expr in exprs if isinstance(expr, Expr))  # sympy has dropped the W of 0 * W @ f(x)
     if unfilled := sorted(map(str, network.open_names & used - set(filled))):
         raise MappingError(f"nothing gives {unfilled[0]!r} a value.", unfilled[0])
-    derivation = Derivation(
-        source.name, equivalence.mapping, state, energy, decay, pool, saturation, response, energy_per_activity, filled
-    )
-    return _with_definitions(network, source.renamed(qualified), filled), derivation
+    source = source.renamed(source.qualified_names())
+    parameters, operators = {**network.parameters, **source.parameters}, {**network.operators, **source.operators}
+    for name, value in filled.items():
+        if isinstance(name, p.OperatorName) and name in network.open_names:
+            operators[name] = value
+        elif name in network.open_names:
+            parameters[name] = Parameter(f"{network.name}.{name}", value)
+    return replace(network, parameters=parameters, operators=operators, open_names=frozenset())
 
 
 def _split_normalisation(out: Expr, stimulus: Symbol) -> tuple[Expr, Expr, Expr]:
@@ -170,13 +184,3 @@ def _interaction(drift: Expr, x: Symbol, unknown: frozenset[Symbol]) -> tuple[Sy
     if len(uses) > 1 or x not in leaves(uses[0].operand) or uses[0].operand.has(p.Apply):
         raise MappingError(f"it needs one term such as W @ f({x}), with W left open.")
     return uses[0].operator, uses[0].operand
-
-
-def _with_definitions(network: Node, source: Node, filled: dict[Symbol, Expr]) -> Node:
-    parameters, operators = {**network.parameters, **source.parameters}, {**network.operators, **source.operators}
-    for name, value in filled.items():
-        if isinstance(name, p.OperatorName):
-            operators[name] = inline(value, network.variables)
-        else:
-            parameters[name] = Parameter(f"{network.name}.{name}", value)
-    return replace(network, parameters=parameters, operators=operators, open_names=frozenset())

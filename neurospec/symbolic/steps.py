@@ -7,7 +7,6 @@ import sympy
 from neurospec.symbolic import primitives as p
 from neurospec.symbolic.derivative import slope
 from neurospec.symbolic.mapping import Derivation
-from neurospec.symbolic.node import Node
 from neurospec.symbolic.notation import Notation
 from neurospec.symbolic.printing import latex_operator
 
@@ -18,7 +17,8 @@ class Step:
     equations: list[str]
 
 
-def derivation_steps(network: Node, found: Derivation, notation: Notation) -> dict[str, list[Step]]:
+def derivation_steps(found: Derivation, notation: Notation) -> dict[str, list[Step]]:
+    network = found.network
     x, mean, decay, f = found.state, found.response, found.decay, found.saturation
     e = p.symbol("e" if x.name != "e" else "energy")
     kernel = next((name for name in found.filled if isinstance(name, p.OperatorName)), p.OperatorName("W"))
@@ -71,10 +71,10 @@ def derivation_steps(network: Node, found: Derivation, notation: Notation) -> di
         ]
         back = found.energy_per_activity
     forward.append(Step("Match the terms.", [definition(name, value) for name, value in found.filled.items()]))
-    own = equation(sympy.S.Zero, network.drifts[x])
-    forward.append(
-        Step(f"{network.name} puts these in its own equation. A factor or term beyond (2.5) is not mapped.", [own])
-    )
+    use = f"{network.name} puts these in its own equation. A factor or term beyond (2.5) is not mapped."
+    if found.is_inherited:
+        use = f"The equations of {network.name} have left this form, so it keeps the values of its base, which had:"
+    forward.append(Step(use, [equation(sympy.S.Zero, network.drifts[x])]))
     recovered = p.Apply(kernel, p.OPERAND / back) / mean
     backward = [
         Step("Start from the steady state of a plain Wilson-Cowan network.", [steady]),

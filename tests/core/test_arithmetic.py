@@ -149,6 +149,7 @@ def test_a_removable_pole_has_its_limit(one_node, formula, pole, value, slope, p
     "equations",
     [
         "z = u/4\nout = 1 + u/(1 - exp(-z))",
+        "g(v) = exp(-v/4)\nz = g(u)\nout = 1 + u/(1 - z)",
         "z = exp(-u/4)\nd = 1 - z\nout = u/d + 1",
         "out = u*(1 - exp(-u/4))**-1 + 1",
         "g(v) = exp(-v/4)\nout = u/(1 - g(u)) + 1",

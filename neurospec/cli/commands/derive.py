@@ -7,6 +7,7 @@ import typer
 
 from neurospec.cli import options as o
 from neurospec.cli.app import command
+from neurospec.cli.derived import described
 from neurospec.cli.output import report
 from neurospec.errors import InputError
 
@@ -23,6 +24,7 @@ def derive(
     as_json: o.Json = False,
 ) -> None:
     """Derive the mapping between normalisation and Wilson-Cowan, step by step."""
+    from neurospec.calculus.derived import derived_values
     from neurospec.calculus.formulas import aligned
     from neurospec.symbolic.notation import Notation
     from neurospec.symbolic.steps import derivation_steps
@@ -39,11 +41,11 @@ def derive(
         network = {"use": "wilson_cowan", "inputs": {"r": stimulus}, "parameters": {"xhat": 1}}
         changes |= {f"nodes.{names[0]}": network | {"equivalent_to": {"node": source}}}
     changes |= {f"nodes.{name}.equivalent_to.mapping": mapping for name in names if mapping}
-    graph, notation = model.with_parameters(changes).graph, Notation(latex)
+    has_numbers = all(name in model.graph.nodes for name in names)  # a network made for --from has no mean response
+    model = model.with_parameters(changes)
+    graph, notation = model.graph, Notation(latex)
     sections = {
-        title: steps
-        for name in names
-        for title, steps in derivation_steps(graph.nodes[name], graph.derivations[name], notation).items()
+        title: steps for name in names for title, steps in derivation_steps(graph.derivations[name], notation).items()
     }
     paragraphs = []
     for title, steps in sections.items():
@@ -54,4 +56,8 @@ def derive(
                 *([aligned(step.equations)] if latex else (f"     {e}" for e in step.equations)),
             ]
         paragraphs.append("\n".join(line.replace("_", r"\_") if latex and line[0] != "\\" else line for line in lines))
-    report({title: list(map(asdict, steps)) for title, steps in sections.items()}, as_json, *paragraphs)
+    derived = [value for value in derived_values(model) if has_numbers and value.name.partition(".")[0] in names]
+    facts = {title: list(map(asdict, steps)) for title, steps in sections.items()}
+    report(
+        facts | {"derived": list(map(asdict, derived))}, as_json, *paragraphs, *([] if latex else described(derived))
+    )

@@ -1,5 +1,6 @@
 """The commands that handle specs without running them: check, list, new, graph and schema."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -7,12 +8,15 @@ import typer
 
 from neurospec.cli import options as o
 from neurospec.cli.app import command
+from neurospec.cli.derived import described
 from neurospec.cli.output import report, table
 
 
 @command("check")
 def check(spec: o.Spec, assignments: o.Set = None, as_json: o.Json = False) -> None:
     """Validate a spec: its keys, its equations and its shapes."""
+    from neurospec.calculus.derived import derived_values
+
     model = o.load_model(spec, assignments)
     spaces, nodes = model.spaces(), model.graph.nodes
     rows = [
@@ -26,7 +30,9 @@ def check(spec: o.Spec, assignments: o.Set = None, as_json: o.Json = False) -> N
     ]
     lines = ([row["name"], row["kind"], str(spaces[str(row["name"])]), ", ".join(row["inputs"])] for row in rows)  # type: ignore[arg-type]
     summary = table(["node", "kind", "output", "from"], lines)
-    report({"model": model.name, "valid": True, "nodes": rows}, as_json, f"{model.name} is valid.", summary)
+    derived = derived_values(model)
+    facts = {"model": model.name, "valid": True, "nodes": rows, "derived": list(map(asdict, derived))}
+    report(facts, as_json, f"{model.name} is valid.", summary, *described(derived))
 
 
 @command("list")

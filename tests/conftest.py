@@ -1,8 +1,15 @@
 import importlib.util
+import json
+from importlib.metadata import entry_points
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
+
+import neurospec
+from neurospec.engine.backend import ENTRY_POINTS, find_backend
+from neurospec.errors import InputError
 
 SHARED = Path(__file__).parents[2] / "shared"
 
@@ -34,3 +41,41 @@ def oracle(shared):
 def plain_cascade():
     """The cascade written by hand, which shares no code with the product."""
     return _module(Path(__file__).parent / "oracles" / "retina_v1.py")
+
+
+def toml(value):
+    if isinstance(value, dict):
+        return (
+            "{"
+            + ", ".join(f"{json.dumps(key, ensure_ascii=False)} = {toml(item)}" for key, item in value.items())
+            + "}"
+        )
+    return json.dumps(value.tolist() if hasattr(value, "tolist") else value, ensure_ascii=False)
+
+
+@pytest.fixture(scope="session")
+def one_node():
+    """A model with the input `u` and the node `n`. Keyword arrays with two axes are matrices; the rest, parameters."""
+
+    def build(equations, shape=(3,), initial=None, operators=None, **values):
+        matrices = {name: {"type": "matrix", "values": v} for name, v in values.items() if np.ndim(v) == 2}
+        node = {
+            "equations": equations,
+            "parameters": {name: value for name, value in values.items() if name not in matrices},
+            "operators": matrices | (operators or {}),
+            "initial": initial or {},
+        }
+        inputs = "" if shape is None else f"inputs.u.shape = {list(shape)}"
+        return neurospec.loads(f"samples_per_degree = 64\n{inputs}\nnodes.n = {toml(node)}")
+
+    return build
+
+
+@pytest.fixture(params=sorted(entry_points(group=ENTRY_POINTS).names))
+def backend(request):
+    """The name of each installed backend, a third party's too."""
+    try:
+        find_backend(request.param)
+    except InputError as missing:
+        pytest.skip(str(missing))
+    return request.param

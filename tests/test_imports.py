@@ -4,16 +4,10 @@ import networkx
 import pytest
 
 PACKAGES = ("neurospec", "neurospec_numpy", "neurospec_scipy", "neurospec_jax")
-# Each of these closes a cycle of type annotations.
-EXCEPTIONS = [
-    ("neurospec.engine.friction", "neurospec.engine.dynamics"),
-    ("neurospec_jax.tracing", "neurospec_jax.backend"),
-]
 
 
 def test_imports_form_no_cycle():
     grimp = pytest.importorskip("grimp", reason="needs the lint extra")
     found = grimp.build_graph(*PACKAGES, cache_dir=None)
     imports = networkx.DiGraph({module: found.find_modules_directly_imported_by(module) for module in found.modules})
-    imports.remove_edges_from(EXCEPTIONS)
     assert [group for group in networkx.strongly_connected_components(imports) if len(group) > 1] == []

@@ -17,7 +17,11 @@ import scipy.special
 from jax.custom_derivatives import SymbolicZero
 
 from neurospec.operators.arrays import Array, Arrays
+from neurospec.solvers.solution import Solution
 from neurospec.symbolic.derivative import EXPREL_SERIES_RANGE, EXPREL_SERIES_TERMS
+from neurospec_jax.elimination import inverse_and_log_det
+
+jax.tree_util.register_dataclass(Solution)
 
 GUARDED = (
     "multiply",
@@ -119,3 +123,25 @@ class JaxArrays(Arrays):
     @property
     def fft(self) -> Any:
         return _FFT
+
+    def loop(self, goes_on: Callable[[Any], Array], step: Callable[[Any], Any], start: Any) -> Any:
+        start = jax.tree.map(jnp.asarray, start)
+        return jax.lax.while_loop(goes_on, lambda carried: shaped_like(start, step(carried)), start)
+
+    def when(self, condition: Array, work: Callable[[], Any], otherwise: Any) -> Any:
+        otherwise = jax.tree.map(jnp.asarray, otherwise)
+        return jax.lax.cond(condition, lambda: shaped_like(otherwise, work()), lambda: otherwise)
+
+    def put(self, table: Array, row: Array, values: Array) -> Array:
+        return table.at[row].set(values)
+
+    def inverse(self, matrices: Array) -> Array:
+        return jax.vmap(inverse_and_log_det)(matrices)[0]
+
+    def detached(self, values: Any) -> Any:
+        return jax.lax.stop_gradient(values)
+
+
+def shaped_like(model: Any, values: Any) -> Any:
+    """What a loop carries must keep its types, which NumPy's rules of promotion may have changed."""
+    return jax.tree.map(lambda old, new: jnp.broadcast_to(new, old.shape).astype(old.dtype), model, values)

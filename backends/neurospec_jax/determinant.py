@@ -13,8 +13,10 @@ from neurospec.errors import InputError
 from neurospec.operators.algebra import Diagonal, Operator, Product
 from neurospec.operators.arrays import Array
 from neurospec.operators.krylov import Inverse, local_part
+from neurospec.solvers.linear import Action
 from neurospec.symbolic import jacobian as forms
-from neurospec_jax.linear import DENSE_SIZE, Action, inverse_and_log_det
+from neurospec_jax.elimination import inverse_and_log_det
+from neurospec_jax.linear import DENSE_SIZE
 
 ARNOLDI_STEPS, ROUGH_STEPS = 10, 7
 CONVERGED = 2e-3  # nats a unit, between those two

@@ -7,19 +7,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from neurospec.engine.backend import PRECISIONS, Settings
+from neurospec.engine.backend import PRECISIONS
 from neurospec.errors import InputError
 from neurospec.operators.arrays import Array
 from neurospec.simulation.simulator import Simulator, moments_of
+from neurospec.solvers.settings import Settings
+from neurospec.solvers.solution import Solution
 from neurospec_jax.arrays import JaxArrays, full_precision
-from neurospec_jax.report import Report
 from neurospec_jax.tracing import Cascade
 
 
 class Outcome(NamedTuple):
     responses: Any
     status: Array  # a `Status` for each sample: DONE, or the first thing that went wrong
-    reports: dict[str, Report]  # by dynamical node: state, status, residual, steps and route
+    reports: dict[str, Solution]  # by dynamical node: state, status, residual, steps and route
 
 
 class PureFunction:

@@ -1,38 +1,77 @@
 """What a time course needs for its gradient to be right, and not only its value."""
 
-from collections.abc import Callable
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from neurospec.compiler.jumps import jump_levels
-from neurospec.engine.dynamics import Dynamics, Fields
+from neurospec.compiler.staging import Fields
 from neurospec.operators.arrays import Array
+from neurospec.solvers.course import Course
+from neurospec.solvers.dynamics import Dynamics
+from neurospec.solvers.policy import Policy
+from neurospec.solvers.solution import Solution
+from neurospec.solvers.stepping import Path, Stepper
 from neurospec.symbolic import primitives as p
+from neurospec_jax.loops import follow
 from neurospec_jax.tapes import traced
 
 FASTEST = 1e5  # rates beyond this many in a course are not followed, so that a cusp can be crossed
 LARGEST = 1e12  # a disturbance stops growing near this size, so that chaos does not overflow it
 
 
-def with_disturbance(
-    drift: Callable[[Array, Array], Array], start: Array, duration: float
-) -> tuple[Callable[[Array, Array], Array], Array]:
-    """The drift and start of two rows: the state, and a small disturbance of it.
+def time_course(dynamics: Dynamics, inputs: Fields, count: int, times: np.ndarray, policy: Policy) -> Solution:
+    """The states at `times`, differentiable through the steps in reverse mode."""
+    dynamics.forces.refuse_sticking("the gradient of a time course")
+    ((course,),) = policy.for_time_course(dynamics, times[-1])
+    assert isinstance(course, Course)
+    course.stepper = _Disturbed(course.stepper, max(float(times[-1]), 1e-30))
+    solution = follow(course, inputs, count, jnp.asarray(times), differentiable=True)
+    states = solution.state[:, :, : dynamics.size]
+    return replace(solution, state=states + switching_times(dynamics, inputs, states[:, -1]))
+
+
+class _Disturbed(Stepper):
+    """Steps the state together with a small disturbance of it, laid end to end.
 
     A state at rest allows steps of any length, but its gradient moves. The disturbance keeps them short enough.
     """
 
-    def both(time: Array, rows: Array) -> Array:
-        state, disturbance = jax.lax.stop_gradient((rows[:1], rows[1:]))
-        change = jax.lax.stop_gradient(jax.jvp(lambda x: drift(time, x), (state,), (disturbance,))[1])
-        size = abs(disturbance).max()
-        limit = size * (FASTEST / duration)
-        change = jnp.nan_to_num(change).clip(-limit, limit) / (1 + (size / LARGEST) ** 2)
-        return jnp.concatenate([drift(time, rows[:1]), change])
+    def __init__(self, plain: Stepper, duration: float) -> None:
+        super().__init__(plain.dynamics, plain.method, plain.accuracy, None, is_settling=False)
+        if plain.multiplicative is not None:
+            self.multiplicative = np.hstack([plain.multiplicative, plain.multiplicative & False])
+        self.plain, self.size, self.duration = plain, plain.dynamics.size, duration
+        self.accuracy = np.repeat([plain.accuracy, 0.1 * plain.accuracy**0.5], self.size).astype(self.arrays.dtype)
 
-    return both, jnp.concatenate([start, np.random.default_rng(0).normal(size=start.shape).astype(start.dtype)])
+    def initial(self, inputs: Fields, count: int) -> tuple[Array, Fields]:
+        state, context = self.plain.initial(inputs, count)
+        disturbance = np.random.default_rng(0).normal(size=self.size).astype(state.dtype)
+        return jnp.hstack([state, np.tile(disturbance, (count, 1))]), context
+
+    def drift(self, context: Fields, state: Array, time: Array, side: Array = None) -> Array:
+        point, disturbance = jnp.hsplit(jax.lax.stop_gradient(state), 2)
+        fixed = jax.lax.stop_gradient(context)
+        change = jax.jvp(lambda at: jnp.asarray(self.plain.drift(fixed, at, time)), (point,), (disturbance,))[1]
+        size = abs(disturbance).max(axis=1, keepdims=True)
+        limit = size * (FASTEST / self.duration)
+        change = jnp.nan_to_num(jax.lax.stop_gradient(change)).clip(-limit, limit) / (1 + (size / LARGEST) ** 2)
+        return jnp.hstack([self.plain.drift(context, state[:, : self.size], time), change])
+
+    def floor(self, scale: Array) -> Array:
+        own, disturbance = jnp.hsplit(scale, 2)
+        return jnp.hstack([self.plain.floor(own) + 0 * own, 0.1 + 0 * disturbance])
+
+    def passes_barrier(self, path: Path, state: Array, step: Array) -> Array:
+        return self.plain.passes_barrier(self._own(path), state[:, : self.size], step)
+
+    def failure(self, path: Path) -> Array:
+        return self.plain.failure(self._own(path))
+
+    def _own(self, path: Path) -> Path:
+        return path._replace(state=path.state[:, : self.size], drift=path.drift[:, : self.size])
 
 
 def switching_times(dynamics: Dynamics, inputs: Fields, state: Array) -> Array:
@@ -42,7 +81,8 @@ def switching_times(dynamics: Dynamics, inputs: Fields, state: Array) -> Array:
     levels = [level for drift in node.drifts.values() for level in jump_levels(dynamics.scope, drift, moving)]
     tape = traced(dynamics.scope.tape([*node.inputs, *node.states, p.TIME], levels))
     values = tape(*inputs, *dynamics.stack.split(state), jnp.zeros((1, 1, 1), state.dtype))
-    return sum(_unknown_slope(jnp.asarray(level, state.dtype).sum()) for level in values)
+    totals = (jnp.asarray(level, state.dtype).sum(axis=(1, 2), keepdims=True) for level in values)
+    return sum(map(_unknown_slope, totals))
 
 
 _unknown_slope = jax.custom_jvp(lambda value: 0 * jnp.nan_to_num(value))  # not a constant, which vmap would not batch

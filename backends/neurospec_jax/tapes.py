@@ -55,7 +55,8 @@ def traced(tape: Tape) -> Function:
                 switched[slot] = _one_sided(step.operation, others, later)
         return [finished(slot) for slot in tape.outputs]
 
-    return run
+    compiled = jax.jit(run)  # so that a solver which evaluates it many times traces it once
+    return lambda *arguments: compiled(*arguments) if is_traced(arguments) else run(*arguments)
 
 
 def _is_offset(tape: Tape, step: Step) -> bool:
@@ -112,4 +113,6 @@ class Compiled:
         if padded > count:
             arguments = jax.tree.map(lambda a: a[np.arange(padded) % count] if len(a) == count else a, arguments)
         with jax.enable_x64(True), full_precision():  # for this thread and this call alone
-            return jax.tree.map(lambda values: np.array(values)[:count], self.compiled(*arguments))
+            results = self.compiled(*arguments)
+        # Inside a trace, known arguments give traced results too.
+        return jax.tree.map(lambda v: (v if isinstance(v, jax.core.Tracer) else np.array(v))[:count], results)

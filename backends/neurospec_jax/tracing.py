@@ -10,22 +10,25 @@ import numpy as np
 
 from neurospec.compiler.numbers import Given
 from neurospec.compiler.scope import Scope
+from neurospec.compiler.staging import Fields
 from neurospec.compiler.tape import Function, Tape
-from neurospec.engine.dynamics import Dynamics, Fields, Status
+from neurospec.engine.backend import Backend
 from neurospec.engine.plan import Binder, Plan, Stage
-from neurospec.engine.uniqueness import Proof, prove_unique
 from neurospec.errors import InputError, NeurospecError, suggestion
 from neurospec.operators.arrays import Array, Arrays
 from neurospec.operators.spaces import Space
+from neurospec.solvers.dynamics import Dynamics
+from neurospec.solvers.policy import Policy
+from neurospec.solvers.settings import Settings
+from neurospec.solvers.solution import Solution, Status
+from neurospec.solvers.uniqueness import Proof, prove_unique
 from neurospec.symbolic.structure import additive_network
-from neurospec_jax.backend import JaxBackend
 from neurospec_jax.implicit import steady_state
-from neurospec_jax.integration import SOLVERS, follow
-from neurospec_jax.report import Report, each_sample
+from neurospec_jax.sensitivity import time_course
 from neurospec_jax.tapes import traced
 
 
-class _Tracing(JaxBackend):
+class _Tracing(Backend):
     def compile(self, tape: Tape) -> Function:
         return traced(tape)
 
@@ -36,7 +39,7 @@ class Traced:
 
     fields: dict[str, Array]
     status: Array
-    reports: dict[str, Report]
+    reports: dict[str, Solution]
 
 
 class Cascade:
@@ -46,7 +49,7 @@ class Cascade:
         self, binder: Binder, parameters: Mapping[str, Array], spaces: Mapping[str, Space], keep: Sequence[str],
         arrays: Arrays, times: np.ndarray | None = None, tolerance: float | None = None,
     ) -> None:  # fmt: skip
-        self.known, self.tolerance = binder, tolerance
+        self.known, self.policy = binder, Policy(Settings(tolerance=tolerance), is_traced=True)
         self.parameters = {key: _checked(binder.numbers, key, values) for key, values in parameters.items()}
         changed = Binder(binder.spec, binder.graph, _with_values(binder.numbers, self.parameters))
         self.plan = Plan(changed, spaces, keep, _Tracing(), arrays, times)
@@ -74,22 +77,14 @@ class Cascade:
         moved += sum((v - jax.lax.stop_gradient(v)).sum(axis=(1, 2)) for v in given.values())
         return (jnp.where(status == Status.DONE, 0, jnp.nan) * (1 + moved)).astype(self.plan.arrays.dtype)
 
-    def _solve(self, stage: Stage, inputs: Fields, count: int) -> Report:
+    def _solve(self, stage: Stage, inputs: Fields, count: int) -> Solution:
         dynamics, times = stage.bound.dynamics, self.plan.times
-        moving = {key: values for key, values in self.parameters.items() if key in stage.bound.node.keys}
-        if moving:  # whether a kink grips then depends on values that are not known yet
-            dynamics.forces.can_stick = any(part.grip != 0 for part in dynamics.forces.parts)
         if times is not None and stage.is_timed:
-            dynamics.forces.refuse_sticking(SOLVERS)
-            _ = dynamics.drift  # built here, to outlive the loop
-            return each_sample(lambda fields: follow(dynamics, fields, times, self.tolerance, True), inputs, count)
-        if dynamics.forces.can_stick:
-            inhibition = None
-        elif moving:
-            inhibition = _inhibition_when_run(self.known, dynamics, moving)
-        else:
-            inhibition = dynamics.proof and dynamics.proof.inhibition
-        return steady_state(dynamics, inputs, count, inhibition, self.tolerance)
+            return time_course(dynamics, inputs, count, times, self.policy)
+        moving = {key: values for key, values in self.parameters.items() if key in stage.bound.node.keys}
+        if moving:  # what is shown on the host for some values says nothing of others
+            dynamics.proof = _proof_when_run(self.known, dynamics, moving)
+        return steady_state(dynamics, inputs, count, self.policy)
 
     def _read(self, stage: Stage, inputs: Fields, state: Array | None, count: int) -> dict[str, Array]:
         readout = stage.bound.readout(tuple(stage.outputs.values()))
@@ -117,12 +112,11 @@ def _with_values(numbers: Mapping[str, Given], values: Mapping[str, Array]) -> d
     return {**numbers, **{key: replace(numbers[key], values=new) for key, new in values.items()}}
 
 
-def _inhibition_when_run(known: Binder, dynamics: Dynamics, moving: Mapping[str, Array]) -> Array | None:
-    """A proof for some values says nothing of others. So it is sought on the host, for the values of each call."""
+def _proof_when_run(known: Binder, dynamics: Dynamics, moving: Mapping[str, Array]) -> Proof | None:
+    """The proof is sought on the host, for the values of each call. Its inhibition is NaN if they have none."""
     node, inputs, dtype = dynamics.scope.node, dynamics.scope.inputs, dynamics.arrays.dtype
-    if (network := additive_network(node)) is None:
+    if (network := additive_network(node)) is None or network.rate == 0 or dynamics.forces.can_stick:
         return None
-    dynamics.proof = Proof(network, np.nan)  # only its equations are used
     shapes = {key: values.shape for key, values in moving.items()}
 
     @lru_cache(maxsize=1)  # a loop over batches asks again and again
@@ -134,9 +128,10 @@ def _inhibition_when_run(known: Binder, dynamics: Dynamics, moving: Mapping[str,
             proof = None
         return np.float32(np.nan if proof is None else proof.inhibition)
 
-    return jax.pure_callback(
+    inhibition = jax.pure_callback(
         lambda *values: prove(*(np.asarray(value, float).tobytes() for value in values)),
         jax.ShapeDtypeStruct((), np.float32),
         *jax.lax.stop_gradient(list(moving.values())),
         vmap_method="sequential",
     )
+    return Proof(network, inhibition)

@@ -1,60 +1,57 @@
-"""Coordinate descent on a convex quadratic cost with friction: the lasso. It is compiled, and loaded only if used.
+"""Coordinate descent on a convex quadratic cost with a kink: the lasso. It is compiled, and loaded only if used.
 
 A move costs one row of the matrix and a unit at rest costs a comparison, so the sparser the code the faster it is.
 Unsigned indices spare numba its test for negative ones, which would keep these loops from being vectorised.
 """
-
-from collections.abc import Callable
-from typing import Any
 
 import numba
 import numpy as np
 
 MAX_SWEEPS = 100_000
 SWEEPS_PER_LOOK = 2
+FAST_MATH = {"contract", "nsz", "nnan"}
+
+_compiled = numba.njit(nogil=True, error_model="numpy", fastmath=FAST_MATH)
 
 
-def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "nsz", "nnan"}}
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # no writable cache folder
-        return numba.njit(**options)(function)
-
-
-@_compiled
-def sweep(
-    matrix: np.ndarray, states: np.ndarray, forces: np.ndarray, frictions: np.ndarray, scales: np.ndarray,
-    tolerance: float, dependence: float, residuals: np.ndarray, sweeps: np.ndarray,
+def loop(
+    matrix: np.ndarray, curvatures: np.ndarray, states: np.ndarray, forces: np.ndarray, aboves: np.ndarray,
+    belows: np.ndarray, is_wanted: np.ndarray, tolerance: float, own_terms: float, dependence: float,
+    residuals: np.ndarray, sweeps: np.ndarray,
 ) -> np.ndarray:  # fmt: skip
-    """Balance each sample whose scale is positive, in place, and say which are done.
+    """Balance each sample that is wanted, in place, and say which are done. The residual is that of `Descent`.
 
-    `frictions` has one row, or one for each sample. With a `dependence` above 0, see `_is_unique`.
+    `aboves` and `belows` have one row, or one for each sample. With a `dependence` above 0, see `_is_unique`.
     """
     size, real, is_done = len(matrix), matrix.dtype.type, np.zeros(len(states), np.bool_)
-    compliance = (1 / np.diag(matrix)).astype(real)
-    state, force, friction, net = np.empty(size, real), np.empty(size, real), np.empty(size, real), np.empty(size, real)
+    compliance, zero = (1 / curvatures).astype(real), real(0)
+    state, force, above, below = np.empty(size, real), np.empty(size, real), np.empty(size, real), np.empty(size, real)
+    net, scale = np.empty(size, real), np.empty(size, real)
     moving, factor = np.empty(size + 1, np.uint32), np.empty((size, size + 8), real)
     for sample in range(len(states)):
-        if not scales[sample] > 0:
+        if not is_wanted[sample]:
             continue
         for unit in range(size):
             state[unit], force[unit] = states[sample, unit], forces[sample, unit]
-            friction[unit] = frictions[min(sample, len(frictions) - 1), unit]
+            above[unit] = aboves[min(sample, len(aboves) - 1), unit]
+            below[unit] = belows[min(sample, len(belows) - 1), unit]
+            up, down = abs(above[unit]), abs(below[unit])
+            scale[unit] = abs(force[unit]) + (up if state[unit] > 0 else down if state[unit] < 0 else min(up, down))
+        largest, done = scale.max() + np.finfo(real).tiny, 0
         # Units that are pushed hardest go first, as most of the rest are then explained away.
-        scale, done = scales[sample], 0
-        bar, allowed = real(scale / 2), real(tolerance * scale)
+        bar, allowed = real(largest / 2), real(tolerance)
         while done < MAX_SWEEPS:
             unbalanced = count = 0
             for unit in range(size):
-                sliding = abs(force[unit] - np.copysign(friction[unit], state[unit]))
-                net[unit] = sliding if state[unit] != 0 else abs(force[unit]) - friction[unit]
-                unbalanced += net[unit] > allowed
+                up, down = force[unit] + above[unit], force[unit] + below[unit]
+                net[unit] = abs(up) if state[unit] > 0 else abs(down) if state[unit] < 0 else max(up, -down)
+                scale[unit] = max(scale[unit], abs(force[unit]))
+                unbalanced += net[unit] > allowed * min(real(own_terms) * scale[unit], largest)
             if not unbalanced:
                 is_done[sample] = not dependence or _is_unique(
-                    matrix, force, friction, allowed, dependence, moving, factor
+                    matrix, force, above, below, allowed * largest, dependence, moving, factor
                 )
-                if is_done[sample] or allowed < 3 * dependence * scale:
+                if is_done[sample] or allowed < 3 * dependence:
                     break
                 allowed = real(allowed / 10)  # a loose answer may hold units that the exact one lacks
             for unit in range(size):
@@ -66,46 +63,48 @@ def sweep(
                 for first in range(0, count, 4):
                     a, b = moving[np.uintp(first)], moving[np.uintp(min(first + 1, count - 1))]
                     c, d = moving[np.uintp(min(first + 2, count - 1))], moving[np.uintp(min(first + 3, count - 1))]
-                    da, state[a] = _move(state[a], force[a], friction[a], boldness * compliance[a])
+                    da, state[a] = _move(state[a], force[a], above[a], below[a], boldness * compliance[a])
                     left = force[b] - da * matrix[a, b]
-                    db, state[b] = _move(state[b], left, friction[b], boldness * compliance[b])
+                    db, state[b] = _move(state[b], left, above[b], below[b], boldness * compliance[b])
                     left = force[c] - da * matrix[a, c] - db * matrix[b, c]
-                    dc, state[c] = _move(state[c], left, friction[c], boldness * compliance[c])
+                    dc, state[c] = _move(state[c], left, above[c], below[c], boldness * compliance[c])
                     left = force[d] - da * matrix[a, d] - db * matrix[b, d] - dc * matrix[c, d]
-                    dd, state[d] = _move(state[d], left, friction[d], boldness * compliance[d])
+                    dd, state[d] = _move(state[d], left, above[d], below[d], boldness * compliance[d])
                     for other in range(size):
                         left = force[other] - da * matrix[a, other] - db * matrix[b, other]
                         force[other] = left - dc * matrix[c, other] - dd * matrix[d, other]
                 done += 1
-            bar = real(0.3 * bar if bar > 0.05 * scale else 0)
-        worst = real(0)
+            bar = real(0.3 * bar if bar > 0.05 * largest else 0)
+        worst = zero
         for unit in range(size):
-            states[sample, unit], worst = state[unit], max(worst, net[unit])
-        residuals[sample], sweeps[sample] = worst / scale, done
+            states[sample, unit] = state[unit]
+            if net[unit] > 0:
+                worst = max(worst, net[unit] / min(real(own_terms) * scale[unit], largest))
+        residuals[sample], sweeps[sample] = worst, done
     return is_done
 
 
 @_compiled
-def _move(state: float, force: float, friction: float, step: float) -> tuple[float, float]:
+def _move(state: float, force: float, above: float, below: float, step: float) -> tuple[float, float]:
     """How far one unit moves, and where to."""
-    free, limit = state + force * step, friction * step
-    balanced = free - min(max(free, -limit), limit)
+    free = state + force * step
+    balanced = free - min(max(free, -below * step), -above * step)
     return balanced - state, balanced
 
 
 @_compiled
 def _is_unique(
-    matrix: np.ndarray, force: np.ndarray, friction: np.ndarray, slack: float, dependence: float, units: np.ndarray,
-    factor: np.ndarray,
+    matrix: np.ndarray, force: np.ndarray, above: np.ndarray, below: np.ndarray, slack: float, dependence: float,
+    units: np.ndarray, factor: np.ndarray,
 ) -> bool:  # fmt: skip
-    """The minimum is the only one if the units at the limit of their friction are linearly independent.
+    """The minimum is the only one if the units that the kink does not hold firmly are linearly independent.
 
     Cholesky's factorisation tells: `dependence` is the squared sine within which a unit lies among the others.
     """
     count, at = 0, np.uintp
     for unit in range(len(force)):
         units[at(count)] = unit
-        count += abs(force[unit]) >= friction[unit] - 2 * slack
+        count += max(force[unit] + above[unit], -force[unit] - below[unit]) >= -2 * slack
     for row in range(count):
         first, last = row & ~7, (count + 7) & ~7  # whole vectors
         for column in range(first, last):

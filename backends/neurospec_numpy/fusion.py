@@ -5,15 +5,16 @@ exponentials stay with NumPy, whose vectorised versions are faster than a compil
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from contextvars import ContextVar
 from functools import cached_property, partial
 from threading import Event
+from typing import NamedTuple
 
 import numpy as np
 
-from neurospec.compiler.tape import Tape, last_uses, perform
+from neurospec.compiler.tape import Tape, perform
 from neurospec.operators.algebra import Operator
 from neurospec_numpy import kernels
 
@@ -36,7 +37,11 @@ SHORTEST_LOOP = 64  # units; below this a loop is all overhead
 
 cancelled: ContextVar[Event | None] = ContextVar("cancelled", default=None)
 
-Call = tuple[Callable[..., np.ndarray], tuple[int, ...]]
+
+class Call(NamedTuple):
+    function: Callable[..., Sequence[np.ndarray]]
+    operands: tuple[int, ...]
+    results: tuple[int, ...]
 
 
 class FusedTape:
@@ -50,11 +55,10 @@ class FusedTape:
         samples = max((len(argument) for argument in arguments if argument is not None), default=1)
         if not kernels.are_worthwhile(samples * self._work):
             return self.tape(*arguments)
-        calls, spent = self._program
         values = {**self.tape.constants, **dict(zip(self.tape.arguments, arguments, strict=True))}
-        for slot, (function, operands) in calls.items():
-            values[slot] = function(*[values[operand] for operand in operands])
-            for operand in spent[slot]:
+        for (function, operands, results), spent in self._program:
+            values.update(zip(results, function(*[values[operand] for operand in operands]), strict=True))
+            for operand in spent:
                 del values[operand]
         return [values[slot] for slot in self.tape.outputs]
 
@@ -63,21 +67,28 @@ class FusedTape:
         return step is not None and step.operation in SCALAR and self.tape.shapes[slot][1] >= SHORTEST_LOOP
 
     @cached_property
-    def _program(self) -> tuple[dict[int, Call], dict[int, list[int]]]:
-        steps = self.tape.steps
+    def _program(self) -> list[tuple[Call, list[int]]]:
+        """Each call, with the values that nothing needs after it. A loop gives all the outputs of one shape."""
+        steps, outputs = self.tape.steps, self.tape.outputs
         stored = {slot for slot in steps if not self._is_fusable(slot)}
-        stored |= {operand for slot in stored for operand in steps[slot].operands} | set(self.tape.outputs)
-        calls = {slot: self._call(slot, stored) for slot in steps if slot in stored}
-        return calls, last_uses({slot: operands for slot, (_, operands) in calls.items()}, self.tape.outputs)
+        stored |= {operand for slot in stored for operand in steps[slot].operands}
+        groups: dict[object, list[int]] = {slot: [slot] for slot in steps if slot in stored}
+        for slot in steps:
+            if slot in outputs and slot not in stored:
+                groups.setdefault(self.tape.shapes[slot], []).append(slot)
+        calls = [self._call(tuple(group), stored) for group in groups.values()]
+        last = {operand: index for index, call in enumerate(calls) for operand in call.operands}
+        spent = [[slot for slot in last.keys() - outputs if last[slot] == index] for index in range(len(calls))]
+        return list(zip(calls, spent, strict=True))
 
-    def _call(self, root: int, stored: set[int]) -> Call:
-        steps, inside, read = self.tape.steps, {root}, set[int]()
+    def _call(self, results: tuple[int, ...], stored: set[int]) -> Call:
+        steps, inside, read = self.tape.steps, set(results), set[int]()
         for slot in sorted(steps, reverse=True):
             if slot in inside:
                 for operand in steps[slot].operands:
                     (inside if self._is_fusable(operand) and operand not in stored else read).add(operand)
         if len(inside) == 1:
-            return partial(_perform, steps[root].operation), steps[root].operands
+            return Call(partial(_perform, steps[results[0]].operation), steps[results[0]].operands, results)
         operands = tuple(sorted(read))
         names = {slot: f"v{index}" for index, slot in enumerate((*operands, *sorted(inside)))}
         body = [
@@ -85,14 +96,15 @@ class FusedTape:
             for slot in sorted(inside)
         ]
         by_unit = [self.tape.shapes[operand][1] > 1 for operand in operands]
-        return partial(_run, kernels.loop(body, by_unit, self.tape.arrays.dtype), self.tape.shapes[root]), operands
+        loop = kernels.loop(body, [names[slot] for slot in results], by_unit, self.tape.arrays.dtype)
+        return Call(partial(_run, loop, self.tape.shapes[results[0]], len(results)), operands, results)
 
 
-def _perform(operation: str | Operator, *operands: np.ndarray) -> np.ndarray:
-    return perform(np, operation, operands)
+def _perform(operation: str | Operator, *operands: np.ndarray) -> list[np.ndarray]:
+    return [perform(np, operation, operands)]
 
 
-def _run(loop: Callable[..., None], shape: tuple[int, int], *operands: np.ndarray) -> np.ndarray:
-    result = np.empty((max(map(len, operands)), *shape), operands[0].dtype)
-    loop(result, *map(np.ascontiguousarray, operands))
-    return result
+def _run(loop: Callable[..., None], shape: tuple[int, int], count: int, *operands: np.ndarray) -> list[np.ndarray]:
+    results = [np.empty((max(map(len, operands)), *shape), operands[0].dtype) for _ in range(count)]
+    loop(*results, *(np.ascontiguousarray(operand if operand.strides[0] else operand[:1]) for operand in operands))
+    return results

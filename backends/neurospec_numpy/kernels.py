@@ -31,30 +31,42 @@ def are_worthwhile(work: int) -> bool:
     return work >= (WORTHWHILE_WORK // 64 if _compiled.cache_info().currsize else WORTHWHILE_WORK)
 
 
-def loop(body: Sequence[tuple[str, str]], by_unit: Sequence[bool], dtype: type[np.floating]) -> Callable[..., None]:
-    """loop(result, *operands), for operands (sample, channel, unit) named v0, v1, ... Any axis of 1 broadcasts."""
-    lines = [f"def loop(result, {', '.join(f'a{k}' for k in range(len(by_unit)))}):"]
+def loop(
+    body: Sequence[tuple[str, str]], results: Sequence[str], by_unit: Sequence[bool], dtype: type[np.floating]
+) -> Callable[..., None]:
+    """loop(*results, *operands), for operands (sample, channel, unit) named v0, v1, ... Any axis of 1 broadcasts."""
+    arrays = [*(f"b{k}" for k in range(len(results))), *(f"a{k}" for k in range(len(by_unit)))]
+    lines = [f"from numpy import {dtype.__name__}, sqrt", f"def loop({', '.join(arrays)}):"]
     lines += [f"    zero, one = {dtype.__name__}(0), {dtype.__name__}(1)"]
-    lines += ["    for n in range(result.shape[0]):", "        for c in range(result.shape[1]):"]
+    lines += ["    for n in range(b0.shape[0]):", "        for c in range(b0.shape[1]):"]
     for k, varies in enumerate(by_unit):
         row = f"a{k}[min(n, a{k}.shape[0] - 1), min(c, a{k}.shape[1] - 1)]"
         lines += [f"            r{k} = {row}" if varies else f"            v{k} = {row}[0]"]
-    lines += ["            out = result[n, c]", "            for u in range(len(out)):"]
+    lines += [f"            out{k} = b{k}[n, c]" for k in range(len(results))]
+    lines += ["            for u in range(len(out0)):"]
     lines += [f"                v{k} = r{k}[u]" for k, varies in enumerate(by_unit) if varies]
-    lines += [f"                {name} = {value}" for name, value in (*body, ("out[u]", body[-1][0]))]
+    lines += [f"                {name} = {value}" for name, value in body]
+    lines += [f"                out{k}[u] = {name}" for k, name in enumerate(results)]
     with _lock:
-        return _compiled(
-            "\n".join([f"from numpy import {dtype.__name__}, sqrt", *lines, ""]), len(by_unit), dtype.__name__
-        )
+        return _compiled("\n".join([*lines, ""]), len(results), len(by_unit), dtype.__name__)
 
 
 @cache
-def _compiled(source: str, operands: int, dtype: str) -> Callable[..., None]:
+def _compiled(source: str, results: int, operands: int, dtype: str) -> Callable[..., None]:
     import numba
 
     element = numba.from_dtype(np.dtype(dtype))
-    signature = numba.void(element[:, :, ::1], *[numba.types.Array(element, 3, "C", readonly=True)] * operands)
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+    signature = numba.void(
+        *[element[:, :, ::1]] * results, *[numba.types.Array(element, 3, "C", readonly=True)] * operands
+    )
+    return cached(source, signature)
+
+
+def cached(source: str, signature: Any, **options: Any) -> Callable[..., Any]:
+    """The function `loop` of this source, compiled now, and kept on disk if that can be done."""
+    import numba
+
+    options |= {"nogil": True, "error_model": "numpy"}
     try:
         return numba.njit(signature, cache=True, **options)(_stored(f"# numba {numba.__version__}\n{source}"))
     except (OSError, NeurospecError, RuntimeError):  # a cache that is read-only or full; numba raises the last

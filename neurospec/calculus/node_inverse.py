@@ -9,10 +9,12 @@ from neurospec.calculus.chain import Link, fields_of
 from neurospec.calculus.implicit import Known
 from neurospec.calculus.isolation import Isolation, Signs, written_out
 from neurospec.compiler.scope import Scope
-from neurospec.engine.backend import Settings, find_backend
-from neurospec.engine.dynamics import Dynamics, Status
+from neurospec.engine.backend import find_backend
 from neurospec.errors import InputError, SingularError
 from neurospec.operators.algebra import spread
+from neurospec.solvers.dynamics import Dynamics
+from neurospec.solvers.settings import Settings
+from neurospec.solvers.solution import Status
 from neurospec.symbolic.signs import split_sign
 
 DISTINCT = 1e-4  # two solutions differ by more than this share

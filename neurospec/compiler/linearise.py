@@ -61,6 +61,12 @@ class Linearisation:
                 )
         return self._build(self.form, values)
 
+    def finite(self, point: Mapping[Symbol, Array]) -> algebra.Operator:
+        """With 0 for a slope that is not finite, and no care for ties. That is enough to guide an implicit step."""
+        xp, slopes = self.scope.arrays.xp, self.tape(*(point[name] for name in self.arguments))
+        values = (xp.where(xp.isfinite(value), value, 0) for value in slopes)
+        return self._build(self.form, dict(zip(self.slopes, values, strict=True)))
+
     def _slopes_at(
         self, point: Mapping[Symbol, Array], directions: Directions | None, pairs: Mapping[Symbol, np.ndarray] | None
     ) -> list[Array]:

@@ -69,13 +69,15 @@ class Lowering:
     def tape(self, outputs: Iterable[Expr]) -> Tape:
         return self._extract((*self.fixed, *self.varying), self._slots(outputs))
 
-    def staged(self, once: Iterable[Expr], repeated: Iterable[Expr]) -> tuple[Tape, Tape]:
-        """Two tapes: fixed → (*once, *hoisted), and (*hoisted, *varying) → repeated."""
-        first, second = self._slots(once), self._slots(repeated)
-        whole = self._extract((*self.fixed, *self.varying), second)
+    def staged(self, once: Iterable[Expr], *repeated: Iterable[Expr]) -> list[Tape]:
+        """The tape fixed → (*once, *hoisted), and then for each of `repeated` one that takes (*hoisted, *varying)."""
+        first, later = self._slots(once), [self._slots(exprs) for exprs in repeated]
+        outputs = tuple(slot for slots in later for slot in slots)
+        whole = self._extract((*self.fixed, *self.varying), outputs)
         read = [operand for slot, step in whole.steps.items() if self.varies[slot] for operand in step.operands]
-        hoisted = tuple(sorted({s for s in (*read, *second) if not self.varies[s] and s not in self.constants}))
-        return self._extract(self.fixed, (*first, *hoisted)), self._extract((*hoisted, *self.varying), second)
+        hoisted = tuple(sorted({s for s in (*read, *outputs) if not self.varies[s] and s not in self.constants}))
+        tapes = [self._extract((*hoisted, *self.varying), slots) for slots in later]
+        return [self._extract(self.fixed, (*first, *hoisted)), *tapes]
 
     def lower(self, expr: Expr) -> Value:
         if expr not in self.known:

@@ -1,43 +1,30 @@
-"""What a backend supplies: arrays and solvers. Equations, operators and derivatives stay outside it."""
+"""What a backend supplies: arrays and loops. Equations, operators, derivatives and solvers stay outside it."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from importlib.metadata import entry_points
 
 import numpy as np
 
+from neurospec.compiler.staging import Fields
 from neurospec.compiler.tape import Function, Tape
-from neurospec.engine.dynamics import Dynamics, Fields, Solution
 from neurospec.engine.loss import Loss, LossFunction
 from neurospec.errors import InputError, suggestion
-from neurospec.operators.arrays import Arrays
+from neurospec.operators.arrays import Array, Arrays
+from neurospec.solvers.chains import solve
+from neurospec.solvers.course import Course
+from neurospec.solvers.dynamics import Dynamics
+from neurospec.solvers.policy import Policy
+from neurospec.solvers.settings import Settings
+from neurospec.solvers.solution import Solution, Status
+from neurospec.solvers.solver import Solver, take
 
 ENTRY_POINTS = "neurospec.backends"
 PRECISIONS: dict[str, type[np.floating]] = {"single": np.float32, "double": np.float64}
 
 
-@dataclass(frozen=True)
-class Settings:
-    """A user's choices for the solvers. None leaves each to the backend."""
-
-    method: str | None = None
-    step: float | None = None
-    tolerance: float | None = None
-    threads: int | None = None
-    compile: bool | None = None  # whether a compiler is worth its start-up time, where the backend has the choice
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "method", self.method and self.method.lower())
-        for name in ("step", "tolerance", "threads"):
-            if (value := getattr(self, name)) is not None and not 0 < value < np.inf:
-                raise InputError(f"The {name} must be a positive number, not {value}.")
-        if (self.method == "euler") != (self.step is not None):
-            raise InputError("The method 'euler' and a fixed step go together.")
-
-
-class Backend(ABC):
+class Backend:
     methods: Sequence[str] = ()
     precisions: Sequence[str] = ("single", "double")  # the first is the default
     values_per_chunk = 2**18
@@ -54,15 +41,40 @@ class Backend(ABC):
         for chunk in chunks:
             work(chunk)
 
-    @abstractmethod
     def steady_state(self, dynamics: Dynamics, inputs: Fields, count: int, settings: Settings) -> Solution:
         """Where each of `count` samples goes from its initial state. Failures are statuses, not exceptions."""
+        return solve(Policy(settings).for_steady_state(dynamics), self.iterate, inputs, count)
 
-    @abstractmethod
     def time_course(
         self, dynamics: Dynamics, inputs: Fields, count: int, times: np.ndarray, settings: Settings
     ) -> Solution:
         """The states at increasing `times`, from the initial state at 0."""
+        return solve(Policy(settings).for_time_course(dynamics, times[-1]), partial(self.follow, times), inputs, count)
+
+    def iterate(self, solver: Solver, inputs: Fields, count: int, start: Array | None) -> Solution:
+        """Step a solver until no sample is running. Samples leave the batch as they finish."""
+        solution = Solution.pending(np.empty((count, solver.dynamics.size), solver.arrays.dtype))
+        state, running = solver.init(inputs, count, start), np.arange(count)
+        while True:
+            is_running = state.status == Status.RUNNING
+            if not is_running.all():
+                solution.put(running[~is_running], take(solver.terminate(state), ~is_running))
+                if not is_running.any():
+                    return solution
+                state, running = take(state, is_running), running[is_running]
+            state = solver.step(state)
+
+    def follow(self, times: np.ndarray, course: Course, inputs: Fields, count: int, start: None) -> Solution:
+        """Step a time course from each of `times` to the next."""
+        states = np.empty((count, len(times), course.dynamics.size), course.arrays.dtype)
+        leg = course.init(inputs, count, start)
+        for moment, time in enumerate(times):
+            leg = course.aim(leg, time, times[-1])
+            while (leg.status == Status.RUNNING).any():
+                leg = course.step(leg)
+            solution = course.terminate(leg)
+            states[:, moment] = solution.state
+        return replace(solution, state=states)
 
     def differentiate(self, loss: Loss, precision: str) -> LossFunction:
         """From parameters, by key, to the loss and its gradient. The loss is NaN where the model fails."""

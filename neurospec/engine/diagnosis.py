@@ -7,9 +7,11 @@ import sympy
 from sympy import Expr, Symbol
 
 from neurospec.compiler.scope import Scope
-from neurospec.engine.dynamics import Dynamics, Fields, Solution, Status
+from neurospec.compiler.staging import Fields
 from neurospec.errors import ConvergenceError, DivergenceError, NumericalError, OscillationError
 from neurospec.operators.arrays import Arrays
+from neurospec.solvers.dynamics import Dynamics
+from neurospec.solvers.solution import Solution, Status
 from neurospec.symbolic import primitives as p
 from neurospec.symbolic.arithmetic import Written
 from neurospec.symbolic.printing import plain

@@ -10,12 +10,14 @@ from sympy import Symbol
 from neurospec.compiler.numbers import Given
 from neurospec.compiler.scope import Scope
 from neurospec.compiler.tape import Function
-from neurospec.engine.backend import Backend, Settings
+from neurospec.engine.backend import Backend
 from neurospec.engine.diagnosis import explain_not_finite, raise_failure
-from neurospec.engine.dynamics import Dynamics, Solution
 from neurospec.errors import InputError, suggestion
 from neurospec.operators.arrays import Array, Arrays
 from neurospec.operators.spaces import Space
+from neurospec.solvers.dynamics import Dynamics
+from neurospec.solvers.settings import Settings
+from neurospec.solvers.solution import Solution
 from neurospec.spec.resolved import Spec
 from neurospec.symbolic import primitives as p
 from neurospec.symbolic.graph import Graph

@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from neurospec.compiler.scope import Scope
-from neurospec.engine.backend import Settings, find_backend
+from neurospec.engine.backend import find_backend
 from neurospec.engine.diagnosis import raise_failure
 from neurospec.engine.plan import BoundNode
 from neurospec.errors import InputError
 from neurospec.learning.coder import Coder
 from neurospec.operators.matrix import Matrix
+from neurospec.solvers.settings import Settings
 
 CHUNK = 256  # fixed, so that sums are taken in the same order on any number of threads
 TOLERANCE = 1e-2  # the gradient's sampling noise is far larger than what this leaves

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import reduce
 from itertools import accumulate
+from operator import add, mul
 
 import numpy as np
 
@@ -116,7 +117,7 @@ class Sum(Operator):
 
     def diagonal(self) -> Array:
         terms = [part.diagonal() for part in self.parts]
-        return None if any(term is None for term in terms) else reduce(np.add, terms)
+        return None if any(term is None for term in terms) else reduce(add, terms)
 
 
 class Product(Operator):
@@ -138,7 +139,7 @@ class Product(Operator):
         if sum(not isinstance(part, Diagonal) for part in self.parts) > 1:
             return None
         factors = [part.diagonal() for part in self.parts]
-        return None if any(factor is None for factor in factors) else reduce(np.multiply, factors)
+        return None if any(factor is None for factor in factors) else reduce(mul, factors)
 
 
 class Stack:
@@ -175,6 +176,16 @@ class Blocks(Operator):
 
     def adjoint(self, values: Array) -> Array:
         return self._act(values, list(zip(*self.entries, strict=True)), "adjoint", self.rows, self.columns)
+
+    def diagonal(self) -> Array:
+        if self.rows.spaces != self.columns.spaces:
+            return None
+        own = [row[index] for index, row in enumerate(self.entries)]
+        fields = [entry.diagonal() if entry else np.zeros((1, 1, 1)) for entry in own]
+        if any(field is None for field in fields):
+            return None
+        lead = (max(map(len, fields)),)
+        return self.rows.join(fields, lead).reshape(*lead, *self.target.shape)
 
     @staticmethod
     def _act(values: Array, entries: Sequence[Sequence[Operator | None]], how: str, given: Stack, made: Stack) -> Array:

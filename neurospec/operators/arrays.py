@@ -1,16 +1,18 @@
-"""The few array primitives that operators and equations are written in."""
+"""The few array primitives that operators, equations and solvers are written in."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 Array = Any  # NumPy's, or a backend's own
+Carried = TypeVar("Carried")
 
 
 @dataclass(frozen=True)
 class Arrays:
-    """NumPy at one precision. A backend with other arrays overrides `xp` and `fft`."""
+    """NumPy at one precision. A backend with other arrays overrides `xp`, `fft` and the control flow."""
 
     dtype: type[np.floating] = np.float64
 
@@ -31,12 +33,43 @@ class Arrays:
         """The relative error that an operator may trade for speed."""
         return 1e-5 if self.dtype is np.float32 else 1e-13
 
+    @property
+    def tiny(self) -> float:
+        """What keeps a divisor from 0. Its product with a tolerance does not underflow."""
+        return float(np.finfo(self.dtype).tiny / np.finfo(self.dtype).eps)
+
     def constant(self, values: Array) -> Array:
         if not is_concrete(values):
             return values.astype(self.dtype)
         values = np.asarray(values)
         # A Gaussian's far tail would make subnormal products, which are slow.
         return np.array(np.where(np.abs(values) < np.finfo(self.dtype).tiny, 0, values), self.dtype, order="C")
+
+    def loop(self, goes_on: Callable[[Carried], Array], step: Callable[[Carried], Carried], start: Carried) -> Carried:
+        """A while loop that a backend can trace. What it carries keeps its shapes."""
+        while goes_on(start):
+            start = step(start)
+        return start
+
+    def when(self, condition: Array, work: Callable[[], Carried], otherwise: Carried) -> Carried:
+        """An if statement that a backend can trace."""
+        return work() if condition else otherwise
+
+    def put(self, table: Array, row: Array, values: Array) -> Array:
+        """`table` with one row replaced. The table that was given may not be used again."""
+        table[row] = values
+        return table
+
+    def inverse(self, matrices: Array) -> Array:
+        """The inverse of each of (sample, n, n), or NaN."""
+        try:
+            return np.linalg.inv(matrices)
+        except np.linalg.LinAlgError:
+            return np.array([self.inverse(matrix) for matrix in matrices]) if matrices.ndim > 2 else np.nan * matrices
+
+    def detached(self, values: Carried) -> Carried:
+        """The same values, through which no gradient passes."""
+        return values
 
 
 DOUBLE = Arrays(np.float64)

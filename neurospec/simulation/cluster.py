@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from neurospec.engine.backend import Backend, Settings
+from neurospec.engine.backend import Backend
 from neurospec.engine.plan import Plan
 from neurospec.jobs.scheduler import spread
 from neurospec.operators.arrays import Arrays
@@ -15,6 +15,7 @@ from neurospec.operators.spaces import Space
 from neurospec.simulation.feed import Block, Feed
 from neurospec.simulation.result import Result
 from neurospec.simulation.run import Run
+from neurospec.solvers.settings import Settings
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from neurospec.engine.dynamics import Route
 from neurospec.errors import InputError, suggestion
 from neurospec.files import InputFile
 from neurospec.operators.spaces import Image, Pyramid, Space, Units, coordinate
+from neurospec.solvers.solution import Route
 
 if TYPE_CHECKING:
     import xarray

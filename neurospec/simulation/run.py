@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from neurospec.engine.backend import Settings
 from neurospec.engine.plan import Plan
 from neurospec.errors import InputError
 from neurospec.memory import require_memory
 from neurospec.simulation.feed import Block, Feed
 from neurospec.simulation.result import REPORTS, Result
+from neurospec.solvers.settings import Settings
 
 BLOCK_BYTES = 2**25
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from neurospec.compiler.numbers import Given, numbers_of
-from neurospec.engine.backend import Backend, Settings, find_backend
+from neurospec.engine.backend import Backend, find_backend
 from neurospec.engine.plan import Binder, Plan, locate
 from neurospec.errors import InputError, suggestion
 from neurospec.operators.spaces import Image, Space
@@ -18,6 +18,7 @@ from neurospec.provenance import FILES, remember_folders, with_files
 from neurospec.simulation.feed import Feed, declared_space, from_arrays, from_stimuli
 from neurospec.simulation.result import Result
 from neurospec.simulation.run import Run
+from neurospec.solvers.settings import Settings
 from neurospec.spec.resolved import Spec
 from neurospec.symbolic.graph import build_graph
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from neurospec.engine.dynamics import Route
 from neurospec.simulation.result import Result
+from neurospec.solvers.solution import Route
 
 
 class Summary:

@@ -19,16 +19,17 @@ SIDE = p.symbol("side()")  # +1 above the kink and -1 below
 
 @dataclass(frozen=True)
 class Friction:
-    """drift = smooth - strength·sign(x - kink)."""
+    """drift = smooth + `above` where x is above the kink, and smooth + `below` where it is below."""
 
     smooth: Expr
-    strength: Expr
+    above: Expr
+    below: Expr
     kink: Expr
-    grip: Expr  # the strength at the kink
+    jump: Expr  # below - above, at the kink. It can hold a unit there if this is positive
 
     def is_free(self, x: Symbol) -> Expr:
         """0 for a unit that is held at the kink, and otherwise 1."""
-        return p.Where(p.Greater(self.grip, 0), p.Greater(p.Abs(x - self.kink), 0), 1)
+        return p.Where(p.Greater(self.jump, 0), p.Greater(p.Abs(x - self.kink), 0), 1)
 
 
 @lru_cache(maxsize=256)
@@ -41,9 +42,9 @@ def friction_of(node: Node, x: Symbol) -> Friction | None:
     switches = _switches(drift, x, node)
     for kink in sorted({kink for kink, _ in switches.values()}, key=lambda kink: (kink != 0, str(kink))):
         sided = _replaced(drift, {switch: value for switch, (place, value) in switches.items() if place == kink})
-        smooth, odd = _even_and_odd(sided)
-        if (grip := _tidied(_replaced(-odd, {x: kink}))) != 0:
-            return Friction(smooth, -odd, kink, grip)
+        smooth, above, below = _by_side(sided)
+        if (jump := _tidied(_replaced(below - above, {x: kink}))) != 0:
+            return Friction(smooth, above, below, kink, jump)
     return None
 
 
@@ -87,19 +88,19 @@ def _replaced(expr: Expr, changes: dict[Expr, Expr]) -> Expr:
     return expr.func(*(_replaced(part, changes) for part in expr.args))
 
 
-def _even_and_odd(expr: Expr) -> tuple[Expr, Expr]:
-    """expr = even + odd·SIDE. Sums and factors are taken apart first, so that what should cancel does."""
+def _by_side(expr: Expr) -> tuple[Expr, Expr, Expr]:
+    """The terms that are the same on both sides of the kink, and the rest on each side."""
     if not expr.has(SIDE):
-        return expr, ZERO
+        return expr, ZERO, ZERO
     if isinstance(expr, sympy.Add):
-        evens, odds = zip(*map(_even_and_odd, expr.args), strict=True)
-        return sympy.Add(*evens), sympy.Add(*odds)
+        smooth, above, below = zip(*map(_by_side, expr.args), strict=True)
+        return sympy.Add(*smooth), sympy.Add(*above), sympy.Add(*below)
     factor, rest = expr.as_independent(SIDE, as_Add=False)
     if factor != 1:
-        even, odd = _even_and_odd(rest)
-        return factor * even, factor * odd
+        smooth, above, below = _by_side(rest)
+        return factor * smooth, factor * above, factor * below
     above, below = (_tidied(expr.xreplace({SIDE: side})) for side in (ONE, -ONE))
-    return (above + below) / 2, (above - below) / 2
+    return (above, ZERO, ZERO) if above == below else (ZERO, above, below)
 
 
 def _tidied(expr: Expr) -> Expr:

@@ -1,5 +1,6 @@
 """The shape of a drift, for solvers that can use it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import sympy
@@ -62,12 +63,29 @@ def _split(expr: Expr, x: Symbol, node: Node, activities: set[Expr]) -> tuple[Ex
     return None if any(use.has(x) for use in expr.atoms(p.Apply)) else (expr, ZERO)
 
 
-def magnitude(expr: Expr) -> Expr:
+def magnitude(expr: Expr, moving: Collection[Symbol]) -> Expr:
     """`expr` with its terms added in absolute value: the size against which a drift counts as balanced."""
-    if isinstance(expr, sympy.Add | sympy.Mul):
-        return expr.func(*map(magnitude, expr.args))
-    if isinstance(expr, p.Call):  # terms may cancel inside a function, as in a sigmoid shifted through 0
-        return magnitude(expr.expanded())
-    if isinstance(expr, p.Apply):
-        return p.Abs(expr.func(expr.operator, magnitude(expr.operand)))
-    return abs(expr) if expr.is_Number else p.Abs(expr)
+    if expr.is_Number:
+        return abs(expr)
+    if expr.has(*moving) and isinstance(expr, sympy.Add | sympy.Mul):
+        return expr.func(*(magnitude(part, moving) for part in expr.args))
+    if expr.has(*moving) and isinstance(expr, p.Call):  # terms may cancel inside, as in a sigmoid shifted through 0
+        return magnitude(expr.expanded(), moving)
+    return p.Abs(expr)
+
+
+def uncancelled(drift: Expr, states: Collection[Symbol]) -> Expr:
+    """The size that the drift's functions would have if pools and other terms did not cancel in their arguments."""
+
+    def is_pooled_sum(part: Expr) -> bool:
+        return part.is_Add and any(use.has(*states) for use in part.atoms(p.Apply))
+
+    if drift.is_Add or drift.is_Mul:
+        sizes = [uncancelled(part, states) for part in drift.args]
+        if drift.is_Add or not any(sizes):
+            return sympy.Add(*sizes)
+        return sympy.Mul(*(size or magnitude(part, states) for size, part in zip(sizes, drift.args, strict=True)))
+    if isinstance(drift, p.Apply) or (drift.is_Pow and drift.exp.is_negative):
+        return ZERO
+    sums = {part: magnitude(part, states) for part in sympy.preorder_traversal(drift) if is_pooled_sum(part)}
+    return p.Abs(drift.xreplace(sums)) if sums else ZERO

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 linear = pytest.importorskip("neurospec_jax.linear", reason="needs the jax extra")
+elimination = pytest.importorskip("neurospec_jax.elimination")
 
 
 @pytest.mark.parametrize("size", [6, 150])
@@ -18,6 +19,6 @@ def test_systems_are_solved_as_numpy_solves_them(jax, size):
 
 def test_the_log_determinant_and_its_gradient(jax):
     matrix = np.random.default_rng(0).normal(size=(7, 7)) * (1 - np.eye(7))
-    value, gradient = jax.value_and_grad(lambda a: linear.inverse_and_log_det(a)[1])(matrix)
+    value, gradient = jax.value_and_grad(lambda a: elimination.inverse_and_log_det(a)[1])(matrix)
     assert value == pytest.approx(np.linalg.slogdet(matrix)[1])
     np.testing.assert_allclose(gradient, np.linalg.inv(matrix).T, atol=1e-10)

@@ -26,10 +26,10 @@ def test_held_units_are_exactly_at_the_kink_and_have_no_slope(jax):
 
 def test_a_minimum_is_given_only_if_it_is_the_only_one():
     twins = "operators.W = { type = 'matrix', values = [[1, 1, 0], [1, 1, 0], [0, 0, 1]] }"
-    model = node("dx/dt = W @ (u - x) - sign(x)", twins)
-    np.testing.assert_allclose(model.simulate([0.2, 0.2, 3], backend="jax")["n"], [[0, 0, 2]])
-    with pytest.raises(InputError, match="Use the numpy backend"):
-        model.simulate([2, 2, 3], backend="jax")
+    model = node("dx/dt = W @ (u - x) - sign(x)", twins).with_parameters({"n.initial.x": [1, 0, 0]})
+    result = model.simulate([[0.2, 0.2, 3], [2, 2, 3]], backend="jax", precision="double")
+    np.testing.assert_allclose(result["n"], [[0, 0, 2], [2, 1, 2]])
+    assert result.convergence["n"].route.values.tolist() == ["proximal", "integration"]
 
 
 @pytest.mark.parametrize(

@@ -76,7 +76,7 @@ def test_bad_stimuli_are_refused(cascade, stimuli, says):
 
 
 def test_a_result_too_large_for_memory_is_refused_before_it_starts(cascade):
-    with pytest.raises(InputError, match=r"would not fit.*wc 40100\.0 GB.*Keep fewer"):
+    with pytest.raises(InputError, match=r"would not fit.*wc 40,100\.0 GB.*Keep fewer"):
         cascade.simulate(np.broadcast_to(0.5, (10**9, 40, 40)), "wc")
 
 
@@ -152,3 +152,8 @@ def test_a_result_given_as_stimuli_is_simulated_afresh(cascade, patches):
     other = cascade.with_parameters({"dn.gamma": 0.7})
     stored = cascade.simulate(patches[:1, :33, :36], ["v1", "dn"])
     np.testing.assert_array_equal(other.simulate(stored, "dn")["dn"], other.simulate(patches[:1, :33, :36], "dn")["dn"])
+
+
+def test_a_stiff_method_states_its_limit(cascade, patches):
+    with pytest.raises(InputError, match="up to 2048 states"):
+        cascade.simulate(patches[:1], "wc", backend="scipy", method="Radau")

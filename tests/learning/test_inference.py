@@ -6,7 +6,7 @@ from scipy.integrate import solve_ivp
 from sklearn.linear_model import ElasticNet, lars_path
 
 import neurospec
-from neurospec.errors import InputError, NumericalError, SingularError, SpecError
+from neurospec.errors import InputError, SingularError, SpecError
 
 
 def code(model, patches, **options):
@@ -186,10 +186,10 @@ def test_scipy_refuses_a_kink_but_takes_a_smooth_prior(coding, problem):
     np.testing.assert_allclose(code(smooth, patches, backend="scipy"), code(smooth, patches), atol=1e-4)
 
 
-def test_a_cusp_holds_every_unit_at_the_start_or_is_named(coding):
+def test_a_cusp_holds_every_unit_that_starts_at_it(coding):
     assert not code(coding(np.eye(2), "sqrt(abs(x))"), [[9, 4]]).any()
-    with pytest.raises(NumericalError, match="divides by zero"):
-        code(coding(np.eye(2), "sqrt(abs(x))", **{"initial.a": [0, 3]}), [[9, 4]])
+    held, free = code(coding(np.eye(2), "sqrt(abs(x))", beta=0.4, **{"initial.a": [0, 3]}), [[9, 4]])[0]
+    assert held == 0 and free + 0.2 / np.sqrt(free) == pytest.approx(4, rel=1e-6) and free > 3
 
 
 def test_whitening_with_a_margin_matches_whitening_the_whole_scene():

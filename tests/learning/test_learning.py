@@ -49,7 +49,7 @@ def test_a_sample_that_descent_leaves_is_solved_with_the_current_dictionary(codi
     (first, patches), (later, _) = problem(5, 4, count=20), problem(5, 4, seed=7)
     coder = find_coder(coding(first).with_parameters({"code.equations": "S(x) = sqrt(1 + x**2)"}))
     network = PlasticNetwork(coder)
-    monkeypatch.setattr("neurospec_numpy.proximal.MAX_ITERATIONS", 1)
+    monkeypatch.setattr("neurospec.solvers.descent.MAX_STEPS", 1)
     for dictionary in (first, later):
         cost = coder.with_dictionary(dictionary).cost(patches).mean()
         assert network.respond(dictionary, patches.astype(np.float32)).cost == pytest.approx(cost, rel=1e-4)

@@ -147,11 +147,6 @@ def test_a_late_brief_pulse_is_not_stepped_over(one_node, backend):
         model.simulate()
 
 
-def test_a_stiff_method_states_its_limit(cascade, patches):
-    with pytest.raises(InputError, match="up to 2048 states"):
-        cascade.simulate(patches[:1], "wc", backend="scipy", method="Radau")
-
-
 @pytest.mark.parametrize(("backend", "size"), [("numpy", 3), ("numpy", 100), ("scipy", 3)])
 @pytest.mark.parametrize(
     "drift", ["-x + relu(u + x)", "u - x + mean(x)", "u - x/(1 + x)", "u*exp(-x)", "5e-5*u + 1 - x + x**2/4"]

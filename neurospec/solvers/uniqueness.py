@@ -9,6 +9,7 @@ Mutual inhibition through a Gaussian passes at any strength, as its kernel is ne
 Winner-take-all and excitatory-inhibitory loops fail, and are integrated in time.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,17 +17,15 @@ import numpy as np
 from neurospec.compiler.linearise import Linearisation
 from neurospec.compiler.numbers import Constant
 from neurospec.compiler.scope import Scope
-from neurospec.engine.slopes import slope_range
 from neurospec.operators.algebra import Diagonal, Operator, Product
 from neurospec.operators.krylov import balancing
+from neurospec.solvers.lanczos import spectra
+from neurospec.solvers.slopes import slope_range
 from neurospec.symbolic import primitives as p
 from neurospec.symbolic.jacobian import Jacobians
 from neurospec.symbolic.structure import AdditiveNetwork, additive_network
 
 MARGIN = 0.95  # the loop gain must stay below this, not just below 1
-EXACT_SIZE = 256
-MAX_LANCZOS_STEPS = 60
-MISS_ODDS = 1e4  # against Lanczos overlooking an eigenvalue above 1
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ def prove_unique(scope: Scope) -> Proof | None:
         and not network.local.has(p.Sign, p.Greater, p.GreaterEqual, p.Call)
     ):
         return Proof(network, 0.0)  # independent linear units; the solver checks that each sample's rates are positive
-    if (local := slope_range(scope, -network.local, x)) is None or (local[0].values <= 0).any():
+    if (local := slope_range(scope, -network.local, x)) is None or not (local[0].values > 0).all():
         return None
     if network.activity is None:
         return Proof(network, 0.0)
@@ -68,7 +67,10 @@ def prove_unique(scope: Scope) -> Proof | None:
     )
     left, right = (Diagonal(values, space, space) for values in sides)
     with np.errstate(all="ignore"):
-        return _bounded(network, _condensed([left, Linearisation(scope, form, ())({}), right]), scope.arrays.dtype)
+        for loop in balanced(_condensed([left, Linearisation(scope, form, ())({}), right]), scope.arrays.dtype):
+            if (inhibition := _strongest_inhibition(loop, scope.arrays.dtype)) is not None:
+                return Proof(network, inhibition)
+    return None
 
 
 def _condensed(factors: list[Operator]) -> Operator:
@@ -81,45 +83,21 @@ def _condensed(factors: list[Operator]) -> Operator:
     return Product(parts)
 
 
-def _bounded(network: AdditiveNetwork, loop: Operator, dtype: type[np.floating]) -> Proof | None:
-    """Try a few diagonals P. Ones suit a kernel of one sign; random probes suit any, at more cost."""
+def balanced(loop: Operator, dtype: type[np.floating]) -> Iterator[Operator]:
+    """The loop under a few diagonal scalings. Ones suit a kernel of one sign; random probes suit any, at more cost."""
     rng, shape = np.random.default_rng(0), loop.source.shape
     for count, rounds in ((0, 1), (8, 2)):
         probes = rng.standard_normal((count, 1, *shape), dtype) if count else np.ones((1, 1, *shape), dtype)
         scales = balancing(loop, probes, rounds)
-        sides = (Diagonal(values, loop.source, loop.source) for values in (scales, 1 / scales))
-        balanced = _condensed([next(sides), loop, next(sides)])
-        if (extremes := _symmetric_extremes(balanced, dtype, rng)) is not None and extremes[1] < MARGIN:
-            return Proof(network, max(0.0, -extremes[0]))
-    return None
+        left, right = (Diagonal(values, loop.source, loop.source) for values in (scales, 1 / scales))
+        yield _condensed([left, loop, right])
 
 
-def _symmetric_extremes(
-    loop: Operator, dtype: type[np.floating], rng: np.random.Generator
-) -> tuple[float, float] | None:
-    """The least and greatest eigenvalues of the symmetric part, once it is sure that none above 1 was missed."""
-    size = loop.source.size
-    if size <= EXACT_SIZE:
-        matrix = loop.dense(dtype)[0].astype(float)
-        return tuple(np.linalg.eigvalsh(matrix + matrix.T)[[0, -1]] / 2) if np.isfinite(matrix).all() else None
-    vector = rng.standard_normal((1, *loop.source.shape), dtype) / dtype(np.sqrt(size))
-    previous, diagonal, beside = np.zeros_like(vector), [], [0.0]
-    for steps in range(1, MAX_LANCZOS_STEPS):
-        fresh = loop.apply(vector) + loop.adjoint(vector)
-        fresh /= 2
-        previous *= beside[-1]
-        fresh -= previous
-        diagonal.append(float(np.vdot(fresh, vector)))
-        fresh -= diagonal[-1] * vector
-        length = float(np.linalg.norm(fresh))
-        if not np.isfinite(length):
-            return None
-        values = np.linalg.eigvalsh(np.diag(diagonal) + np.diag(beside[1:], -1))
-        # The next Lanczos polynomial's value at 1 is how much it would have magnified an eigenvector there.
-        magnified = np.prod((1 - values) / np.maximum([*beside[1:], length], 1e-30))
-        if values[-1] >= MARGIN or (steps > 2 and magnified > MISS_ODDS * np.sqrt(size)):
-            return values[0], values[-1]
-        fresh /= max(length, 1e-30)
-        previous, vector = vector, fresh
-        beside.append(length)
+def _strongest_inhibition(loop: Operator, dtype: type[np.floating]) -> float | None:
+    """The most negative gain of the symmetric part, once it is sure that no gain reaches 1."""
+    for spectrum in spectra(lambda v: (loop.apply(v) + loop.adjoint(v)) / 2, loop.source.shape, dtype):
+        if spectrum.values[-1] >= MARGIN:
+            break
+        if spectrum.is_below(1):
+            return max(0.0, -float(spectrum.values[0]))
     return None

@@ -1,0 +1,172 @@
+"""A test, unit by unit, that nearby paths converge, so that the errors of a loose step cannot change the outcome.
+
+Each operator is replaced by the extremes of its gain, and each saturating function's slope by its true extremes over
+all arguments. What is left is a small matrix for each unit, of its states' effects on each other. If no such matrix
+has a real eigenvalue near or above 0, no unit and no group of units, however small, is on a watershed.
+
+With one state and one operator A this also proves stability, for any time constants. The Jacobian is then similar to
+-diag(rate) + diag(±a)·A·diag(a), whose symmetric part the test makes negative definite. With more, it treats each
+unit's neighbours as like itself, and so the end point is tested for stability too.
+"""
+
+from dataclasses import dataclass
+from functools import reduce
+from itertools import combinations, permutations, product
+
+import numpy as np
+import sympy
+from sympy import Expr, Symbol
+from sympy.combinatorics import Permutation
+
+from neurospec.compiler.jumps import jump_levels
+from neurospec.compiler.scope import Scope
+from neurospec.operators.algebra import Operator, Total
+from neurospec.operators.arrays import Arrays
+from neurospec.solvers.dynamics import Dynamics
+from neurospec.solvers.lanczos import eigenvalue_bounds
+from neurospec.solvers.slopes import slope_range
+from neurospec.solvers.uniqueness import balanced
+from neurospec.symbolic import primitives as p
+from neurospec.symbolic.derivative import leaves, slope
+
+MARGIN = 0.1  # of its own decay, that a unit must keep
+MAX_STATES, MAX_CORNERS = 4, 64
+
+
+@dataclass(frozen=True)
+class Contraction:
+    margin: Expr  # positive at every unit where paths converge
+    proves_stability: bool
+
+
+def find_contraction(dynamics: Dynamics, inhibition_bias: float) -> Contraction | None:
+    """None if the equations do not lend themselves to the test.
+
+    An operator's asymmetry matters only between units that excite and units that inhibit. It must be charged to one
+    kind or the other, and an `inhibition_bias` above 1 spares inhibition at the cost of excitation.
+    """
+    drifts, rates, states = dynamics.written_out, dynamics.rates, dynamics.node.states
+    if drifts is None or rates is None or 0 in rates or not dynamics.has_known_numbers or dynamics.forces.can_stick:
+        return None
+    scope = dynamics.scope.with_arrays(Arrays(dynamics.arrays.dtype))
+    pools = sorted({use for drift in drifts for use in drift.atoms(p.Apply) if use.has(*states)}, key=str)
+    is_nested = any(inner.has(*states) for pool in pools for inner in pool.operand.atoms(p.Apply))
+    jumps = (level for drift in drifts for level in jump_levels(scope, drift, set(states)))
+    if len(states) > MAX_STATES or is_nested or next(jumps, None) is not None:
+        return None
+    bounder = _Bounder(scope, pools, inhibition_bias)
+    if any(not values for values in bounder.extremes.values()):
+        return None
+    matrix = [[-bounder.slope(drift, state) for state in states] for drift in drifts]
+    if not bounder.is_sound or np.prod([len(values) for values in bounder.extremes.values()]) > MAX_CORNERS:
+        return None
+    margins = set()
+    for values in product(*bounder.extremes.values()):
+        corner = dict(zip(bounder.extremes, map(sympy.Float, values), strict=True))
+        corner = {name: value if value else sympy.S.Zero for name, value in corner.items()}
+        entries = [[entry.xreplace(corner) for entry in row] for row in matrix]
+        # The sums of principal minors are the characteristic polynomial's coefficients. If all are positive, it has
+        # no root that is real and not negative.
+        for order in range(1, len(states) + 1):
+            groups = list(combinations(range(len(states)), order))
+            alone = sympy.Add(*(sympy.Mul(*(rates[k] for k in group)) for group in groups))
+            margins.add(sympy.Add(*(_minor(entries, group) for group in groups)) - MARGIN * alone)
+    margin = reduce(p.Minimum, sorted(margins, key=sympy.default_sort_key))
+    if all(scope.space(state).shape != scope.space(margin).joined(scope.space(state)).shape for state in states):
+        return None
+    return Contraction(margin, len(states) == 1 and len(pools) <= 1)
+
+
+class _Bounder:
+    """Takes slopes with a symbol for each gain and each bounded slope. `extremes` lists the values to try for each."""
+
+    def __init__(self, scope: Scope, pools: list[p.Apply], inhibition_bias: float) -> None:
+        self.scope, self.states = scope, scope.node.states
+        self.extremes: dict[Symbol, list[float]] = {}
+        self.is_sound = True
+        self.gains: dict[p.Apply, Symbol] = {}
+        self.steepness: dict[Expr, Symbol | None] = {}
+        for pool in pools:
+            self.gains[pool] = gain = Symbol(f"{type(pool).__name__} {pool.operator}")
+            if gain not in self.extremes:
+                self.extremes[gain] = _gain_range(scope.operator(pool), scope.arrays.dtype, inhibition_bias)
+            elif len(self.extremes[gain]) == 2:  # an operator that acts twice may do its worst at a gain in between
+                self.extremes[gain].append(sum(self.extremes[gain]) / 2)
+
+    def slope(self, expr: Expr, state: Symbol, is_pooled: bool = False) -> Expr:
+        if not expr.has(state):
+            return sympy.S.Zero
+        if expr == state:
+            return sympy.S.One
+        if isinstance(expr, p.Apply):
+            return self.gains[expr] * self.slope(expr.operand, state, is_pooled=True)
+        if expr.is_Add:
+            return sympy.Add(*(self.slope(term, state, is_pooled) for term in expr.args))
+        factor, rest = expr.as_independent(*self.states, as_Add=False)
+        if factor != 1:
+            return factor * self.slope(rest, state, is_pooled)
+        moving = [part for part in p.operands(expr) if part.has(*self.states)]
+        inner = [leaf for leaf in leaves(expr) if leaf.has(*self.states)]
+        # As a function of its one moving argument, or failing that of the one state or pool in it.
+        for argument in (parts[0] for parts in (moving, inner) if len(parts) == 1):
+            if (steepness := self._steepness(expr, argument)) is not None:
+                return steepness * self.slope(argument, state, is_pooled)
+        # What is left is tested at points. That suits a power, but a function that uses a leaf twice may hide a peak.
+        whole = p.calls_expanded(expr) if isinstance(expr, p.Call) else expr
+        coupled = [leaf for leaf in inner if is_pooled or isinstance(leaf, p.Apply)]
+        self.is_sound &= all(whole.count(leaf) == 1 for leaf in coupled)
+        return sympy.Add(
+            *(self._partial(expr, part) * self.slope(part, state, is_pooled) for part in dict.fromkeys(moving))
+        )
+
+    def _steepness(self, expr: Expr, argument: Expr) -> Symbol | None:
+        key = sympy.Tuple(expr, argument)
+        if key not in self.steepness:
+            function, self.steepness[key] = _of_argument(expr, argument, self.states[0]), None
+            if (bounds := slope_range(self.scope, function, self.states[0])) is not None:
+                least, most = bounds[0].values.min(), bounds[1].values.max()
+                if max(-least, most) < 1e12:
+                    self.steepness[key] = name = sympy.Dummy()
+                    self.extremes[name] = [0 if abs(end) < 1e-9 * (most - least) else end for end in (least, most)]
+        return self.steepness[key]
+
+    def _partial(self, expr: Expr, argument: Expr) -> Expr:
+        stand_in = sympy.Dummy(real=True)
+        arguments = (stand_in if part == argument else part for part in expr.args)
+        return slope(expr.func(*arguments), stand_in).xreplace({stand_in: argument})
+
+
+def _of_argument(expr: Expr, argument: Expr, x: Symbol) -> Expr:
+    """`expr` with x in the place of `argument`."""
+    if argument in expr.args and not isinstance(argument, Symbol | p.Apply):
+        return expr.func(*(x if part == argument else part for part in expr.args))
+    return expr.xreplace({argument: x})
+
+
+def _minor(matrix: list[list[Expr]], group: tuple[int, ...]) -> Expr:
+    terms = (
+        Permutation(order).signature()
+        * sympy.Mul(*(matrix[row][group[k]] for row, k in zip(group, order, strict=True)))
+        for order in permutations(range(len(group)))
+    )
+    return sympy.Add(*terms)
+
+
+def _gain_range(operator: Operator, dtype: type[np.floating], inhibition_bias: float) -> list[float]:
+    """The least and greatest gain, or nothing if they cannot be bounded."""
+    if isinstance(operator, Total):
+        return [0, operator.weight * operator.source.layout.size]
+    if operator.source.shape != operator.target.shape:
+        return []
+    with np.errstate(all="ignore"):
+        loop, shape = next(balanced(operator, dtype)), operator.source.shape
+        symmetric = eigenvalue_bounds(lambda v: (loop.apply(v) + loop.adjoint(v)) / 2, shape, dtype, steps=50)
+        skew = eigenvalue_bounds(lambda v: -_skew(loop, _skew(loop, v)), shape, dtype, steps=12)
+    if symmetric is None or skew is None:
+        return []
+    asymmetry = max(skew[1], 0) ** 0.5
+    return [symmetric[0] - asymmetry / inhibition_bias, symmetric[1] + asymmetry * inhibition_bias]
+
+
+def _skew(loop: Operator, vector: np.ndarray) -> np.ndarray:
+    return (loop.apply(vector) - loop.adjoint(vector)) / 2

@@ -1,0 +1,122 @@
+"""A node's differential equations, as solvers see them: functions of a flat state (sample, size)."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+import sympy
+from sympy import Expr
+
+from neurospec.compiler.formulas import Compile, Formula
+from neurospec.compiler.linearise import Linearisation
+from neurospec.compiler.scope import Scope
+from neurospec.compiler.staging import Fields, Staged, stages
+from neurospec.operators.algebra import Stack
+from neurospec.operators.arrays import Array, Arrays, is_concrete
+from neurospec.solvers.friction import Forces
+from neurospec.solvers.uniqueness import Proof, prove_unique
+from neurospec.symbolic import primitives as p
+from neurospec.symbolic.derivative import slope
+from neurospec.symbolic.jacobian import restoring_form
+from neurospec.symbolic.node import TooLargeError
+from neurospec.symbolic.structure import magnitude
+
+Built = TypeVar("Built")
+
+
+class Dynamics:
+    """The one type of dynamical system. Whatever is derived from its equations is worked out when first asked for."""
+
+    def __init__(self, scope: Scope, compile: Compile) -> None:
+        self.scope, self.node, self.compile, self.arrays = scope, scope.node, compile, scope.arrays
+        self.stack = Stack([scope.space(state) for state in scope.node.states])
+        self.size = self.stack.size
+        self._built: dict[tuple[Any, ...], Any] = {}
+
+    def staged(self, *functions: Sequence[Sequence[Expr]]) -> list[Staged]:
+        """Functions that share one context. Each gives some quantities, and a quantity is an expression a state."""
+        return stages(self.scope, self.compile, functions)
+
+    def formula(self, function: Callable[..., Expr]) -> Formula:
+        return Formula(function, self.arrays, self.compile)
+
+    def prepared(self, kind: Callable[..., Built], *options: Any) -> Built:
+        """`kind(self, *options)`, built once, so that its tapes are compiled once."""
+        if (kind, *options) not in self._built:
+            self._built[kind, *options] = kind(self, *options)
+        return self._built[kind, *options]
+
+    @cached_property
+    def drift(self) -> Staged:
+        return self.staged([list(self.node.drifts.values())])[0]
+
+    @cached_property
+    def written_out(self) -> list[Expr] | None:
+        """Each drift in terms of inputs, states and primitive operators alone, unless that is too long."""
+        try:
+            return [self.node.expanded(self.node.inlined(drift)) for drift in self.node.drifts.values()]
+        except TooLargeError:
+            return None
+
+    @cached_property
+    def rates(self) -> list[Expr] | None:
+        """How fast each unit would relax if all the others stood still."""
+        if self.written_out is None:
+            return None
+        return [-slope(drift, state) for drift, state in zip(self.written_out, self.node.states, strict=True)]
+
+    @cached_property
+    def magnitudes(self) -> list[Expr]:
+        """The size of the terms that each drift balances."""
+        moving = (*self.node.states, *self.node.variables)
+        return [magnitude(drift, moving) for drift in self.written_out or self.node.drifts.values()]
+
+    @cached_property
+    def multiplicative(self) -> np.ndarray | None:
+        """(1, size): the units whose drift is their state times a rate that changes, if there are any.
+
+        However small such a unit gets, it may grow back, so it must keep its relative accuracy.
+        """
+        marks = []
+        for x, drift, rate in zip(self.node.states, self.written_out or (), self.rates or (), strict=False):
+            at_zero = drift.xreplace({pool: pool for pool in drift.atoms(p.Apply)} | {x: sympy.S.Zero})
+            marks.append(np.full((1, 1, 1), at_zero == 0 and rate.has(*self.node.states, p.TIME)))
+        return self.stack.join(marks, (1,)) if any(marks) else None
+
+    @property
+    def has_known_numbers(self) -> bool:
+        """False while a backend takes a gradient by them, when nothing can be shown from their values."""
+        numbers = (given.values for key, given in self.scope.numbers.items() if key in self.node.keys)
+        return all(values is None or is_concrete(values) for values in numbers)
+
+    @cached_property
+    def forces(self) -> Forces:
+        """The drift with any jump at a kink set apart."""
+        return Forces(self.scope, self.compile)
+
+    @cached_property
+    def proof(self) -> Proof | None:
+        """That there is only one steady state, if that can be shown."""
+        return prove_unique(self.scope.with_arrays(Arrays(self.arrays.dtype)))
+
+    def forget_operators(self) -> None:
+        """Drop what was worked out from the operators' values, which the caller has changed in place."""
+        for owner, name in ((self, "proof"), (self, "in_double"), (self.forces, "quadratic")):
+            vars(owner).pop(name, None)
+
+    @cached_property
+    def in_double(self) -> "Dynamics":
+        doubled = replace(self.arrays, dtype=np.float64)
+        return self if self.arrays == doubled else Dynamics(self.scope.with_arrays(doubled), self.compile)
+
+    @cached_property
+    def restoring(self) -> Linearisation:
+        """−∂drift/∂state as an operator, at given inputs, states and time."""
+        return Linearisation(self.scope, restoring_form(self.node), (*self.node.inputs, *self.node.states, p.TIME))
+
+    def point(self, inputs: Fields, state: Array, time: Array) -> dict[Any, Array]:
+        """The value of each input, each state and the time, by its symbol."""
+        values = (*inputs, *self.stack.split(state), time.reshape(-1, 1, 1).astype(self.arrays.dtype))
+        return dict(zip((*self.node.inputs, *self.node.states, p.TIME), values, strict=True))

@@ -1,0 +1,74 @@
+"""The shortcut to a steady state that is known to be the only one."""
+
+from typing import NamedTuple
+
+import numpy as np
+import sympy
+
+from neurospec.compiler.staging import Fields
+from neurospec.operators.arrays import Array
+from neurospec.solvers.dynamics import Dynamics
+from neurospec.solvers.solution import Route, Status
+from neurospec.solvers.solver import Solver, first_status
+from neurospec.symbolic import primitives as p
+
+MAX_STEPS = 200
+BOLDEST_SHARE = 20
+
+
+class Relaxing(NamedTuple):
+    state: Array
+    status: Array
+    residual: Array
+    steps: Array
+    context: Fields
+    correction: Array  # the move that would balance each unit if the others stood still
+    squared: Array  # its squared length
+    share: Array  # how much of it to make
+
+
+class Relaxation(Solver[Relaxing]):
+    """Moves each unit towards its own balance, by a share that each sample adapts (Barzilai & Borwein)."""
+
+    route = Route.RELAXATION
+
+    @classmethod
+    def takes(cls, dynamics: Dynamics) -> bool:
+        return dynamics.proof is not None
+
+    def __init__(self, dynamics: Dynamics, tolerance: float) -> None:
+        super().__init__(dynamics)
+        assert dynamics.proof is not None and dynamics.written_out is not None
+        self.tolerance, self.inhibition = tolerance, dynamics.proof.inhibition
+        (drift,), (magnitude,), network = dynamics.written_out, dynamics.magnitudes, dynamics.proof.network
+        rate = p.Where(p.Greater(network.rate, 0), network.rate, 0)  # a unit that does not decay then gives NaN
+        imbalance = p.Abs(drift) / (magnitude + self.tiny)
+        alone = drift.xreplace({pool: sympy.S.Zero for pool in drift.atoms(p.Apply) if pool.has(network.state)})
+        # Any start will do, and the balance of each unit by itself is near and needs no operator.
+        self.balance, self.guess = dynamics.staged([[drift / rate], [imbalance]], [[network.state + alone / rate]])
+        self.moved = dynamics.formula(lambda state, share, correction: state + share * correction)
+
+    def init(self, inputs: Fields, count: int, start: Array | None) -> Relaxing:
+        initial, context = self.balance.start(inputs, count)
+        state = self.guess(initial, context)
+        correction, imbalance = self.balance(state, context)
+        squared, residual, steps = self.xp.vecdot(correction, correction), imbalance.max(axis=1), np.ones(count, "i4")
+        share = np.full(count, 0.85, self.arrays.dtype)
+        return Relaxing(state, self._status(residual, steps), residual, steps, context, correction, squared, share)
+
+    def step(self, last: Relaxing) -> Relaxing:
+        xp, state = self.xp, self.moved(last.state, last.share, last.correction)
+        correction, imbalance = self.balance(state, last.context)
+        squared, overlap = xp.vecdot(correction, correction), xp.vecdot(correction, last.correction)
+        adapted = last.share * (last.squared - overlap) / (last.squared - 2 * overlap + squared)
+        safe = 1 / (1 + self.inhibition)
+        share = xp.where(adapted > safe, xp.minimum(adapted, BOLDEST_SHARE), safe)
+        residual, steps = imbalance.max(axis=1), last.steps + 1
+        return Relaxing(state, self._status(residual, steps), residual, steps, last.context, correction, squared, share)
+
+    def _status(self, residual: Array, steps: Array) -> Array:
+        # The inhibition is NaN if parameters that are being traced turn out to have no proof.
+        is_lost = ~self.xp.isfinite(residual + self.inhibition)
+        return first_status(
+            (is_lost, Status.DECLINED), (residual <= self.tolerance, Status.DONE), (steps >= MAX_STEPS, Status.DECLINED)
+        )

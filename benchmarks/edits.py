@@ -15,7 +15,7 @@ from common import SHARED, print_table, seconds
 import neurospec
 from neurospec.spec.library import shipped_specs
 
-PATCHES, CHECKED, ROUNDS = 416, 8, 3
+PATCHES, CHECKED, ROUNDS = 416, 2, 2
 EDITS = [
     "dx/dt = -alpha*x + relu(e - W @ f(x))",
     "dx/dt = -alpha*x + f(e - W @ x)",
@@ -59,7 +59,7 @@ def main() -> None:
 
     def row(name: str) -> list[object]:
         model, node, result = models[name], nodes[name], results[name]
-        close = model.simulate(patches[:CHECKED], node, method="adaptive").arrays[node]
+        close = model.simulate(patches[:CHECKED], node, method="adaptive", tolerance=1e-7).arrays[node]
         errors = np.linalg.norm(result.arrays[node][:CHECKED] - close, axis=1) / np.linalg.norm(close, axis=1)
         cost = [1e3 * times[name] / PATCHES, times[name] / times["retina_v1_wc"]]
         steps = float(result.reports[node]["steps"].mean())

@@ -20,6 +20,8 @@ from neurospec.solvers.solver import Solver
 from neurospec_numpy import kernels, lasso
 from neurospec_numpy.fusion import FusedTape, cancelled
 
+KEPT_BYTES = 60 * 2**20
+
 
 @cache
 def _blas() -> ThreadpoolController:
@@ -36,6 +38,10 @@ class NumpyBackend(Backend):
     def for_each(self, work: Callable[[slice], None], chunks: Sequence[slice], settings: Settings) -> None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         threads = min(settings.threads or cores, len(chunks))
+
+        # glibc keeps freed memory up to twice the largest block that it has seen freed. Without this one, it hands a
+        # chunk's temporaries back to the system, and the next chunk waits for their pages again.
+        np.empty(KEPT_BYTES // 2, np.uint8)
 
         given_up = threading.Event()
 

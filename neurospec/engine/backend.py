@@ -52,16 +52,21 @@ class Backend:
         return solve(Policy(settings).for_time_course(dynamics, times[-1]), partial(self.follow, times), inputs, count)
 
     def iterate(self, solver: Solver, inputs: Fields, count: int, start: Array | None) -> Solution:
-        """Step a solver until no sample is running. Samples leave the batch as they finish."""
+        """Step a solver until no sample is running."""
         solution = Solution.pending(np.empty((count, solver.dynamics.size), solver.arrays.dtype))
-        state, running = solver.init(inputs, count, start), np.arange(count)
+        state, samples = solver.init(inputs, count, start), np.arange(count)
+        is_open, wasted = np.ones(count, bool), 0
         while True:
-            is_running = state.status == Status.RUNNING
-            if not is_running.all():
-                solution.put(running[~is_running], take(solver.terminate(state), ~is_running))
-                if not is_running.any():
+            has_ended = is_open & (state.status != Status.RUNNING)
+            if has_ended.any():
+                solution.put(samples[has_ended], take(solver.terminate(state), has_ended))
+                is_open &= ~has_ended
+                if not is_open.any():
                     return solution
-                state, running = take(state, is_running), running[is_running]
+            # Dropping samples copies the whole state, so those that have ended stay until they cost as much.
+            wasted += int((~is_open).sum())
+            if 3 * wasted > len(samples):
+                state, samples, is_open, wasted = take(state, is_open), samples[is_open], is_open[is_open], 0
             state = solver.step(state)
 
     def follow(self, times: np.ndarray, course: Course, inputs: Fields, count: int, start: None) -> Solution:

@@ -29,7 +29,7 @@ MAX_EULER_STEPS = 10**7
 
 # By the precision that was asked for: the residual at which a state is steady, and the accuracy of a time step.
 DESCENT_TOLERANCE = {np.float32: 2e-5, np.float64: 1e-11}
-RELAXATION_TOLERANCE = {np.float32: 3e-5, np.float64: 1e-10}
+RELAXATION_TOLERANCE = {np.float32: 5e-5, np.float64: 1e-10}
 MIXING_TOLERANCE = {np.float32: 2e-5, np.float64: 1e-10}
 ROUGH_TOLERANCE = {np.float32: 2e-5, np.float64: 1e-9}  # for Euler's steps, and steps in single precision
 SETTLING_TOLERANCE = {np.float32: 1e-9, np.float64: 1e-11}

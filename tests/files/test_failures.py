@@ -71,7 +71,7 @@ def test_a_loop_is_compiled_where_numba_cannot_keep_it(study, monkeypatch):
         raise PermissionError
 
     monkeypatch.setattr(caching._CacheLocator, "ensure_cache_path", read_only)
-    loop = kernels.loop([("a", "v0 * v0"), ("b", "a + v0 + one + one")], [True], np.float64)
+    loop = kernels.loop([("a", "v0 * v0"), ("b", "a + v0 + one + one")], ["b"], [True], np.float64)
     result = np.empty((1, 1, 3))
     loop(result, np.array([[[1.0, 2.0, 3.0]]]))
     assert result.ravel().tolist() == [4, 8, 14]

@@ -10,10 +10,6 @@ from neurospec.operators.arrays import Arrays
 from neurospec.operators.band_interaction import BandInteraction
 
 PATCHES, ROUNDS, CHECKED = 2048, 5, 64
-EDITS = {
-    "cubic decay, another f": "dx/dt = e - alpha*x - x**3/(100*xhat**2) - W @ f(x)\nf(x) = x / (1 + abs(x)/xhat)",
-    "saturation after pooling": "dx/dt = e - alpha*x - tanh(W @ f(x))",
-}
 
 
 def race(patches: np.ndarray) -> float:
@@ -39,24 +35,6 @@ def race(patches: np.ndarray) -> float:
         ([name, t, times[0] / t, np.median(e), e.max()] for (name, e), t in zip(errors.items(), times, strict=True)),
     )
     return times[1]
-
-
-def edited(patches: np.ndarray) -> None:
-    def row(name: str, model: neurospec.Model) -> list[object]:
-        report = model.simulate(patches[:CHECKED], keep="wc").convergence["wc"]
-        is_relaxed = (report.route == "relaxation").all()
-        some = patches if is_relaxed else patches[:104]
-        before = min(seconds(partial(model.simulate, some, keep="v1")) for _ in range(3))
-        whole = min(seconds(partial(model.simulate, some, keep="wc")) for _ in range(3))
-        evaluations = float(report.steps.mean()) * (1 if is_relaxed else 3)
-        each = 1e6 * (whole - before) / len(some) / evaluations
-        return [name, report.route.values[0], 1e3 * whole / len(some), evaluations, each]
-
-    models = {name: neurospec.load("retina_v1_wc", set={"wc.equations": text}) for name, text in EDITS.items()}
-    print_table(
-        ["equation", "route", "ms a patch", "evaluations of the drift", "µs an evaluation"],
-        (row(name, model) for name, model in {"as shipped": neurospec.load("retina_v1_wc"), **models}.items()),
-    )
 
 
 def products(kernel: BandInteraction) -> int:
@@ -120,6 +98,5 @@ if __name__ == "__main__":
 
     stimuli = retina_v1.van_hateren_patches(scenes, PATCHES)
     ours = race(stimuli)
-    edited(stimuli)
     limits(stimuli, ours)
     whole_image(np.pad(neurospec.read_scene(scenes[0]).luminance, ((0, 0), (2, 2)), "edge"), ours)

@@ -17,7 +17,7 @@ from neurospec.solvers.schedule import SATURATED, SATURATING
 from neurospec.solvers.slopes import slope_range
 from neurospec.symbolic import primitives as p
 from neurospec.symbolic.derivative import leaves
-from neurospec.symbolic.structure import magnitude
+from neurospec.symbolic.structure import magnitude, terms_of
 
 MOST_GROWTH = 2  # e-foldings that one step may hide
 
@@ -37,7 +37,7 @@ class Barriers:
             return not any(isinstance(leaf, p.Apply) and leaf.has(*moving) for leaf in leaves(term))
 
         growth = [
-            -sympy.Add(*(term for term in _terms(rate, moving) if is_element_wise(term)))
+            -sympy.Add(*(term for term in terms_of(rate, moving) if is_element_wise(term)))
             for rate in dynamics.rates or ()
         ]
         is_curved = any(slope.has(state) for slope, state in zip(growth, node.states, strict=False))
@@ -50,7 +50,7 @@ class Barriers:
         self.pulses = dynamics.scope.tape([*node.inputs, *moving], pulses) if pulses else None
         self.steepest = np.inf  # a bound on the slope at any state, which spares short steps the search
         if is_curved and len(node.states) == 1 and dynamics.written_out and dynamics.has_known_numbers:
-            (x,), terms = node.states, _terms(dynamics.written_out[0], moving)
+            (x,), terms = node.states, terms_of(dynamics.written_out[0], moving)
             own = [term for term in terms if x in leaves(term)]
             if (bounds := slope_range(dynamics.scope, sympy.Add(*own), x)) is not None:
                 self.steepest = float(bounds[1].values.max())
@@ -106,11 +106,3 @@ def _pulses(drift: Expr, others: set[sympy.Symbol]) -> list[Expr]:
     smooth = [part / 8 for part in arguments] + [base / 2 for base in squared if base.has(*others)]
     clipped = [p.Minimum(p.Maximum(part, -SATURATED / 8), SATURATED / 8) for part in smooth]
     return clipped + [crossed] * (len(thresholds) > 1)
-
-
-def _terms(expr: Expr, moving: tuple[sympy.Symbol, ...]) -> list[Expr]:
-    """The terms of a sum, each with the fixed factors that stood outside its brackets."""
-    factor, rest = expr.as_independent(*moving, as_Add=False)
-    if not isinstance(rest, sympy.Add):
-        return [expr]
-    return [factor * term for argument in rest.args for term in _terms(argument, moving)]

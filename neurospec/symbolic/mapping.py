@@ -22,6 +22,7 @@ from neurospec.symbolic import primitives as p
 from neurospec.symbolic.arithmetic import simplified
 from neurospec.symbolic.derivative import leaves, slope
 from neurospec.symbolic.node import OUT, Node, Parameter, inline
+from neurospec.symbolic.structure import terms_of
 
 ENERGY = p.OPERAND
 
@@ -142,17 +143,9 @@ def _affine_parts(expr: Expr) -> tuple[Expr, Expr]:
     return factor * constant, factor * linear
 
 
-def _terms(expr: Expr, varying: set[Symbol]) -> list[Expr]:
-    """The terms of a sum, each with the constant factors that stood outside its brackets."""
-    factor, rest = expr.as_independent(*varying, as_Add=False)
-    if not isinstance(rest, sympy.Add):
-        return [expr]
-    return [factor * term for argument in rest.args for term in _terms(argument, varying)]
-
-
 def _match_energy(drift: Expr, energy: Expr, x: Symbol, r: Symbol, unknown: frozenset[Symbol]) -> dict[Symbol, Expr]:
     """The network's drive must be the same function of the input, which settles the names open in it."""
-    drives = [term.as_independent(r, as_Add=False)[1] for term in _terms(drift, {x, r}) if not term.has(x)]
+    drives = [term.as_independent(r, as_Add=False)[1] for term in terms_of(drift, {x, r}) if not term.has(x)]
     wilds = {name: sympy.Wild(name.name, exclude=[r]) for drive in drives for name in drive.free_symbols & unknown}
     if not wilds:
         return {}
@@ -166,12 +159,12 @@ def _match_energy(drift: Expr, energy: Expr, x: Symbol, r: Symbol, unknown: froz
 
 def _match_decay(drift: Expr, decay: Expr, x: Symbol, unknown: frozenset[Symbol]) -> dict[Symbol, Expr]:
     """The open name that multiplies the state is the decay; one that divides it is the time constant."""
-    for term in _terms(drift, {x}):
+    for term in terms_of(drift, {x}):
         factor, rest = term.as_independent(x, as_Add=False)
         found = [(name, power) for name, power in factor.as_powers_dict().items() if name in unknown]
         if rest == x and len(found) == 1 and found[0][1] in (1, -1):
             name, power = found[0]
-            if all(not other.has(name) for other in _terms(drift, {x}) if not other.has(x)):
+            if all(not other.has(name) for other in terms_of(drift, {x}) if not other.has(x)):
                 return {name: decay**power}
     return {}
 

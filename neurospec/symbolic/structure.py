@@ -63,6 +63,14 @@ def _split(expr: Expr, x: Symbol, node: Node, activities: set[Expr]) -> tuple[Ex
     return None if any(use.has(x) for use in expr.atoms(p.Apply)) else (expr, ZERO)
 
 
+def terms_of(expr: Expr, moving: Collection[Symbol]) -> list[Expr]:
+    """The terms of a sum, each with the fixed factors that stood outside its brackets."""
+    factor, rest = expr.as_independent(*moving, as_Add=False)
+    if not isinstance(rest, sympy.Add):
+        return [expr]
+    return [factor * term for argument in rest.args for term in terms_of(argument, moving)]
+
+
 def magnitude(expr: Expr, moving: Collection[Symbol]) -> Expr:
     """`expr` with its terms added in absolute value: the size against which a drift counts as balanced."""
     if expr.is_Number:

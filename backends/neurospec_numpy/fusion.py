@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neurospec.compiler.tape import Tape, perform
+from neurospec.compiler.tape import Tape, last_uses, perform
 from neurospec.operators.algebra import Operator
 from neurospec_numpy import kernels
 
@@ -77,9 +77,8 @@ class FusedTape:
             if slot in outputs and slot not in stored:
                 groups.setdefault(self.tape.shapes[slot], []).append(slot)
         calls = [self._call(tuple(group), stored) for group in groups.values()]
-        last = {operand: index for index, call in enumerate(calls) for operand in call.operands}
-        spent = [[slot for slot in last.keys() - outputs if last[slot] == index] for index in range(len(calls))]
-        return list(zip(calls, spent, strict=True))
+        spent = last_uses({slot: call.operands for call in calls for slot in call.results}, outputs)
+        return [(call, spent[call.results[-1]]) for call in calls]
 
     def _call(self, results: tuple[int, ...], stored: set[int]) -> Call:
         steps, inside, read = self.tape.steps, set(results), set[int]()

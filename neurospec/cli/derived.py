@@ -11,11 +11,8 @@ if TYPE_CHECKING:
 def described(values: "list[DerivedValue]") -> list[str]:
     """Paragraphs: a table, and a warning for each value that is absurd."""
     rows = ([v.name, f"{v.least:.3g}" + f" to {v.most:.3g}" * (v.most != v.least), _origin(v)] for v in values)
-    return [table(["derived", "value", "from"], rows), *warnings(values)] if values else []
-
-
-def warnings(values: "list[DerivedValue]") -> list[str]:
-    return [f"{value.name} is absurd: {value.absurdity}." for value in values if value.absurdity]
+    warnings = [f"{value.name} is absurd: {value.absurdity}." for value in values if value.absurdity]
+    return [table(["derived", "value", "from"], rows), *warnings] if values else []
 
 
 def _origin(value: "DerivedValue") -> str:

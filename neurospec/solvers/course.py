@@ -74,12 +74,12 @@ class Course(Solver[Leg]):
         return leg._replace(status=self.xp.where(failure == Status.RUNNING, status, failure))
 
     def terminate(self, leg: Leg) -> Solution:
-        path, count = leg.path, len(leg.status)
+        path = leg.path
         state = self.stepper.last_state(path, leg.status)
         if self.fixed_step:  # a time inside a step lies on its straight line
             overshoot = self.xp.maximum(path.time - leg.goal, 0).astype(state.dtype) / self.fixed_step
             state = choose(leg.status == Status.DONE, state - overshoot[:, None] * (state - leg.earlier), state)
-        return Solution(state, leg.status, np.full(count, np.nan), path.steps, np.full(count, self.route, np.int8))
+        return self.solution(state, leg.status, path.steps)
 
 
 def largest_batch(dynamics: Dynamics, method: RungeKutta | Rosenbrock) -> int:

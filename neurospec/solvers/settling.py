@@ -70,5 +70,4 @@ class Settling(Solver[Watched]):
 
     def terminate(self, watched: Watched) -> Solution:
         status, path, record = watched
-        route = np.full(len(status), self.route, np.int8)
-        return Solution(self.stepper.last_state(path, status), status, record.residual, path.steps, route)
+        return self.solution(self.stepper.last_state(path, status), status, path.steps, record.residual)

@@ -8,6 +8,7 @@ import numpy as np
 from sympy import Expr, Symbol
 
 from neurospec.compiler.intervals import Interval, enclose
+from neurospec.compiler.kinks import SWITCHES
 from neurospec.compiler.numbers import Constant
 from neurospec.compiler.scope import Scope
 from neurospec.compiler.tape import Tape
@@ -20,7 +21,6 @@ MAX_CELLS = 2**19
 CUTS = 16
 SLACK = 0.02  # a bound within this share of a slope that was seen is close enough
 NARROWEST = 1e-13  # a cell's width, relative to its place
-JUMPS = ("sign", "side", "greater", "greater_equal", "where")
 _POSITIVE = np.r_[1e-300, 1e-30, np.logspace(-8, 8, 17), 1e30]  # a state beyond 1e30 has diverged
 EDGES = np.r_[-_POSITIVE[::-1], _POSITIVE]
 
@@ -52,7 +52,7 @@ def _search(tape: Tape, parameters: np.ndarray) -> Interval | None:
     unit = np.repeat(np.arange(units), len(EDGES) - 1)
     cells = Interval(np.tile(EDGES[:-1], units), np.tile(EDGES[1:], units))
     proved, seen = (Interval(np.full(units, np.inf), np.full(units, -np.inf)) for _ in range(2))
-    switches = [slot for slot, step in tape.steps.items() if step.operation in JUMPS[:-1]]
+    switches = [slot for slot, step in tape.steps.items() if step.operation in SWITCHES]
     conditions = [step.operands[0] for step in tape.steps.values() if step.operation == "where"]
     while len(unit):
         bounds = enclose(tape, cells, *parameters[:, unit])

@@ -42,8 +42,13 @@ class Solver(ABC, Generic[State]):
     def step(self, state: State) -> State: ...
 
     def terminate(self, state: Any) -> Solution:
-        route = np.full(len(state.status), self.route, np.int8)
-        return Solution(state.state, state.status, state.residual, state.steps, route)
+        return self.solution(state.state, state.status, state.steps, state.residual)
+
+    def solution(self, state: Array, status: Array, steps: Array, residual: Array = None) -> Solution:
+        """With this solver's route. The residual is NaN if the solver measures none."""
+        count = len(status)
+        residual = np.full(count, np.nan) if residual is None else residual
+        return Solution(state, status, residual, steps, np.full(count, self.route, np.int8))
 
 
 def first_status(*cases: tuple[Array, Status]) -> Array:

@@ -32,7 +32,7 @@ class Probing(NamedTuple):
     drift: Array
     size: Array
     frequencies: Array
-    vectors: list[Array]  # the last two, in units of `size`, the newest first
+    vectors: list[Array]  # the last few, in units of `size`, the newest first
     values: list[Array]  # their polynomials along the imaginary axis, divided by exp(magnified)
     magnified: Array
 
@@ -88,7 +88,4 @@ class Stability(Solver[Probing]):
         return is_resolved & (turns.sum(axis=1) > (degree - 1) * np.pi / 2)
 
     def terminate(self, last: Probing) -> Solution:
-        count = len(last.status)
-        return Solution(
-            last.state, last.status, np.full(count, np.nan), last.steps, np.full(count, self.route, np.int8)
-        )
+        return self.solution(last.state, last.status, last.steps)

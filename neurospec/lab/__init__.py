@@ -4,7 +4,10 @@ from importlib import import_module
 from typing import Any
 
 # Each module, with the public names that it holds. They are imported on first use.
-_HOMES: dict[str, list[str]] = {}
+_HOMES: dict[str, list[str]] = {
+    "estimation": ["Estimates", "fit_function"],
+    "measurements": ["Measurements"],
+}
 
 __all__ = [name for names in _HOMES.values() for name in names]
 

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import neurospec
 from neurospec.analysis.fitting import Efficiency, Match, Opinions, fit
-from neurospec.analysis.fitting.parameters import Coordinates
+from neurospec.analysis.fitting.parameters import Coordinates, free_parameters
 from neurospec.analysis.fitting.procedure import _minimise
 from neurospec.analysis.quality import measure_pairs
 from neurospec.cli.main import app
@@ -130,7 +130,7 @@ def test_the_search_backs_off_where_the_model_fails_and_reports_bounds():
         return (np.nan if x > 0.6 else (x - 0.4) ** 2), {"n.w": 2 * (x - 0.4) / values["n.w"]}
 
     for bounds, answer, held in ((None, 0.1 * np.exp(0.4), []), ((0.05, 0.12), 0.12, ["n.w"])):
-        coordinates = Coordinates(neurospec.loads(NETWORK), {"n.w": bounds})
+        coordinates = Coordinates(*free_parameters(neurospec.loads(NETWORK), {"n.w": bounds}))
         vector, _, ending = _minimise(loss, coordinates, 50, lambda _: None)
         assert ending == "converged" and coordinates.values(vector)["n.w"] == pytest.approx(answer, 1e-3)
         assert coordinates.at_bounds(vector) == held
@@ -138,7 +138,7 @@ def test_the_search_backs_off_where_the_model_fails_and_reports_bounds():
     def downhill(values):
         return (-values["n.w"] if values["n.w"] < 0.2 else np.nan), {"n.w": np.array(-1.0)}
 
-    coordinates = Coordinates(neurospec.loads(NETWORK), "n.w")
+    coordinates = Coordinates(*free_parameters(neurospec.loads(NETWORK), "n.w"))
     vector, _, ending = _minimise(downhill, coordinates, 50, lambda _: None)
     assert ending == "blocked" and 0.15 < coordinates.values(vector)["n.w"] < 0.2
 

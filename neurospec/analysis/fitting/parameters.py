@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from neurospec.errors import InputError, suggestion
 from neurospec.model import Model
@@ -27,23 +28,29 @@ def parse_free(text: str) -> tuple[str, Bounds | None]:
     return key, (low, high) if equals else None
 
 
+def free_parameters(model: Model, free: Free) -> tuple[dict[str, np.ndarray], dict[str, Bounds | None]]:
+    """The model's values of the parameters that are named, and their bounds."""
+    limits = dict(free) if isinstance(free, Mapping) else dict.fromkeys([free] if isinstance(free, str) else free)
+    known = model.parameters
+    if not limits:
+        raise InputError(f"Name the parameters to fit. This model has: {', '.join(known)}.")
+    formulas = {key for node in model.graph.nodes.values() for key in node.keys if not key.endswith(".values")}
+    for key in (key for key in limits if key not in known):
+        if key in formulas:
+            raise InputError(f"{key} is a formula or a coordinate. Fit the numbers in it, or set it to a number.")
+        raise InputError(f"There is no parameter {key!r}.{suggestion(key, known)}")
+    return {key: known[key] for key in limits}, limits
+
+
 class Coordinates:
     """A parameter that is positive throughout moves on a log scale and stays so, unless its bounds let it be less."""
 
-    def __init__(self, model: Model, free: Free) -> None:
-        limits = dict(free) if isinstance(free, Mapping) else dict.fromkeys([free] if isinstance(free, str) else free)
-        known = model.parameters
-        if not limits:
-            raise InputError(f"Name the parameters to fit. This model has: {', '.join(known)}.")
-        formulas = {key for node in model.graph.nodes.values() for key in node.keys if not key.endswith(".values")}
-        for key in (key for key in limits if key not in known):
-            if key in formulas:
-                raise InputError(f"{key} is a formula or a coordinate. Fit the numbers in it, or set it to a number.")
-            raise InputError(f"There is no parameter {key!r}.{suggestion(key, known)}")
-        self.start = {key: known[key].astype(float) for key in limits}
+    def __init__(self, start: Mapping[str, ArrayLike], limits: Mapping[str, Bounds | None]) -> None:
+        self.start = {key: np.array(values, float) for key, values in start.items()}
         self._is_log, bounds = {}, []
         for key, values in self.start.items():
-            low, high = limits[key] or ((values / REACH, values * REACH) if values.min() > 0 else (-np.inf, np.inf))
+            usual = (values / REACH, values * REACH) if values.min() > 0 else (-np.inf, np.inf)
+            low, high = limits.get(key) or usual
             if not np.all((low <= values) & (values <= high) & np.less(low, high)):
                 raise InputError(f"{key} starts at {values}, so its bounds must lie either side, not at {low}:{high}.")
             self._is_log[key] = np.all(np.greater(low, 0))
@@ -75,6 +82,7 @@ class Coordinates:
         return {key: round_each(values) for key, values in self.values(vector).items()}
 
     def gradient(self, values: Mapping[str, np.ndarray], slopes: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Slopes by the parameters, as slopes by the vector."""
         scales = {key: values[key] if self._is_log[key] else self._unit(key) for key in self.start}
         return np.concatenate([np.ravel(slopes[key] * scale) for key, scale in scales.items()])
 

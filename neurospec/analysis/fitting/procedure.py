@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from neurospec.analysis.fitting.data import PARTS, Change, Objective
-from neurospec.analysis.fitting.parameters import Coordinates, Free
+from neurospec.analysis.fitting.parameters import Coordinates, Free, free_parameters
 from neurospec.engine.backend import Backend, find_backend
 from neurospec.engine.loss import LossFunction
 from neurospec.errors import InputError, NumericalError
@@ -62,7 +62,7 @@ def fit(
         held_out: the share of scenes or references that is kept from the fit.
         steps: the most that the optimiser may take.
     """
-    coordinates, solver = Coordinates(model, free), find_backend(backend)
+    coordinates, solver = Coordinates(*free_parameters(model, free)), find_backend(backend)
     precision = choice("precision", precision or solver.precisions[0], tuple(solver.precisions))
     steps, seed = whole_number("number of steps", steps, 1), whole_number("seed", seed, 0)
     loss = solver.differentiate(objective.prepare(model, coordinates.start, held_out, seed), precision)

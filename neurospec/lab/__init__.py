@@ -7,6 +7,10 @@ from typing import Any
 _HOMES: dict[str, list[str]] = {
     "estimation": ["Estimates", "fit_function"],
     "measurements": ["Measurements"],
+    "observer_data": ["THRESHOLD_ACCURACY", "choice_data", "threshold_data"],
+    "observers": ["observer_of"],
+    "psychophysics": ["contrast_matches", "detectability", "psychometric", "thresholds"],
+    "viewing": ["displays"],
 }
 
 __all__ = [name for names in _HOMES.values() for name in names]

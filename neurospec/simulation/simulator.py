@@ -114,6 +114,8 @@ class Simulator:
     def feed(self, stimuli: Any, keep: Sequence[str]) -> Feed:
         from neurospec.stimuli import Stimuli
 
+        if isinstance(stimuli, Feed):
+            return stimuli
         if isinstance(stimuli, Result):
             first = self.earliest(stimuli)
             feed = from_arrays(first.arrays, first.spaces.__getitem__)

@@ -40,10 +40,8 @@ class Synthetic(Stimuli):
         self.text, self.name = text, choice("synthetic stimulus", pattern_name(text), list(PATTERNS))
         self.shape, self.seed = patch_shape(shape), whole_number("seed", seed, 0)
         self.samples_per_degree = float(samples_per_degree)
-        signature = inspect.signature(PATTERNS[self.name]).parameters
-        defaults = {key: p.default for key, p in signature.items() if p.kind is p.KEYWORD_ONLY and key != "seed"}
-        self.parameters = defaults | _settings(text, list(defaults))
-        self.random = "seed" in signature
+        self.parameters = _defaults(self.name) | given_settings(text)
+        self.random = "seed" in inspect.signature(PATTERNS[self.name]).parameters
         usual = DEFAULT_COUNT if self.random else 1
         self.count = patch_count(usual if count is None else count)
         self._sample(0)  # so that a bad value is refused now
@@ -86,8 +84,14 @@ class Synthetic(Stimuli):
         return PATTERNS[self.name](self.shape, self.samples_per_degree, **self.parameters, **seed)
 
 
-def _settings(text: str, known: list[str]) -> dict[str, float]:
-    settings = {}
+def _defaults(name: str) -> dict[str, Any]:
+    signature = inspect.signature(PATTERNS[name]).parameters
+    return {key: p.default for key, p in signature.items() if p.kind is p.KEYWORD_ONLY and key != "seed"}
+
+
+def given_settings(text: str) -> dict[str, float]:
+    """The numbers that a pattern's text gives, by name."""
+    settings, known = {}, list(_defaults(pattern_name(text)))
     for item in filter(str.strip, re.split("[,;]", text.partition(":")[2])):
         key, equals, value = item.partition("=")
         if not equals:

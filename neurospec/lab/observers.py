@@ -1,0 +1,147 @@
+"""Observers, which turn the responses to two stimuli into d′."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from neurospec.engine.plan import locate
+from neurospec.errors import InputError
+from neurospec.model import Model
+from neurospec.operators.spaces import Space
+from neurospec.simulation.feed import from_arrays
+from neurospec.symbolic import primitives as p
+
+OBSERVER, CHANGE = "observer", p.symbol("change")
+
+
+@dataclass(frozen=True, eq=False)
+class Responses:
+    """What an observer reads, with the samples first."""
+
+    arrays: Mapping[str, np.ndarray]
+    spaces: Mapping[str, Space]
+
+    def __getitem__(self, rows: Any) -> "Responses":
+        return replace(self, arrays={name: values[rows] for name, values in self.arrays.items()})
+
+
+@dataclass(frozen=True, eq=False)
+class Observer(ABC):
+    model: Model
+    node: str  # whose responses it judges
+    settings: Mapping[str, Any]  # of `Model.simulate`
+
+    def respond(self, stimuli: Any) -> Responses:
+        result = self.model.simulate(stimuli, self._reads(), **self.settings)
+        return Responses(result.arrays, result.spaces)
+
+    def _reads(self) -> list[str]:
+        return [self.node]
+
+    @abstractmethod
+    def d_prime(self, test: Responses, comparison: Responses) -> np.ndarray:
+        """How far each test is from its comparison, in units of the noise."""
+
+    def require_accuracy(self, test: Responses, comparison: Responses, rows: np.ndarray) -> None:  # noqa: B027
+        """Refuse if, at these rows, d′ would not give the right share of correct choices."""
+
+
+class SpecObserver(Observer):
+    """The spec's own node `observer`."""
+
+    def __str__(self) -> str:
+        return f"the spec's observer of {self.node}"
+
+    def _reads(self) -> list[str]:
+        return list(dict.fromkeys(self.model.graph.node(OBSERVER).inputs.values()))
+
+    def d_prime(self, test: Responses, comparison: Responses) -> np.ndarray:
+        given = {**comparison.arrays, self.node: test.arrays[self.node] - comparison.arrays[self.node]}
+        feed = from_arrays(given, test.spaces.__getitem__)
+        found = self.model.simulate(feed, OBSERVER, **self.settings).arrays[OBSERVER]
+        if found.size != len(found):
+            raise InputError("The node 'observer' must give one number, d′. Pool its units with sum(...).")
+        if (found < 0).any():
+            raise InputError(f"The node 'observer' gave a d′ of {found.min():.3g}, and d′ cannot be negative.")
+        return found.ravel().astype(float)
+
+
+@dataclass(frozen=True, eq=False)
+class PoolingObserver(Observer):
+    """d′ is the Minkowski norm of the change in the responses, over a criterion."""
+
+    exponent: float
+    criterion: float
+
+    def __str__(self) -> str:
+        return f"pooling of {self.node} with exponent {self.exponent:g} and criterion {self.criterion:.4g}"
+
+    def d_prime(self, test: Responses, comparison: Responses) -> np.ndarray:
+        change = np.abs(test.arrays[self.node] - comparison.arrays[self.node], dtype=float)
+        change = change.reshape(len(change), -1)
+        largest = change.max(axis=1)  # taken out first, so that a high exponent cannot overflow
+        scaled = change / np.where(largest > 0, largest, 1)[:, None]
+        return largest * np.linalg.norm(scaled, self.exponent, axis=1) / self.criterion
+
+
+def judged_node(model: Model) -> str:
+    """The node that the spec's observer judges or, if it has none, its last."""
+    if OBSERVER not in model.graph.nodes:
+        if not model.graph.nodes:
+            raise InputError(f"{model.name} has no node.")
+        return [name for name in model.spec.document.nodes if not model.graph.wiring.out_degree(name)][-1]
+    inputs = model.graph.node(OBSERVER).inputs
+    if CHANGE not in inputs:
+        raise InputError("The node 'observer' needs an input named change, as in inputs = { change = \"v1\" }.")
+    if list(inputs.values()).count(inputs[CHANGE]) > 1:
+        raise InputError(
+            f"The node 'observer' takes {inputs[CHANGE]!r} both as its change and as it is. "
+            f"For the second, add a node with out = {inputs[CHANGE]}."
+        )
+    return inputs[CHANGE]
+
+
+def observer_of(
+    model: Model,
+    node: str | None = None,
+    criterion: float | None = None,
+    exponent: float | None = None,
+    **settings: Any,
+) -> Observer:
+    """The observer that a spec states, or one that pools.
+
+    Args:
+        model: any model with an input.
+        node: the node to judge. By default, the one that the spec's observer judges, or else the last.
+        criterion: pool the node's change, and take this much to be a d′ of 1.
+        exponent: of that pooling. It is 2 by default, and inf takes the largest change.
+        settings: those of `Model.simulate`. The precision is double by default, since the changes are small.
+    """
+    for name in settings.keys() & {"time", "trials"}:
+        raise InputError(f"An observer judges steady states, and works out the noise itself, so it takes no {name}.")
+    settings = settings | {"precision": settings.get("precision") or "double"}
+    node = judged_node(model) if node in (None, OBSERVER) else node
+    assert node is not None
+    locate(model.graph, node)
+    if criterion is not None:
+        exponent = 2.0 if exponent is None else exponent
+        if not 0 < criterion < np.inf or not exponent >= 1:
+            raise InputError(
+                f"The criterion must be above 0 and the exponent at least 1, not {criterion} and {exponent}."
+            )
+        return PoolingObserver(model, node, settings, exponent, criterion)
+    if exponent is not None:
+        raise InputError("An exponent needs a criterion. To change the spec's own observer, set its parameters.")
+    if OBSERVER in model.graph.nodes and node == judged_node(model):
+        return SpecObserver(model, node, settings)
+    raise NoObserverError(
+        f"Nothing in {model.name} says how large a change in {node!r} is seen. Give a criterion, "
+        "or add to the spec a node named observer, or noise."
+    )
+
+
+class NoObserverError(InputError):
+    pass

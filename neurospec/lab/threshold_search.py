@@ -1,0 +1,99 @@
+"""The contrasts at which d′ reaches a target, for many conditions at once.
+
+d′ is nearly a power of contrast, so the secant method on their logarithms needs few steps.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from neurospec.errors import ConvergenceError
+
+FIRST_CONTRAST = 0.01
+LEAST_CONTRAST = 1e-7
+TOLERANCE = 1e-3  # of the last step, in log contrast. What is left after that step is far less
+NEARBY = 0.1  # how far from where it was measured a slope is used for the last step
+LONGEST_STEP = np.log(8)
+MOST_STEPS = 60
+USUAL_SLOPE = 1.2
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """A threshold is inf if the test is never seen, and 0 if it is seen however faint it is."""
+
+    thresholds: np.ndarray
+    tried: np.ndarray  # the last contrast that was simulated
+    slopes: np.ndarray  # of log d′ against log contrast, there
+    simulations: np.ndarray
+    is_trusted: bool = False  # whether the slopes still hold for the model that is searched next
+
+    def __getitem__(self, rows: slice) -> "Search":
+        return Search(
+            self.thresholds[rows], self.tried[rows], self.slopes[rows], self.simulations[rows], self.is_trusted
+        )
+
+    @classmethod
+    def joined(cls, parts: list["Search"]) -> "Search":
+        columns = ((part.thresholds, part.tried, part.slopes, part.simulations) for part in parts)
+        thresholds, tried, slopes, simulations = map(np.concatenate, zip(*columns, strict=True))
+        return cls(thresholds, tried, slopes, simulations)
+
+
+def search(
+    relative_d_prime: Callable[[np.ndarray, np.ndarray], np.ndarray], limits: np.ndarray, earlier: Search | None = None
+) -> Search:
+    """Find where d′ crosses its target.
+
+    Args:
+        relative_d_prime: from the numbers of some conditions and their contrasts, to d′ over its target.
+        limits: the highest contrast of each condition.
+        earlier: a search on a similar model, to start from. If it is trusted and its contrast nearly fits, one
+            simulation is enough, and the threshold is a smooth function of the model, as finite differences need.
+    """
+    count, floor, ceiling = len(limits), np.log(LEAST_CONTRAST), np.log(limits)
+    place = np.minimum(np.log(earlier.tried if earlier else np.full(count, FIRST_CONTRAST)), ceiling)
+    slope = earlier.slopes.copy() if earlier else np.full(count, USUAL_SLOPE)
+    below, above = np.full(count, -np.inf), np.full(count, np.inf)
+    last_place, last_excess = np.full((2, count), np.nan)
+    found, simulations = np.full(count, np.nan), np.zeros(count, int)
+
+    for turn in range(MOST_STEPS):
+        rows = np.flatnonzero(np.isnan(found))
+        if not len(rows):
+            return Search(found, np.exp(place), slope, simulations)
+        here = place[rows]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            excess = np.log(relative_d_prime(rows, np.exp(here)))
+            secant = (excess - last_excess[rows]) / (here - last_place[rows])
+        simulations[rows] += 1
+        is_rising = np.isfinite(secant) & (secant > 0)
+        slope[rows] = np.where(is_rising, secant, slope[rows])
+        below[rows] = low = np.where(excess < 0, here, below[rows])
+        above[rows] = high = np.where(excess < 0, above[rows], here)
+
+        step = np.clip(-excess / slope[rows], -LONGEST_STEP, LONGEST_STEP)
+        is_close = is_rising & (np.abs(step) < TOLERANCE) & (np.abs(here - last_place[rows]) < NEARBY)
+        if turn == 0 and earlier and earlier.is_trusted:
+            is_close = np.abs(step) < NEARBY
+        is_jump = high - low < TOLERANCE / 10
+        found[rows] = np.select(
+            [(excess < 0) & (here >= ceiling[rows]), (excess >= 0) & (here <= floor), is_close, is_jump],
+            [np.inf, 0, np.exp(here + step), np.exp(here)],
+            np.nan,
+        )
+
+        # Where d′ is flat or falls, only a long step can find the crossing.
+        step = np.where(is_rising | (turn == 0), step, np.where(excess < 0, LONGEST_STEP, -LONGEST_STEP))
+        step = np.where(excess < 0, np.maximum(step, TOLERANCE / 20), np.minimum(step, -TOLERANCE / 20))
+        is_bracketed = np.isfinite(high - low)
+        is_slow = turn > 8 and turn % 2 == 1
+        halves = is_bracketed & ((here + step <= low) | (here + step >= high) | is_slow)
+        middle = np.where(is_bracketed, low, 0) / 2 + np.where(is_bracketed, high, 0) / 2
+        following = np.clip(np.where(halves, middle, here + step), floor, ceiling[rows])
+        last_place[rows], last_excess[rows] = here, excess
+        place[rows] = np.where(np.isnan(found[rows]), following, here)
+    raise ConvergenceError(
+        f"A threshold was not found in {MOST_STEPS} simulations: d′ is not a steady function of contrast."
+    )

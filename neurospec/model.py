@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from neurospec.calculus import derivatives, inversion
+from neurospec.calculus import derivatives, inversion, products
 from neurospec.calculus.chain import Chain
 from neurospec.calculus.determinant import LogDet
 from neurospec.calculus.formulas import SymbolicJacobian, symbolic_jacobian
@@ -40,6 +40,25 @@ class Model(Simulator):
     def jacobian_operator(self, node: str, stimulus: Any = None, wrt: str | None = None) -> "LinearOperator":
         """The Jacobian at one stimulus, with its adjoint, and never built as a matrix."""
         return derivatives.jacobian_operator(self, node, stimulus, wrt)
+
+    def jvp(self, node: str, stimuli: Any, tangents: Any, wrt: str | None = None, **options: Any) -> np.ndarray:
+        """J·v for each sample: how the node's response changes as the stimulus moves along `tangents`.
+
+        Args:
+            node: a node, or `node.variable`.
+            stimuli: as for `simulate`.
+            tangents: an array shaped like the stimuli. One stimulus may have many tangents, or many stimuli one.
+            wrt: an earlier node or an input. Here it is the stimulus by default.
+            options: `precision`, which is here "single" by default, and the solvers' settings.
+        """
+        return products.multiply(self, node, stimuli, tangents, wrt, transposed=False, **options)
+
+    def vjp(self, node: str, stimuli: Any, cotangents: Any, wrt: str | None = None, **options: Any) -> np.ndarray:
+        """Jᵀ·u for each sample: the gradient, by the stimulus, of the response weighted by `cotangents` and summed.
+
+        `cotangents` is shaped like the node's response. The other arguments are those of `jvp`.
+        """
+        return products.multiply(self, node, stimuli, cotangents, wrt, transposed=True, **options)
 
     def receptive_field(self, node: str, unit: int, stimulus: Any, wrt: str | None = None) -> np.ndarray:
         """One row of the Jacobian, in the shape of `wrt`, which is here the model's input by default."""

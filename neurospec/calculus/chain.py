@@ -115,6 +115,25 @@ def require_isolated(bound: BoundNode, fields: Mapping[str, np.ndarray], first: 
             ) from None
 
 
+class Rounding:
+    """Traces a run's rounding from the stimuli on, through every node that feeds another."""
+
+    def __init__(self, run: Run) -> None:
+        scopes = [stage.bound.scope for stage in run.plan.stages]
+        self.starts = [*run.feed.spaces, *(f"{s.node.name}.{state}" for s in scopes for state in s.node.states)]
+        self._feeders = [(scope.node, scope.tape(list(fields_of(scope.node)), [OUT])) for scope in scopes[:-1]]
+        self._spaces = {scope.node.name: scope.space(OUT) for scope in scopes}
+
+    def pairs(self, fields: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Each field beside a version of it with exaggerated rounding errors. `fields` must hold the `starts`."""
+        pairs = {name: exact_pair(fields[name]) for name in self.starts}
+        with np.errstate(all="ignore"):
+            for index, (node, tape) in enumerate(self._feeders):
+                (pair,) = run_in_pairs(tape, [pairs[name] for name in fields_of(node).values()])
+                pairs[node.name] = rounded_pair(algebra.spread(pair, self._spaces[node.name]), index)
+        return pairs
+
+
 @dataclass(frozen=True)
 class Point:
     """A batch of samples: the Jacobian, and the fields at its two ends."""
@@ -130,12 +149,8 @@ class Chain:
         self.model, self.target = model, target
         self.wrt, self.links = find_links(model.graph, target, wrt)
         self._keep = [target, *(name for link in self.links for name in fields_of(link.node).values())]
-        run = run_exactly(model, stimuli, self._keep)
-        # Rounding is traced from the stimuli on, through every node that feeds a link.
-        scopes = [stage.bound.scope for stage in run.plan.stages]
-        self._feeders = [(scope.node, scope.tape(list(fields_of(scope.node)), [OUT])) for scope in scopes[:-1]]
-        self._starts = [*run.feed.spaces, *(f"{s.node.name}.{state}" for s in scopes for state in s.node.states)]
-        self.run = run_exactly(model, stimuli, [*self._keep, *self._starts])
+        self._rounding = Rounding(run_exactly(model, stimuli, self._keep))
+        self.run = run_exactly(model, stimuli, [*self._keep, *self._rounding.starts])
         self.scopes = {link.node.name: bound_node(self.run, link.node.name).scope for link in self.links}
         self.forms = {
             (link.node.name, name): Linearisation(
@@ -180,17 +195,8 @@ class Chain:
 
     def _points(self, run: Run, trace_rounding: bool = False) -> Iterator[Point]:
         for first, fields in batches(run, self.batch_size):
-            jacobian = self._compose(fields, first, self._pairs(fields) if trace_rounding else None)
+            jacobian = self._compose(fields, first, self._rounding.pairs(fields) if trace_rounding else None)
             yield Point(first, len(fields[self.target]), jacobian, fields)
-
-    def _pairs(self, fields: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """Each field beside a version of it with exaggerated rounding errors."""
-        pairs = {name: exact_pair(fields[name]) for name in self._starts}
-        with np.errstate(all="ignore"):
-            for index, (node, tape) in enumerate(self._feeders):
-                (pair,) = run_in_pairs(tape, [pairs[name] for name in fields_of(node).values()])
-                pairs[node.name] = rounded_pair(algebra.spread(pair, self.run.plan.spaces[node.name]), index)
-        return pairs
 
     def _compose(
         self, fields: Mapping[str, np.ndarray], first: int, pairs: Mapping[str, np.ndarray] | None

@@ -1,0 +1,114 @@
+"""A node's Jacobian for use in products: finite everywhere, in the run's own precision, and with no large matrix."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
+
+import numpy as np
+from sympy import Symbol
+
+from neurospec.calculus.determinant import require_regular
+from neurospec.compiler.linearise import Directions, Linearisation
+from neurospec.compiler.tape import Function
+from neurospec.engine.plan import BoundNode
+from neurospec.errors import SingularError
+from neurospec.operators import algebra, krylov
+from neurospec.symbolic import jacobian as forms
+
+SMALL_SYSTEM = 256  # up to this many states, a matrix is quicker than iterating, even for one product
+SOLVED = {"float32": 1e-5, "float64": 1e-10}  # the residual of a linear solve, by precision
+
+
+class FiniteSlopes(Linearisation):
+    """A slope that is infinite or undefined counts as 0."""
+
+    def __init__(self, bound: BoundNode, form: forms.Form, arguments: tuple[Symbol, ...], variable: Symbol) -> None:
+        super().__init__(bound.scope, form, arguments, variable)
+        self._compile = bound.backend.compile
+
+    def at(
+        self,
+        point: Mapping[Symbol, np.ndarray],
+        directions: Directions | None,
+        pairs: Mapping[Symbol, np.ndarray] | None,
+    ) -> tuple[algebra.Operator, int]:
+        """The operator, and the most units at which any one slope was not finite.
+
+        Without `directions`, each kink chooses its own side. That is quicker, and enough to guide an optimiser.
+        """
+        with np.errstate(all="ignore"):
+            if directions is None:
+                slopes = self._compiled(*(point[name] for name in self.arguments))
+            else:
+                slopes = self._slopes_at(point, directions, pairs)
+        values, most = {}, 0
+        for slope, value in zip(self.slopes, slopes, strict=True):
+            is_finite = np.isfinite(value)
+            lost = is_finite.size - int(np.count_nonzero(is_finite))
+            values[slope] = (np.where(is_finite, value, 0) if lost else value).astype(
+                self.scope.arrays.dtype, copy=False
+            )
+            most = max(most, lost)
+        return self._build(self.form, values), most
+
+    @cached_property
+    def _compiled(self) -> Function:
+        return self._compile(self.tape)
+
+    def _build(self, form: forms.Form, values: Mapping[Symbol, np.ndarray]) -> algebra.Operator:
+        if isinstance(form, forms.Inverse):
+            return Settling(self._build(form.of, values), self.scope.node.name)
+        return super()._build(form, values)
+
+
+class Settling(krylov.Inverse):
+    """How a steady state gives way to a push: the inverse of the restoring force."""
+
+    def __init__(self, restoring: algebra.Operator, node: str) -> None:
+        super().__init__(restoring)
+        self.node = node
+
+    def require_isolated(self, count: int, dtype: type[np.floating]) -> None:
+        """On a line of steady states, most pushes have no answer. So one at random finds it out."""
+        self.apply(np.random.default_rng(0).standard_normal((count, *self.source.shape)).astype(dtype))
+
+    def _solve(self, values: np.ndarray, transposed: bool) -> np.ndarray:
+        if self.source.size > SMALL_SYSTEM and self._matrices is None:
+            for dtype in dict.fromkeys([values.dtype.name, "float64"]):  # rounding may be all that is in the way
+                with suppress(SingularError):
+                    return self._iterate(values.astype(dtype, copy=False), transposed).astype(values.dtype, copy=False)
+        if self._matrices is None and not self._is_invertible():
+            raise SingularError(
+                f"The steady state of {self.node!r} has no Jacobian here, or none that can be found: its dynamics "
+                "conserve something, or are on the edge of stability."
+            )
+        return super()._solve(values, transposed).astype(values.dtype, copy=False)
+
+    def _is_invertible(self) -> bool:
+        if self.source.size <= self.dense_size:
+            with suppress(SingularError):
+                require_regular(self.of)
+                return True
+        return False
+
+    def _iterate(self, values: np.ndarray, transposed: bool) -> np.ndarray:
+        act, near = (self.of.adjoint, self.uncoupled.adjoint) if transposed else (self.of.apply, self.uncoupled.apply)
+
+        def alone(flat: np.ndarray) -> np.ndarray:
+            return near(flat.reshape(values.shape)).astype(values.dtype, copy=False)
+
+        def rest(flat: np.ndarray) -> np.ndarray:
+            return act(alone(flat)).reshape(flat.shape) - flat
+
+        right = values.reshape(-1, self.source.size)
+        size = np.abs(right).max(axis=1, keepdims=True)  # so that no square underflows
+        size[size == 0] = 1
+        return alone(size * krylov.solve(rest, right / size, SOLVED[values.dtype.name]))
+
+
+def settlings(operator: algebra.Operator) -> Iterator[Settling]:
+    """The steady states within a node's Jacobian."""
+    if isinstance(operator, Settling):
+        yield operator
+    for part in getattr(operator, "parts", ()):
+        yield from settlings(part)

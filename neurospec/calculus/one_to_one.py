@@ -10,10 +10,8 @@ from neurospec.compiler.intervals import Interval, enclose
 from neurospec.compiler.jumps import jump_levels
 from neurospec.compiler.scope import Scope
 from neurospec.compiler.tape import Tape
-from neurospec.operators.algebra import Adjoint, Operator, Total
-from neurospec.operators.band_interaction import BandInteraction
+from neurospec.operators.algebra import Operator
 from neurospec.operators.krylov import DENSE_SIZE
-from neurospec.operators.separable import GaussianPool
 from neurospec.symbolic import jacobian as forms
 from neurospec.symbolic import primitives as p
 from neurospec.symbolic.derivative import leaves, slope
@@ -54,9 +52,7 @@ def _pooled(scope: Scope, use: p.Apply, box: Box) -> Interval:
 
 
 def _has_no_negative_weights(operator: Operator) -> bool:
-    if isinstance(operator, Adjoint):
-        return _has_no_negative_weights(operator.of)
-    if isinstance(operator, Total | GaussianPool | BandInteraction):
+    if operator.has_no_negative_weights:
         return True
     return operator.source.size * operator.target.size <= 4 * DENSE_SIZE**2 and bool((operator.dense() >= 0).all())
 

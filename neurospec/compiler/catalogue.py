@@ -1,47 +1,67 @@
 """Builds each type of operator that a spec can name, for the field that it is applied to."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
+from neurospec.compiler.filter_banks import FilterBuilder
+from neurospec.compiler.options import Options, layout_of
 from neurospec.operators.algebra import Diagonal, Operator, Product, Total
-from neurospec.operators.arrays import Array, Arrays, is_concrete
+from neurospec.operators.arrays import Array, Arrays
 from neurospec.operators.band_interaction import BandInteraction
 from neurospec.operators.crop import Crop
-from neurospec.operators.filters import FrequencyFilter, frequencies, require_even
 from neurospec.operators.matrix import ChannelMatrix, Matrix
-from neurospec.operators.pyramid import SteerablePyramid
-from neurospec.operators.separable import GaussianPool
+from neurospec.operators.parts import BandMeans, Pick, channel_names
+from neurospec.operators.pyramid import steerable_pyramid
+from neurospec.operators.resampling import LaplacianPyramid, downsampling, spline_taps, upsampling
 from neurospec.operators.spaces import Image, Pyramid, ShapeError, Space, Units
 from neurospec.spec import schema
 
 MAX_FORMULA_SIZE = 8192
-Kind = TypeVar("Kind", Image, Pyramid)
 
 
 @dataclass(frozen=True)
 class Recipe:
     spec: schema.Primitive
-    option: Callable[[str, Mapping[str, np.ndarray]], Array]  # an option's value, given its formula's own variables
-    matrix: Array | None
-    samples_per_degree: float | None
+    options: Options
+    values: Array | None  # of a matrix or a kernel
 
-    def source_of(self, target: Space) -> Space:
-        """For `A.T @ v`: the field that A would have to be applied to."""
+    @property
+    def matrix(self) -> Array | None:
+        return self.values if isinstance(self.spec, schema.Matrix) else None
+
+    def source_of(self, target: Space, seen: Sequence[Space]) -> Space:
+        """For `A.T @ v`: the field that A would have to be applied to. `seen` are the node's other fields."""
         if self.matrix is not None and getattr(self.spec, "channels", None):
             return Space(target.layout, tuple(map(str, range(self.matrix.shape[1]))))
         if self.matrix is not None:
             return Space(Units(self.matrix.shape[1]), target.channels)
-        if isinstance(self.spec, schema.SteerablePyramid):
-            return Space(_layout(target, Pyramid, "the adjoint of a pyramid").image, target.channels)
-        if isinstance(self.spec, schema.Crop):
-            raise ShapeError("a crop has no .T here, since nothing says how large the image was")
+        match self.spec:
+            case schema.SteerablePyramid() | schema.LaplacianPyramid():
+                return Space(layout_of(target, Pyramid, "the adjoint of a pyramid").image, target.channels)
+            case schema.Crop():
+                raise ShapeError("a crop has no .T here, since nothing says how large the image was")
+            case schema.Bank(made_channels=made) if made:
+                return Space(target.layout)
+            case schema.Resampling():
+                return Space(
+                    _before_resampling(self.spec, layout_of(target, Image, "resampling"), seen), target.channels
+                )
+            case schema.BandMeans():
+                pyramids = {space.layout for space in seen if isinstance(space.layout, Pyramid)}
+                if len(pyramids) != 1:
+                    raise ShapeError("band means have a .T only in a node that has one pyramid")
+                return Space(pyramids.pop(), target.channels)
+            case schema.Channel(name=name, of=given):
+                lists = {space.channels for space in seen if name in channel_names(space.channels)}
+                if not given and len(lists) != 1:
+                    raise ShapeError(f"nothing says which channels {name!r} is one of. List them under 'of'")
+                return Space(target.layout, tuple(given) if given else lists.pop())
         return target
 
     def build(self, source: Space, arrays: Arrays) -> Operator:
-        match self.spec:
+        match spec := self.spec:
             case schema.Matrix(channels=channels):
                 values = self._by_formula(source, bool(channels)) if self.matrix is None else self.matrix
                 return (
@@ -50,18 +70,33 @@ class Recipe:
                     else Matrix(values, source, arrays)
                 )
             case schema.Gaussian():
-                image = _layout(source, Image, "a Gaussian pool")
-                return GaussianPool(self._width("sigma") * self._resolution(), source, image, arrays)
-            case schema.Filter(edges=edges):
-                return self._filter(source, edges == "mirror", arrays)
+                return FilterBuilder(spec, self.options, source, arrays).gaussian(spec)
+            case schema.Kernel():
+                return FilterBuilder(spec, self.options, source, arrays).kernel(spec, self.values)
+            case schema.Filter():
+                return FilterBuilder(spec, self.options, source, arrays).filter(spec)
+            case schema.Gabor():
+                return FilterBuilder(spec, self.options, source, arrays).gabor(spec)
             case schema.Crop(shape=shape):
-                return Crop(source, _layout(source, Image, "a crop"), Image(*shape))
-            case schema.SteerablePyramid(scales=scales, orientations=orientations):
-                layout = Pyramid(_layout(source, Image, "a steerable pyramid"), scales, orientations)
-                return SteerablePyramid(layout, source.channels, arrays)
+                image = layout_of(source, Image, "a crop")
+                return Crop(source, image, image.resized(*shape))
+            case schema.Resampling():
+                return _resampling(spec, source, arrays)
+            case schema.SteerablePyramid():
+                layout = Pyramid(layout_of(source, Image, "a steerable pyramid"), spec.scales, spec.orientations)
+                return steerable_pyramid(layout, source.channels, spec.part, spec.edges, arrays)
+            case schema.LaplacianPyramid():
+                layout = Pyramid(layout_of(source, Image, "a Laplacian pyramid"), spec.scales, orientations=0)
+                return LaplacianPyramid(layout, source.channels, spec.edges, arrays)
             case schema.BandInteraction():
-                widths = self._width("space") * self._resolution(), self._width("scale"), self._width("orientation")
-                return BandInteraction(source, _layout(source, Pyramid, "a band interaction"), widths, arrays)
+                layout = layout_of(source, Pyramid, "a band interaction")
+                space, scale, orientation = map(self.options.width, ("space", "scale", "orientation"))
+                widths = space * self.options.resolution(layout.image), scale, orientation
+                return BandInteraction(source, layout, widths, arrays)
+            case schema.BandMeans():
+                return BandMeans(source, layout_of(source, Pyramid, "a mean by band"))
+            case schema.Channel(name=name):
+                return Pick(source, name)
             case schema.SpectralIntegration():
                 from neurospec.stimuli import cone_fundamentals
 
@@ -71,40 +106,30 @@ class Recipe:
         mean = Total(source, average=True)
         return Product([Diagonal(arrays.constant(np.ones((1, 1, 1))), mean.target, source), mean])
 
-    def _resolution(self) -> float:
-        if self.samples_per_degree is None:
-            raise ShapeError("widths and frequencies are in degrees, so the spec needs 'samples_per_degree'")
-        return self.samples_per_degree
-
-    def _width(self, name: str) -> Array:
-        width = self.option(name, {})
-        if width.size != 1 or (is_concrete(width) and not width.item() >= 0):
-            raise ShapeError(f"the width {name!r} must be one number, and not negative")
-        return width.reshape(())
-
-    def _formula(self, variables: Mapping[str, np.ndarray]) -> Array:
-        shape = np.broadcast_shapes(*(np.shape(value) for value in variables.values()))
-        values = self.option("formula", {name: np.broadcast_to(value, shape) for name, value in variables.items()})
-        if values.size not in (1, np.prod(shape)) or (is_concrete(values) and not np.isfinite(values).all()):
-            raise ShapeError("the operator's formula must give one finite number at every point")
-        return values.reshape(shape if values.size > 1 else ()) + np.zeros(shape)
-
     def _by_formula(self, source: Space, over_channels: bool) -> Array:
         n = source.shape[not over_channels]
         if n > MAX_FORMULA_SIZE:
             raise ShapeError(f"a matrix from a formula may have {MAX_FORMULA_SIZE} rows, and {source} needs {n}")
-        return self._formula({"i": np.arange(n)[:, None], "j": np.arange(n), "n": np.array(n)})
-
-    def _filter(self, source: Space, mirrored: bool, arrays: Arrays) -> Operator:
-        grid = frequencies(_layout(source, Image, "a filter"), self._resolution(), mirrored)
-        gain = self._formula(grid)
-        require_even(gain, self._formula(grid | {"fx": -grid["fx"], "fy": -grid["fy"]}), "(fx, fy) and (-fx, -fy)")
-        if mirrored:
-            require_even(gain, self._formula(grid | {"fx": -grid["fx"]}), "fx and -fx, unless edges = 'periodic'")
-        return FrequencyFilter(gain, source, mirrored, arrays)
+        return self.options.formula({"i": np.arange(n)[:, None], "j": np.arange(n), "n": np.array(n)})[0]
 
 
-def _layout(space: Space, kind: type[Kind], user: str) -> Kind:
-    if not isinstance(space.layout, kind):
-        raise ShapeError(f"{user} needs {'an image' if kind is Image else 'a pyramid'}, and gets {space}")
-    return space.layout
+def _resampling(spec: schema.Resampling, source: Space, arrays: Arrays) -> Operator:
+    image, factor = layout_of(source, Image, "resampling"), spec.factor
+    taps = np.array(spec.taps) / sum(spec.taps) if spec.taps else spline_taps(factor)
+    if spec.type == "downsample":
+        return downsampling(source, image, factor, taps, spec.edges, arrays)
+    larger = Image(image.rows * factor, image.columns * factor, image.spacing / factor)
+    if max(larger.shape) > schema.MAX_SIDE:
+        raise ShapeError(f"an image may have {schema.MAX_SIDE} pixels a side, and this would be {larger}")
+    return upsampling(source, larger, factor, taps, spec.edges, arrays)
+
+
+def _before_resampling(spec: schema.Resampling, image: Image, seen: Sequence[Space]) -> Image:
+    """Several sizes downsample to the same one, so an image that the node already has comes first."""
+    factor = spec.factor
+    if spec.type == "upsample":
+        return Image(max(image.rows // factor, 1), max(image.columns // factor, 1), image.spacing * factor)
+    for other in (space.layout for space in seen if isinstance(space.layout, Image)):
+        if Image(-(-other.rows // factor), -(-other.columns // factor), other.spacing * factor) == image:
+            return other
+    return Image(image.rows * factor, image.columns * factor, image.spacing / factor)

@@ -53,6 +53,8 @@ def numbers_of(spec: Spec, loaded: Mapping[str, Given] | None = None) -> dict[st
                 found[key] = earlier
             else:
                 found[key] = Given(_matrix(spec, value, path), "matrix", path, file)
+        elif isinstance(value, schema.Kernel):
+            found[key] = Given(np.array(value.values), "matrix", path)
         elif isinstance(value, schema.Table):
             values = None if value.coordinate else np.array(getattr(value, value.axis or "value"))
             found[key] = Given(values, value.axis or value.coordinate, path)
@@ -72,9 +74,9 @@ def _entries(document: schema.Document) -> Iterator[tuple[tuple[str, ...], Any]]
             yield from ((("nodes", name, section, key), value) for key, value in getattr(node, section).items())
         for key, operator in node.operators.items():
             path = ("nodes", name, "operators", key)
-            if isinstance(operator, schema.Matrix) and operator.formula is None:
+            if isinstance(operator, schema.Matrix | schema.Kernel) and operator.formula is None:
                 yield (*path, "values"), operator
-            elif not isinstance(operator, str | schema.Matrix):
+            elif not isinstance(operator, str | schema.Matrix | schema.Kernel):
                 options = (option for option in (*NUMERIC_OPTIONS, "values") if hasattr(operator, option))
                 yield from (((*path, option), getattr(operator, option)) for option in options)
 

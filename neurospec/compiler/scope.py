@@ -10,11 +10,13 @@ from sympy import Expr, Symbol
 from neurospec.compiler.catalogue import Recipe
 from neurospec.compiler.lowering import Lowering
 from neurospec.compiler.numbers import Constant, Given
+from neurospec.compiler.options import Options
 from neurospec.compiler.tape import Tape
 from neurospec.errors import SpecError
 from neurospec.operators.algebra import Adjoint, Operator, Total
-from neurospec.operators.arrays import DOUBLE, Array, Arrays, is_concrete
+from neurospec.operators.arrays import DOUBLE, Arrays, is_concrete
 from neurospec.operators.spaces import Pyramid, Scalar, ShapeError, Space, Units, coordinate
+from neurospec.spec import schema
 from neurospec.spec.resolved import Spec
 from neurospec.symbolic import primitives as p
 from neurospec.symbolic.build import formula_variable
@@ -65,7 +67,7 @@ class Scope:
             return Total(operand, average=use.operator == p.MEAN)
         recipe = self._recipe(use.operator)
         is_adjoint = isinstance(use, p.ApplyAdjoint)
-        source = recipe.source_of(operand) if is_adjoint else operand
+        source = recipe.source_of(operand, self._seen) if is_adjoint else operand
         key = use.operator, source, arrays
         if key not in self._operators:
             try:
@@ -93,7 +95,9 @@ class Scope:
         node = self.node
         parts = [(name, [expr]) for name, expr in node.variables.items()]
         parts += [(state, [node.drifts[state], node.initial[state]]) for state in node.states]
-        self._seen = list(self.inputs.values())
+        specs = (given.spec for given in node.operators.values() if isinstance(given, Primitive))
+        banks = [Space(channels=spec.made_channels) for spec in specs if isinstance(spec, schema.Bank)]
+        self._seen = [*self.inputs.values(), *banks]  # a bank's own widths may vary over the channels that it makes
         for is_last in (*[False] * (len(node.states) + 1 if node.states else 0), True):
             self._spaces: dict[Expr, Space] = {p.TIME: Space(), **self.inputs, **self._states}
             self._seen += [space for space in self._states.values() if space not in self._seen]
@@ -164,6 +168,7 @@ class Scope:
             layout = space.layout
             if given.values is None:
                 if (places := coordinate(layout, given.axis)) is not None:
+                    places = self._in_degrees(key, places) if given.axis in ("x", "y") else places
                     return Constant(places.astype(float).reshape(1, 1, -1)), Space(layout)
             elif given.axis == "channel" and space.channels:
                 lengths.append(len(space.channels))
@@ -184,17 +189,24 @@ class Scope:
             raise ShapeError(f"{key} has {count} values by {given.axis}, and needs {lengths[0]}{residuals}{advice}")
         raise ShapeError(f"{key} varies by {given.axis}, and no field here has that axis")
 
+    def _in_degrees(self, key: str, pixels: np.ndarray) -> np.ndarray:
+        if self.spec.document.samples_per_degree is None:
+            raise ShapeError(f"{key} is in degrees, so the spec needs 'samples_per_degree'")
+        return pixels / self.spec.document.samples_per_degree
+
     def _recipe(self, name: Symbol) -> Recipe:
         primitive = self.node.operators[name]
         assert isinstance(primitive, Primitive)
-        matrix = self.numbers.get(f"{primitive.key}.values")
-        resolution = self.spec.document.samples_per_degree
-        return Recipe(primitive.spec, partial(self._option, primitive), matrix and matrix.values, resolution)
+        given = self.numbers.get(f"{primitive.key}.values")
+        value, space = partial(self._option, primitive), partial(self._option_space, primitive)
+        return Recipe(
+            primitive.spec, Options(value, space, self.spec.document.samples_per_degree), given and given.values
+        )
 
-    def _option(self, primitive: Primitive, option: str, variables: Mapping[str, np.ndarray]) -> Array:
-        expr = primitive.options[option]
-        for name in expr.free_symbols & set(self.node.parameters):
-            if self.space(name).size > 1:
-                raise ShapeError(f"its {option} needs plain numbers, but {name} is {self.space(name)}")
+    def _option_space(self, primitive: Primitive, option: str) -> Space:
+        parameters = primitive.options[option].free_symbols & set(self.node.parameters)
+        return reduce(Space.joined, map(self.space, sorted(parameters, key=str)), Space())
+
+    def _option(self, primitive: Primitive, option: str, variables: Mapping[str, np.ndarray]) -> Constant:
         known = {formula_variable(name): Constant(v.astype(float).reshape(1, 1, -1)) for name, v in variables.items()}
-        return self.constant(expr, known).values
+        return self.constant(primitive.options[option], known)

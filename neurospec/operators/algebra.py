@@ -20,6 +20,7 @@ class Operator(ABC):
 
     source: Space
     target: Space
+    has_no_negative_weights = False  # where its structure shows this
 
     @abstractmethod
     def apply(self, values: Array) -> Array: ...
@@ -55,6 +56,7 @@ class SelfAdjoint(Operator):
 class Adjoint(Operator):
     def __init__(self, of: Operator) -> None:
         self.of, self.source, self.target = of, of.target, of.source
+        self.has_no_negative_weights = of.has_no_negative_weights
 
     def apply(self, values: Array) -> Array:
         return self.of.adjoint(values)
@@ -92,6 +94,8 @@ class Diagonal(Operator):
 
 class Total(Operator):
     """The sum or the mean over units, in each channel."""
+
+    has_no_negative_weights = True
 
     def __init__(self, source: Space, average: bool) -> None:
         self.source, self.target = source, Space(channels=source.channels)

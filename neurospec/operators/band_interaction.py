@@ -22,10 +22,13 @@ WORTHWHILE = 0.7  # a reduction must shorten an axis to this share, to pay for i
 def band_weights(layout: Pyramid, scale_width: Array, orientation_width: Array) -> Array:
     """The weights between bands. A residual has no orientation, so it gets the mean weight of all orientations."""
     xp = namespace(scale_width, orientation_width)
+    by_scale = gaussian(layout.band_scales[:, None] - layout.band_scales, scale_width)
+    if not layout.orientations:
+        return by_scale / by_scale.sum(axis=1, keepdims=True)
     difference = np.abs(layout.band_orientations[:, None] - layout.band_orientations)
     across = gaussian(np.nan_to_num(np.minimum(difference, 180 - difference)), orientation_width)
     across = xp.where(np.isnan(difference), across[1, 1 : layout.orientations + 1].mean(), across)
-    weights = across * gaussian(layout.band_scales[:, None] - layout.band_scales, scale_width)
+    weights = across * by_scale
     return weights / weights.sum(axis=1, keepdims=True)
 
 
@@ -95,16 +98,15 @@ def _projected(basis: list[np.ndarray] | None, matrix: np.ndarray) -> np.ndarray
 
 
 class BandInteraction(Operator):
+    has_no_negative_weights = True
+
     def __init__(self, source: Space, layout: Pyramid, widths: tuple[Array, Array, Array], arrays: Arrays) -> None:
         """`widths` are in pixels, octaves and degrees."""
         self.source = self.target = source
         self.layout, self.arrays, self.sigma = layout, arrays, widths[0]
         self.weights = band_weights(layout, *widths[1:])
-        image, grids = layout.image, [level.grid for level in layout.levels]
-        self.positions = (
-            [np.arange(grid.rows) * image.rows / grid.rows for grid in grids],
-            [np.arange(grid.columns) * image.columns / grid.columns for grid in grids],
-        )
+        image, firsts = layout.image, [level.bands.start for level in layout.levels]
+        self.positions = [[layout.band_positions(band)[axis] for band in firsts] for axis in (0, 1)]
         rows = _factorise(self.positions[0], self.sigma, arrays)
         columns = rows if image.rows == image.columns else _factorise(self.positions[1], self.sigma, arrays)
         self._forward = rows, columns, self._mixers(self.weights)

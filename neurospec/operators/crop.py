@@ -6,13 +6,15 @@ from neurospec.operators.spaces import Image, ShapeError, Space
 
 
 class Crop(Operator):
-    def __init__(self, source: Space, whole: Image, centre: Image) -> None:
+    has_no_negative_weights = True
+
+    def __init__(self, source: Space, whole: Image, centre: Image, from_corner: bool = False) -> None:
         spare = whole.rows - centre.rows, whole.columns - centre.columns
         if min(spare) < 0:
             raise ShapeError(f"{centre} cannot be cut from {whole}")
         self.source, self.target = source, Space(centre, source.channels)
         self.whole, self.centre = whole, centre
-        self.margins = [(extra // 2, extra - extra // 2) for extra in spare]
+        self.margins = [(0, extra) if from_corner else (extra // 2, extra - extra // 2) for extra in spare]
 
     def apply(self, values: Array) -> Array:
         (top, _), (left, _) = self.margins

@@ -3,16 +3,22 @@
 import numpy as np
 
 from neurospec.operators.algebra import SelfAdjoint
-from neurospec.operators.arrays import Array, Arrays, is_concrete
-from neurospec.operators.spaces import Image, ShapeError, Space
+from neurospec.operators.arrays import Array, Arrays, is_concrete, namespace
+from neurospec.operators.edges import Edges, period
+from neurospec.operators.spaces import Image, Space
 
 NEAR_ZERO = 1e-12  # the radial frequency at DC, so that a formula with fx/f in it has its limit there
 
 
-def frequencies(image: Image, samples_per_degree: float, mirrored: bool) -> dict[str, np.ndarray]:
-    """f, fx and fy in cycles a degree, on the grid of the cosine or Fourier transform."""
-    axes = (np.arange(n) / (2 * n) if mirrored else np.fft.fftfreq(n) for n in (image.rows, image.columns))
-    fy, fx = np.meshgrid(*(axis * samples_per_degree for axis in axes), indexing="ij")
+def transform_shape(image: Image, edges: Edges) -> tuple[int, int]:
+    """One period of the extended image. Zeros do not repeat, so they get a margin as wide as the image."""
+    return period(image.rows, edges) or 2 * image.rows, period(image.columns, edges) or 2 * image.columns
+
+
+def frequencies(shape: tuple[int, int], samples_per_degree: float, cosine: bool = False) -> dict[str, np.ndarray]:
+    """f, fx and fy in cycles a degree, on the grid of the Fourier or cosine transform."""
+    axes = (np.arange(n) / (2 * n) if cosine else np.fft.fftfreq(n) for n in shape)
+    fy, fx = np.meshgrid(*(axis * samples_per_degree for axis in axes), indexing="ij", sparse=True)
     return {"f": np.maximum(np.hypot(fx, fy), NEAR_ZERO), "fx": fx, "fy": fy}
 
 
@@ -21,22 +27,54 @@ def opposite(spectrum: Array) -> Array:
     return spectrum[..., -np.arange(spectrum.shape[-2]), :][..., -np.arange(spectrum.shape[-1])]
 
 
-def require_even(gain: Array, reflected: Array, needs: str) -> None:
-    if is_concrete(gain) and not np.allclose(gain, reflected, rtol=1e-9, atol=1e-12 * np.abs(gain).max()):
-        raise ShapeError(f"the filter's gain must be the same at {needs}")
+def is_same(gain: Array, other: Array) -> bool:
+    """False where a backend hides the values."""
+    return is_concrete(gain) and np.allclose(gain, other, rtol=1e-9, atol=1e-12 * np.abs(gain).max())
+
+
+def kernels_of(gains: Array) -> Array:
+    """The centred kernels of gains (channel, fy, fx), over one period."""
+    xp, (rows, columns) = namespace(gains), gains.shape[1:]
+    kernels = xp.fft.fftshift(xp.fft.fft2(gains).real, axes=(1, 2)) / (rows * columns)
+    return xp.pad(kernels, [(0, 0), (0, 1 - rows % 2), (0, 1 - columns % 2)])
+
+
+def gabor_gains(
+    grid: dict[str, np.ndarray], frequency: Array, orientation: Array, bandwidth: Array, aspect: Array, phase: Array
+) -> Array:
+    """The gains of kernels envelope · cos(2π · frequency · u − phase), less the envelope times their mean.
+
+    u runs at `orientation` degrees from x towards y. `bandwidth` is the full width at half height in octaves, and
+    `aspect` is the envelope's length along the stripes over its width. The preferred grating has a gain of 1.
+    """
+    xp, angle = namespace(bandwidth, aspect, phase), np.radians(orientation)
+    along = grid["fx"] * np.cos(angle) + grid["fy"] * np.sin(angle)
+    across = grid["fy"] * np.cos(angle) - grid["fx"] * np.sin(angle)
+    spread = frequency * xp.tanh(bandwidth * np.log(2) / 2) / np.sqrt(2 * np.log(2))
+
+    def parts(at: Array) -> tuple[Array, Array]:
+        above, below, centre = (xp.exp(-0.5 * ((at - peak) / spread) ** 2) for peak in (frequency, -frequency, 0))
+        return above + below - 2 * xp.exp(-0.5 * (frequency / spread) ** 2) * centre, above - below
+
+    (even, odd), (even_peak, odd_peak) = parts(along), parts(frequency)
+    turn = phase * (np.pi / 180)
+    tuned = even * (xp.cos(turn) / even_peak) + odd * (1j * xp.sin(turn) / odd_peak)
+    return tuned * xp.exp(-0.5 * (across * aspect / spread) ** 2)
 
 
 class FrequencyFilter(SelfAdjoint):
+    """Real gains (channel, fy, fx) that keep a field's channels. One gain serves them all."""
+
     def __init__(self, gain: Array, source: Space, mirrored: bool, arrays: Arrays) -> None:
         self.source = self.target = source
         self.shape, self.mirrored, self.arrays = gain.shape, mirrored, arrays
-        half = ((gain + opposite(gain)) / 2)[:, : gain.shape[1] // 2 + 1]  # they differ only at the Nyquist frequency
+        half = ((gain + opposite(gain)) / 2)[..., : gain.shape[2] // 2 + 1]  # they differ only at the Nyquist frequency
         self.gain = arrays.constant(gain if mirrored else half)
 
     def apply(self, values: Array) -> Array:
         fft, images = self.arrays.fft, values.reshape(-1, *self.shape)
         if self.mirrored:
-            filtered = fft.idctn(fft.dctn(images, axes=(1, 2)) * self.gain, axes=(1, 2))
+            filtered = fft.idctn(fft.dctn(images, axes=(2, 3)) * self.gain, axes=(2, 3))
         else:
-            filtered = fft.irfft2(fft.rfft2(images) * self.gain, s=self.shape)
+            filtered = fft.irfft2(fft.rfft2(images) * self.gain, s=self.shape[1:])
         return filtered.reshape(values.shape)

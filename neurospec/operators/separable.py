@@ -70,6 +70,13 @@ class AxisMap:
             matrix[rows, window] = block
         return AxisMap.banded(matrix.T, self.arrays)
 
+    def diagonal(self) -> Array:
+        pieces = []
+        for rows, window, block in zip(self.rows, self.windows, self.blocks, strict=True):
+            is_own = np.arange(rows.start, rows.stop)[:, None] == np.arange(window.start, window.stop)
+            pieces.append((block * is_own).sum(axis=1))
+        return namespace(*pieces).concatenate(pieces)
+
     def along_rows(self, values: Array) -> Array:
         if len(self.blocks) == 1:
             return self.blocks[0] @ values
@@ -94,10 +101,14 @@ class AxisMap:
 
 
 class GaussianPool(Operator):
+    has_no_negative_weights = True
+
     def __init__(self, sigma_in_pixels: Array, source: Space, image: Image, arrays: Arrays) -> None:
+        """There is one sigma, or one down the rows and one across the columns."""
         self.source = self.target = source
         self.image = image
-        weights = [pooling_weights(np.arange(n), np.arange(n), sigma_in_pixels) for n in (image.rows, image.columns)]
+        sigmas = sigma_in_pixels * np.ones(2)
+        weights = [pooling_weights(np.arange(n), np.arange(n), sigmas[axis]) for axis, n in enumerate(image.shape)]
         self.rows, self.columns = (AxisMap.banded(matrix, arrays) for matrix in weights)
         self._diagonal = (weights[0].diagonal()[:, None] * weights[1].diagonal()).reshape(1, 1, -1)
 

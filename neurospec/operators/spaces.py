@@ -31,13 +31,22 @@ class Units:
 class Image:
     rows: int
     columns: int
+    spacing: float = 1  # between its pixels, in those that `samples_per_degree` counts
 
     @property
     def size(self) -> int:
         return self.rows * self.columns
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows, self.columns
+
+    def resized(self, rows: int, columns: int) -> "Image":
+        return Image(rows, columns, self.spacing)
+
     def __str__(self) -> str:
-        return f"a {self.rows}×{self.columns} image"
+        resampled = f" with pixels {self.spacing:g} times as wide" * (self.spacing != 1)
+        return f"a {self.rows}×{self.columns} image{resampled}"
 
 
 @dataclass(frozen=True)
@@ -55,7 +64,10 @@ class Level:
 
 @dataclass(frozen=True)
 class Pyramid:
-    """Bands in order: the high-pass residual, each scale's orientations from fine to coarse, the low-pass residual."""
+    """Bands in order: the high-pass residual, each scale's orientations from fine to coarse, the low-pass residual.
+
+    A Laplacian pyramid has 0 orientations: one band a scale, of which the first is the high-pass, then the low-pass.
+    """
 
     image: Image
     scales: int
@@ -63,17 +75,21 @@ class Pyramid:
 
     @cached_property
     def band_scales(self) -> np.ndarray:
+        if not self.orientations:
+            return np.arange(self.scales + 1)
         return np.repeat(np.arange(self.scales + 2), [1, *[self.orientations] * self.scales, 1])
 
     @cached_property
     def band_orientations(self) -> np.ndarray:
         """Degrees; NaN for the two residuals."""
+        if not self.orientations:
+            return np.full(self.scales + 1, np.nan)
         return np.r_[np.nan, np.tile(np.arange(self.orientations) * 180 / self.orientations, self.scales), np.nan]
 
     @cached_property
     def levels(self) -> tuple[Level, ...]:
-        counts = [self.orientations + 1, *[self.orientations] * (self.scales - 1), 1]
-        grids = [Image(-(-self.image.rows >> k), -(-self.image.columns >> k)) for k in range(self.scales + 1)]
+        counts = [self.orientations + 1, *[self.orientations or 1] * (self.scales - 1), 1]
+        grids = [self.image.resized(*(-(-side >> k) for side in self.image.shape)) for k in range(self.scales + 1)]
         bands = [0, *accumulate(counts)]
         units = [0, *accumulate(count * grid.size for count, grid in zip(counts, grids, strict=True))]
         return tuple(Level(grid, slice(*bands[k : k + 2]), slice(*units[k : k + 2])) for k, grid in enumerate(grids))
@@ -81,6 +97,18 @@ class Pyramid:
     @cached_property
     def band_grids(self) -> tuple[Image, ...]:
         return tuple(level.grid for level in self.levels for _ in range(level.count))
+
+    @cached_property
+    def band_strides(self) -> tuple[tuple[float, float], ...]:
+        """The image's pixels between two rows, and between two columns, of each band."""
+        if not self.orientations:
+            return tuple((2.0**scale, 2.0**scale) for scale in range(self.scales + 1))
+        return tuple((self.image.rows / grid.rows, self.image.columns / grid.columns) for grid in self.band_grids)
+
+    def band_positions(self, band: int) -> list[np.ndarray]:
+        """Where a band's rows and its columns lie, in the image's pixels."""
+        sides = zip(self.band_grids[band].shape, self.band_strides[band], strict=True)
+        return [np.arange(count) * stride for count, stride in sides]
 
     @cached_property
     def band_sizes(self) -> np.ndarray:
@@ -98,7 +126,9 @@ Layout = Scalar | Units | Image | Pyramid
 
 
 def coordinate(layout: Layout, axis: str) -> np.ndarray | None:
-    """Each unit's place along an axis, if the layout has that axis."""
+    """Each unit's place along an axis, if the layout has that axis. x and y are in the input's pixels."""
+    if axis in ("x", "y"):
+        return _from_centre(layout, axis == "x") if isinstance(layout, Image | Pyramid) else None
     if axis == "unit" and not isinstance(layout, Scalar):
         return np.arange(layout.size)
     if isinstance(layout, Image | Pyramid) and axis in ("row", "column"):
@@ -113,6 +143,15 @@ def coordinate(layout: Layout, axis: str) -> np.ndarray | None:
         }
         return np.repeat(by_band[axis], layout.band_sizes)
     return None
+
+
+def _from_centre(layout: Image | Pyramid, is_across: bool) -> np.ndarray:
+    if isinstance(layout, Pyramid):
+        image, bands = layout.image, [layout.band_positions(band) for band in range(len(layout.band_grids))]
+    else:
+        image, bands = layout, [[np.arange(side) for side in layout.shape]]
+    places = np.concatenate([np.meshgrid(*axes, indexing="ij")[is_across].ravel() for axes in bands])
+    return places * image.spacing - (image.shape[is_across] * image.spacing - 1) / 2
 
 
 @dataclass(frozen=True)

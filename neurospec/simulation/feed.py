@@ -66,7 +66,7 @@ def _shaped(name: str, given: Any, usual: Space) -> tuple[np.ndarray, Space]:
     shape, space = values.shape, usual
     values = values[None] if values.ndim == len(usual.user_shape) else values
     if isinstance(usual.layout, Image) and values.ndim > 2:  # widths are in degrees, so any size will do
-        space = Space(Image(*values.shape[-2:]), usual.channels)
+        space = Space(usual.layout.resized(*values.shape[-2:]), usual.channels)
         if max(values.shape[-2:]) > schema.MAX_SIDE:
             raise InputError(f"An image may be {schema.MAX_SIDE} pixels a side, and {name!r} has shape {shape}.")
     if values.shape[1:] != space.user_shape or not values.size:

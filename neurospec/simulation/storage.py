@@ -185,13 +185,19 @@ def _encoded(space: Space) -> dict[str, Any]:
         if isinstance(layout, Pyramid)
         else None
     )
-    return {"shape": shape, "pyramid": pyramid, "channels": space.channels}
+    spacing = getattr(layout.image if isinstance(layout, Pyramid) else layout, "spacing", 1)
+    resampled = {"spacing": spacing} if spacing != 1 else {}
+    return {"shape": shape, "pyramid": pyramid, "channels": space.channels, **resampled}
 
 
 def _decoded(entry: dict[str, Any]) -> Space:
     layout: Layout = (Scalar, Units, Image)[len(entry["shape"])](*entry["shape"])
+    spacing = entry.get("spacing", 1)
     if entry["pyramid"]:
-        layout = Pyramid(Image(*entry["pyramid"][:2]), *entry["pyramid"][2:])
+        rows, columns, scales, orientations = entry["pyramid"]
+        layout = Pyramid(Image(rows, columns, spacing), scales, orientations)
+    elif isinstance(layout, Image):
+        layout = Image(layout.rows, layout.columns, spacing)
     return Space(layout, tuple(entry["channels"]))
 
 

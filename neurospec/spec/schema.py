@@ -1,8 +1,8 @@
 """What a spec may hold. TOML and YAML are two spellings of this one schema."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
 from pydantic_core import PydanticCustomError
 
 from neurospec.errors import suggestion
@@ -10,6 +10,7 @@ from neurospec.errors import suggestion
 FORMAT_VERSION = 1
 MAX_SIDE = 8192
 MAX_NODES = 500
+MAX_CHANNELS = 1024
 
 Name = Annotated[str, Field(pattern=r"^[^\W\d]\w*$", max_length=100)]
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
@@ -61,8 +62,8 @@ class Table(Section):
     scale: Values | None = Field(None, description="High-pass, each scale from fine to coarse, low-pass")
     band: Values | None = None
     unit: Values | None = None
-    coordinate: Literal["unit", "row", "column", "scale", "band"] | None = Field(
-        None, description="Each unit's own index along this axis, from 0"
+    coordinate: Literal["unit", "row", "column", "scale", "band", "x", "y"] | None = Field(
+        None, description="Each unit's own index along this axis, from 0. x and y are degrees from the centre"
     )
     measure: str | None = Field(None, description="`calibrate` sets the values to the mean of this formula")
     fit: str | None = Field(
@@ -106,15 +107,119 @@ class Diagonal(Section):
     values: Parameter
 
 
-class Gaussian(Section):
+def _odd(size: int) -> int:
+    if size % 2 == 0:
+        raise PydanticCustomError("even", "A kernel's sides must be odd, so that it has a centre")
+    return size
+
+
+def _distinct(names: list[str]) -> list[str]:
+    if len(set(names)) < len(names):
+        raise PydanticCustomError("repeated", "Two channels have the same name")
+    return names
+
+
+def _depth(values: object) -> str:
+    is_nested = isinstance(values, list) and values and isinstance(values[0], list) and values[0]
+    return "<kernels>" if is_nested and isinstance(values[0][0], list) else "<rows>"  # type: ignore[index]
+
+
+Edges = Literal["mirror", "reflect", "periodic", "zero"]
+Positive = Annotated[Number, Field(gt=0)]
+KernelSide = Annotated[Count, AfterValidator(_odd)]
+ChannelNames = Annotated[list[str], Field(min_length=1, max_length=MAX_CHANNELS), AfterValidator(_distinct)]
+Rows = Annotated[list[Values], Field(min_length=1)]
+Kernels = Annotated[Annotated[Rows, Tag("<rows>")] | Annotated[list[Rows], Tag("<kernels>")], Discriminator(_depth)]
+
+
+class Bank(Section):
+    """A filter that may make several channels of one image."""
+
+    @property
+    def made_channels(self) -> tuple[str, ...]:
+        return tuple(getattr(self, "channels", None) or ())
+
+
+class Gaussian(Bank):
     type: Literal["gaussian"]
     sigma: Formula = Field(description="Degrees")
+    edges: Literal["renormalise", Edges] = "renormalise"
+    size: KernelSide | None = Field(None, description="Pixels a side, beyond which it is cut off")
+    channels: ChannelNames | None = Field(None, description="Make these channels of a field that has none")
+
+    @model_validator(mode="after")
+    def _size_has_edges(self) -> Self:
+        if self.size and self.edges == "renormalise":
+            raise PydanticCustomError("choice", "With a size, give edges: mirror, reflect, periodic or zero")
+        return self
 
 
-class Filter(Section):
+class Kernel(Bank):
+    type: Literal["kernel"]
+    values: Kernels | None = Field(None, description="A list of rows, or one such list for each channel or scale")
+    formula: str | None = Field(None, description="The weight x degrees to the right and y degrees down")
+    radius: Positive | None = Field(None, description="The degrees to each side that a formula covers")
+    size: KernelSide | None = Field(None, description="The pixels a side that a formula covers")
+    normalise: Annotated[bool, Field(strict=True)] = Field(False, description="Scale the weights to sum to 1")
+    edges: Edges = "mirror"
+    channels: ChannelNames | None = Field(None, description="Make these channels of a field that has none")
+
+    @model_validator(mode="after")
+    def _has_one_extent(self) -> Self:
+        self._exactly_one("values", "formula")
+        if self.values is None:
+            return self._exactly_one("radius", "size")
+        if self.radius or self.size:
+            raise PydanticCustomError("choice", "A radius or a size goes with a formula, not with values")
+        kernels: list[Any] = self.values if _depth(self.values) == "<kernels>" else [self.values]
+        shapes = {(_odd(len(rows)), _odd(len(row))) for rows in kernels for row in rows}
+        if len(shapes) > 1:
+            raise PydanticCustomError("ragged", "The kernels, or their rows, differ in length")
+        return self
+
+
+class Filter(Bank):
     type: Literal["filter"]
     formula: str = Field(description="The gain at frequency f, with components fx and fy, in cycles a degree")
-    edges: Literal["mirror", "periodic"] = "mirror"
+    parity: Literal["even", "odd"] = Field("even", description="An odd filter's gain is i times the formula")
+    edges: Edges = "mirror"
+    channels: ChannelNames | None = Field(None, description="Make these channels of a field that has none")
+
+
+class Gabor(Bank):
+    OPTIONS: ClassVar = ("bandwidth", "aspect", "phase")
+
+    type: Literal["gabor"]
+    frequencies: Annotated[list[Positive], Field(min_length=1)] = Field(description="Cycles a degree")
+    orientations: Annotated[
+        Annotated[int, Field(strict=True, ge=1, le=MAX_CHANNELS), Tag("<number>")] | Annotated[Values, Tag("<list>")],
+        _one_of("a count, or a list of degrees"),
+    ] = Field(4, description="A count, or degrees. At 0 the stripes are vertical")
+    bandwidth: Formula = Field(1.4, description="The full width at half height, in octaves")
+    aspect: Formula = Field(1.0, description="The envelope's length along the stripes, over its width")
+    phase: Formula = Field(0.0, description="Degrees: 0 is even, and 90 is odd")
+    edges: Edges = "mirror"
+
+    @property
+    def angles(self) -> list[float]:
+        given = self.orientations
+        return given if isinstance(given, list) else [180 * step / given for step in range(given)]
+
+    @property
+    def tunings(self) -> list[tuple[float, float]]:
+        """Each channel's frequency and orientation."""
+        return [(frequency, angle) for frequency in self.frequencies for angle in self.angles]
+
+    @property
+    def made_channels(self) -> tuple[str, ...]:
+        return tuple(f"{frequency:g} cpd {angle:g} deg" for frequency, angle in self.tunings)
+
+    @model_validator(mode="after")
+    def _channels_can_be_named(self) -> Self:
+        if len(self.frequencies) * len(self.angles) > MAX_CHANNELS:
+            raise PydanticCustomError("too_many", "A bank may have {most} filters", {"most": MAX_CHANNELS})
+        _distinct(list(self.made_channels))
+        return self
 
 
 class Crop(Section):
@@ -126,6 +231,43 @@ class SteerablePyramid(Section):
     type: Literal["steerable_pyramid"]
     scales: Annotated[int, Field(strict=True, ge=1, le=20)] = 3
     orientations: Annotated[int, Field(strict=True, ge=1, le=16)] = 4
+    part: Literal["real", "imaginary"] | None = Field(None, description="Of the complex pyramid")
+    edges: Literal["periodic", "mirror", "zero"] = "periodic"
+
+    @model_validator(mode="after")
+    def _has_two_sides(self) -> Self:
+        if self.part and self.orientations == 1:
+            raise PydanticCustomError("choice", "A complex pyramid needs at least 2 orientations")
+        return self
+
+
+class LaplacianPyramid(Section):
+    type: Literal["laplacian_pyramid"]
+    scales: Annotated[int, Field(strict=True, ge=1, le=13)] = Field(3, description="Not counting the low-pass residual")
+    edges: Edges = "reflect"
+
+
+class Resampling(Section):
+    type: Literal["downsample", "upsample"]
+    factor: Annotated[int, Field(strict=True, ge=1, le=64)] = 2
+    taps: Values | None = Field(None, description="The blur along each axis, which is scaled to sum to 1")
+    edges: Edges = "reflect"
+
+    @model_validator(mode="after")
+    def _can_be_centred(self) -> Self:
+        if self.taps and (len(self.taps) % 2 == 0 or sum(self.taps) <= 0):
+            raise PydanticCustomError("taps", "Give an odd number of taps, with a sum above 0")
+        return self
+
+
+class BandMeans(Section):
+    type: Literal["band_means"]
+
+
+class Channel(Section):
+    type: Literal["channel"]
+    name: str = Field(description="The channel to pick")
+    of: ChannelNames | None = Field(None, description="All the channels, for .T to put a field among")
 
 
 class BandInteraction(Section):
@@ -144,7 +286,21 @@ class Mean(Section):
 
 
 Primitive = (
-    Matrix | Diagonal | Gaussian | Filter | Crop | SteerablePyramid | BandInteraction | SpectralIntegration | Mean
+    Matrix
+    | Diagonal
+    | Gaussian
+    | Kernel
+    | Filter
+    | Gabor
+    | Crop
+    | Resampling
+    | SteerablePyramid
+    | LaplacianPyramid
+    | BandInteraction
+    | BandMeans
+    | Channel
+    | SpectralIntegration
+    | Mean
 )
 Operator = Annotated[
     _Text | Annotated[Annotated[Primitive, Field(discriminator="type")], Tag("<table>")],

@@ -8,6 +8,8 @@ from neurospec.spec import schema
 from neurospec.spec.resolved import Spec
 from neurospec.spec.statements import names_in, split_statements
 
+NOT_FORMULAS = {"type", "file", "variable", "edges", "coordinate", "channels", "parity", "part", "name", "of"}
+
 
 def refuse_idle_overrides(spec: Spec) -> None:
     document = spec.document
@@ -59,7 +61,7 @@ def _mentions(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield from names_in(value)
     elif isinstance(value, schema.Section):
-        yield from _mentions(value.model_dump(exclude={"type", "file", "variable", "edges", "coordinate", "channels"}))
+        yield from _mentions(value.model_dump(exclude=NOT_FORMULAS))
     elif isinstance(value, dict | list):
         for child in value.values() if isinstance(value, dict) else value:
             yield from _mentions(child)

@@ -20,8 +20,8 @@ from neurospec.symbolic.parser import parse, parse_operator
 from neurospec.symbolic.poles import has_exponential, without_removable_poles
 
 # The names that an operator's own formula may use, beside parameters.
-FORMULA_VARIABLES = {"filter": ("f", "fx", "fy"), "matrix": ("i", "j", "n")}
-NUMERIC_OPTIONS = ("sigma", "space", "scale", "orientation")
+FORMULA_VARIABLES = {"filter": ("f", "fx", "fy"), "matrix": ("i", "j", "n"), "kernel": ("x", "y")}
+NUMERIC_OPTIONS = ("sigma", "space", "scale", "orientation", *schema.Gabor.OPTIONS)
 
 Key = TypeVar("Key")
 

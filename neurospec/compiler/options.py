@@ -1,0 +1,73 @@
+"""An operator's widths and formulas as numbers, checked."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from neurospec.compiler.numbers import Constant
+from neurospec.operators.arrays import Array, is_concrete
+from neurospec.operators.spaces import Image, Pyramid, ShapeError, Space
+
+Kind = TypeVar("Kind", Image, Pyramid)
+Variables = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Options:
+    value: Callable[[str, Variables], Constant]  # of an option, given its formula's own variables
+    space: Callable[[str], Space]  # what the parameters in an option vary over
+    samples_per_degree: float | None
+
+    def resolution(self, image: Image) -> float:
+        """Samples a degree."""
+        if self.samples_per_degree is None:
+            raise ShapeError("widths and frequencies are in degrees, so the spec needs 'samples_per_degree'")
+        return self.samples_per_degree / image.spacing
+
+    def numbers(self, name: str, target: Space) -> Array:
+        """An option as (channel, band) of the target, with 1 for an axis that it does not vary over."""
+        constant = self.value(name, {})
+        self._check_channels(name, target)
+        if constant.values.shape[-1] > 1 and constant.bands != target.layout:
+            raise ShapeError(f"its {name} may vary by channel or by a pyramid's band, but not over {self.space(name)}")
+        return constant.values[0]
+
+    def widths(self, name: str, target: Space) -> Array:
+        widths = self.numbers(name, target)
+        if is_concrete(widths) and not (widths >= 0).all():
+            raise ShapeError(f"the width {name!r} must be a number, and not negative")
+        return widths
+
+    def width(self, name: str) -> Array:
+        if self.space(name).size > 1:
+            raise ShapeError(f"its {name} needs plain numbers, but varies over {self.space(name)}")
+        return self.widths(name, Space()).reshape(())
+
+    def formula(self, variables: Variables, target: Space | None = None) -> Array:
+        """The formula on a grid, after an axis for the channels of `target`. That is 1 long if they are alike."""
+        varies = self.space("formula")
+        if varies.layout.size > 1 or (target is None and varies.size > 1):
+            raise ShapeError(f"its formula needs plain numbers, but its parameters vary over {varies}")
+        self._check_channels("formula", target or varies)
+        shape = np.broadcast_shapes(*(np.shape(value) for value in variables.values()))
+        values = self.value("formula", {name: np.broadcast_to(v, shape) for name, v in variables.items()}).values[0]
+        if is_concrete(values) and not np.isfinite(values).all():
+            raise ShapeError("the operator's formula must give one finite number at every point")
+        return (values + np.zeros(np.prod(shape, dtype=int))).reshape(-1, *shape)
+
+    def _check_channels(self, name: str, target: Space) -> None:
+        channels = self.space(name).channels
+        if channels and not target.channels:
+            raise ShapeError(
+                f"its {name} varies by channel, and it gets {target}. To make channels, give it 'channels'"
+            )
+        if channels and channels != target.channels:
+            raise ShapeError(f"its {name} varies over the channels {channels}, and it acts on {target.channels}")
+
+
+def layout_of(space: Space, kind: type[Kind], user: str) -> Kind:
+    if not isinstance(space.layout, kind):
+        raise ShapeError(f"{user} needs {'an image' if kind is Image else 'a pyramid'}, and gets {space}")
+    return space.layout

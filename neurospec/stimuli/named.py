@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from neurospec.errors import InputError
-from neurospec.stimuli import patterns
+from neurospec.stimuli import apertures, patterns
+from neurospec.stimuli.illusions import ILLUSIONS
 from neurospec.stimuli.light import daylight_cones
 from neurospec.stimuli.options import choice
 from neurospec.stimuli.scene import QUANTITIES
@@ -23,6 +24,10 @@ PATTERNS: dict[str, Callable[..., np.ndarray]] = {
     "white_noise": patterns.white_noise,
     "pink_noise": patterns.pink_noise,
     "dead_leaves": patterns.dead_leaves,
+    "disc": apertures.disc,
+    "annulus": apertures.annulus,
+    "centre_surround": apertures.centre_surround,
+    **ILLUSIONS,
 }
 
 

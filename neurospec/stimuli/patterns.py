@@ -31,8 +31,8 @@ def grating(
     >>> grating((1, 5), 4, frequency=1, contrast=1).round(3).tolist()
     [[0.0, 0.5, 1.0, 0.5, 0.0]]
     """
-    _require_within("contrast", contrast, 0, 1)
-    return _about(mean, contrast * _carrier(shape, samples_per_degree, frequency, orientation, phase))
+    require_within("contrast", contrast, 0, 1)
+    return about_mean(mean, contrast * carrier(shape, samples_per_degree, frequency, orientation, phase))
 
 
 def gabor(
@@ -47,11 +47,11 @@ def gabor(
     mean: float = 0.5,
 ) -> np.ndarray:
     """A grating in a Gaussian window of standard deviation `sigma`."""
-    _require_within("contrast", contrast, 0, 1)
-    _require_within("sigma", sigma, 1e-6, np.inf)
-    x, y = _degrees(shape, samples_per_degree)
+    require_within("contrast", contrast, 0, 1)
+    require_within("sigma", sigma, 1e-6, np.inf)
+    x, y = positions(shape, samples_per_degree)
     window = np.exp(-(x**2 + y**2) / (2 * sigma * sigma))
-    return _about(mean, contrast * window * _carrier(shape, samples_per_degree, frequency, orientation, phase))
+    return about_mean(mean, contrast * window * carrier(shape, samples_per_degree, frequency, orientation, phase))
 
 
 def plaid(
@@ -72,20 +72,20 @@ def plaid(
     mask_frequency = frequency if mask_frequency is None else mask_frequency
     mask_contrast = contrast if mask_contrast is None else mask_contrast
     mask_orientation = orientation + 90 if mask_orientation is None else mask_orientation
-    _require_within("contrast", contrast, 0, 1)
-    _require_within("mask_contrast", mask_contrast, 0, 1)
-    _require_within("sum of the two contrasts", round(contrast + mask_contrast, 12), 0, 1)
-    test = _carrier(shape, samples_per_degree, frequency, orientation, phase)
-    mask = _carrier(shape, samples_per_degree, mask_frequency, mask_orientation, mask_phase)
-    return _about(mean, contrast * test + mask_contrast * mask)
+    require_within("contrast", contrast, 0, 1)
+    require_within("mask_contrast", mask_contrast, 0, 1)
+    require_within("sum of the two contrasts", round(contrast + mask_contrast, 12), 0, 1)
+    test = carrier(shape, samples_per_degree, frequency, orientation, phase)
+    mask = carrier(shape, samples_per_degree, mask_frequency, mask_orientation, mask_phase)
+    return about_mean(mean, contrast * test + mask_contrast * mask)
 
 
 def white_noise(
     shape: Shape, samples_per_degree: float = 64, *, contrast: float = 0.2, mean: float = 0.5, seed: Seed = 0
 ) -> np.ndarray:
     """Independent Gaussian pixels, clipped at black."""
-    _require_within("contrast", contrast, 0, 1)
-    return _about(mean, contrast * np.random.default_rng(seed).standard_normal(patch_shape(shape)))
+    require_within("contrast", contrast, 0, 1)
+    return about_mean(mean, contrast * np.random.default_rng(seed).standard_normal(patch_shape(shape)))
 
 
 def pink_noise(
@@ -98,14 +98,14 @@ def pink_noise(
     seed: Seed = 0,
 ) -> np.ndarray:
     """Gaussian noise whose amplitude falls as 1/f^exponent, clipped at black. `contrast` is the expected one."""
-    _require_within("contrast", contrast, 0, 1)
-    _require_within("exponent", exponent, -10, 10)
+    require_within("contrast", contrast, 0, 1)
+    require_within("exponent", exponent, -10, 10)
     rows, columns = patch_shape(shape)
     frequency = np.hypot(np.fft.fftfreq(rows)[:, None], np.fft.fftfreq(columns))
     gain = np.power(frequency, -float(exponent), out=np.zeros_like(frequency), where=frequency > 0)
     gain /= np.sqrt(np.mean(gain**2)) or 1
     spectrum = np.fft.rfft2(np.random.default_rng(seed).standard_normal((rows, columns)))
-    return _about(mean, contrast * np.fft.irfft2(spectrum * gain[:, : columns // 2 + 1], (rows, columns)))
+    return about_mean(mean, contrast * np.fft.irfft2(spectrum * gain[:, : columns // 2 + 1], (rows, columns)))
 
 
 def dead_leaves(
@@ -119,10 +119,10 @@ def dead_leaves(
     seed: Seed = 0,
 ) -> np.ndarray:
     """Opaque discs that hide one another, with radii of density 1/r³ and greys uniform in mean·(1 ± contrast)."""
-    _require_within("contrast", contrast, 0, 1)
-    _require_within("samples_per_degree", samples_per_degree, 1e-6, np.inf)
-    _require_within("smallest radius", smallest, SMALLEST_LEAF_PIXELS / samples_per_degree, np.inf)
-    _require_within("largest radius", largest, smallest, 1e6)
+    require_within("contrast", contrast, 0, 1)
+    require_within("samples_per_degree", samples_per_degree, 1e-6, np.inf)
+    require_within("smallest radius", smallest, SMALLEST_LEAF_PIXELS / samples_per_degree, np.inf)
+    require_within("largest radius", largest, smallest, 1e6)
     rows, columns = patch_shape(shape)
     low, high = smallest * samples_per_degree, largest * samples_per_degree
     rng = np.random.default_rng(seed)
@@ -134,7 +134,7 @@ def dead_leaves(
         top = np.full(bare.size, len(radius))
         np.minimum.at(top, pixel, leaf)
         greys[bare] = np.append(rng.uniform(-1, 1, len(radius)), np.nan)[top[bare]]
-    return _about(mean, contrast * greys.reshape(rows, columns))
+    return about_mean(mean, contrast * greys.reshape(rows, columns))
 
 
 def _leaf_radii(rng: np.random.Generator, count: int, rows: int, columns: int, low: float, high: float) -> np.ndarray:
@@ -163,26 +163,26 @@ def _runs(start: np.ndarray, stop: np.ndarray, limit: int) -> tuple[np.ndarray, 
     return owner, np.arange(len(owner)) + (first + lengths - np.cumsum(lengths))[owner]
 
 
-def _degrees(shape: Shape, samples_per_degree: float) -> tuple[np.ndarray, np.ndarray]:
+def positions(shape: Shape, samples_per_degree: float) -> tuple[np.ndarray, np.ndarray]:
     """x rightwards and y upwards, from the centre."""
-    _require_within("samples_per_degree", samples_per_degree, 1e-6, np.inf)
+    require_within("samples_per_degree", samples_per_degree, 1e-6, np.inf)
     down, across = ((np.arange(side) - (side - 1) / 2) / samples_per_degree for side in patch_shape(shape))
     return across[None, :], -down[:, None]
 
 
-def _carrier(shape: Shape, samples_per_degree: float, frequency: float, orientation: float, phase: float) -> np.ndarray:
-    x, y = _degrees(shape, samples_per_degree)
-    _require_within(f"frequency, at {samples_per_degree:g} samples a degree,", frequency, 0, samples_per_degree / 2)
+def carrier(shape: Shape, samples_per_degree: float, frequency: float, orientation: float, phase: float) -> np.ndarray:
+    x, y = positions(shape, samples_per_degree)
+    require_within(f"frequency, at {samples_per_degree:g} samples a degree,", frequency, 0, samples_per_degree / 2)
     angle = np.radians(orientation)
     return np.cos(2 * np.pi * frequency * (x * np.cos(angle) + y * np.sin(angle)) + np.radians(phase))
 
 
-def _about(mean: float, modulation: np.ndarray) -> np.ndarray:
-    _require_within("mean", mean, 0, 1e12)
+def about_mean(mean: float, modulation: np.ndarray) -> np.ndarray:
+    require_within("mean", mean, 0, 1e12)
     return mean * np.maximum(1 + modulation, 0)
 
 
-def _require_within(name: str, value: float, low: float, high: float) -> None:
+def require_within(name: str, value: float, low: float, high: float) -> None:
     if not low <= value <= high:
         bounds = f"at least {low:g}" if high == np.inf else f"between {low:g} and {high:g}"
         raise InputError(f"The {name} must be {bounds}, not {value:g}.")

@@ -67,14 +67,14 @@ def grating_curves(
         responses[entry.label] = result.arrays[entry.node].reshape(len(patterns), -1)
     assert space is not None
     to_test = responses[entries[0].label][len(CONTRASTS)]
-    unit = int(np.argmax(np.abs(to_test) * _window(space)))
+    unit = int(np.argmax(np.abs(to_test) * central_weights(space)))
     curves = {label: np.sign(to_test[unit]) * values[:, unit].astype(float) for label, values in responses.items()}
     by_contrast = {label: curve[: len(CONTRASTS)] for label, curve in curves.items()}
     by_mask = {label: curve[len(CONTRASTS) :] for label, curve in curves.items()}
     return Curves(unit, frequency, CONTRASTS, by_contrast, test_contrast, masks, by_mask)
 
 
-def _window(space: Space) -> np.ndarray:
+def central_weights(space: Space) -> np.ndarray:
     """Favours the centre, away from the edges' effects, and leaves out a pyramid's unoriented residuals."""
     layout, weights = space.layout, np.ones(space.layout.size)
     if isinstance(layout, Image | Pyramid):

@@ -5,10 +5,12 @@ from typing import Any
 
 # Each module, with the public names that it holds. They are imported on first use.
 _HOMES: dict[str, list[str]] = {
+    "brightness": ["illusions"],
     "estimation": ["Estimates", "fit_function"],
     "measurements": ["Measurements"],
     "observer_data": ["THRESHOLD_ACCURACY", "choice_data", "threshold_data"],
     "observers": ["observer_of"],
+    "physiology": ["Tuning", "probe"],
     "psychophysics": ["contrast_matches", "detectability", "psychometric", "thresholds"],
     "viewing": ["displays"],
 }

@@ -1,0 +1,97 @@
+"""Showing a model drifting gratings, and recording its units through one cycle."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from neurospec.errors import InputError
+from neurospec.lab.viewing import Greys, samples_per_degree
+from neurospec.model import Model
+from neurospec.stimuli.apertures import aperture
+from neurospec.stimuli.patterns import carrier, positions
+
+BATCH_PIXELS = 2**21
+
+
+class Grating(NamedTuple):
+    """A grating, perhaps in a window. Units are those of the named patterns."""
+
+    frequency: float
+    orientation: float
+    contrast: float
+    phase: float = 0
+    inner: float = 0  # diameters of a round window
+    outer: float = np.inf
+    x: float | None = None  # the centre of that window; or one of the two alone, for a strip through that place
+    y: float | None = None
+    width: float = 0  # the standard deviation of a strip
+
+    def wave(self, shape: tuple[int, int], sampling: float) -> np.ndarray:
+        """The contrast at phase φ is the real part of this, times exp(iφ)."""
+        cosine, sine = (carrier(shape, sampling, self.frequency, self.orientation, self.phase - lag) for lag in (0, 90))
+        return self.contrast * self._window(shape, sampling) * (cosine + 1j * sine)
+
+    def _window(self, shape: tuple[int, int], sampling: float) -> np.ndarray | float:
+        if self.x is not None and self.y is not None:
+            outer, inner = (aperture(shape, sampling, size, self.x, self.y) for size in (self.outer, self.inner))
+            return outer - inner
+        for place, along in zip((self.x, self.y), positions(shape, sampling), strict=True):
+            if place is not None:
+                return np.exp(-0.5 * ((along - place) / self.width) ** 2)
+        return 1.0
+
+
+Condition = tuple[Grating, ...]  # their sum
+
+
+def first_harmonic(cycles: np.ndarray) -> np.ndarray:
+    """The complex amplitude of responses that are sampled evenly through one cycle, along the last axis."""
+    count = cycles.shape[-1]
+    return cycles @ np.exp(-2j * np.pi * np.arange(count) / count) * (2 / count)
+
+
+@dataclass(eq=False)
+class Recorder:
+    """Units that need the same stimulus share its simulation, and nothing is shown to a unit twice."""
+
+    model: Model
+    node: str
+    background: float
+    settings: Mapping[str, Any]
+    advance: Callable[[int], None]
+    shown: int = 0  # images so far
+    _known: dict[tuple[Condition, int, int], np.ndarray] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        shapes = [given.shape for given in self.model.spec.document.inputs.values() if given.shape]
+        if not shapes or len(shapes[0]) != 2:
+            raise InputError(f"{self.model.name} does not take images, so it cannot be shown gratings.")
+        self.shape, self.sampling = (shapes[0][0], shapes[0][1]), samples_per_degree(self.model)
+
+    def cycles(self, conditions: Sequence[Condition], phases: int) -> Iterator[np.ndarray]:
+        """For each condition in turn, the responses (phase, unit) of all the units."""
+        turns = np.exp(-2j * np.pi * np.arange(phases) / phases)[:, None, None]
+        size = max(1, BATCH_PIXELS // (phases * self.shape[0] * self.shape[1]))
+        for start in range(0, len(conditions), size):
+            batch = conditions[start : start + size]
+            blank = np.zeros(self.shape)
+            waves = np.array([sum((part.wave(self.shape, self.sampling) for part in one), blank) for one in batch])
+            frames = np.maximum(self.background * (1 + (waves[:, None] * turns).real), 0)
+            result = self.model.simulate(Greys(frames.reshape(-1, *self.shape)), self.node, **self.settings)
+            self.shown += len(batch) * phases
+            self.advance(len(batch) * phases)
+            yield from result.arrays[self.node].reshape(len(batch), phases, -1)
+
+    def record(self, units: Sequence[int], conditions: Sequence[Sequence[Condition]], phases: int) -> np.ndarray:
+        """Each unit's responses to its own list of conditions, as (unit, condition, phase)."""
+        wanted: dict[Condition, list[int]] = {}
+        for unit, own in zip(units, conditions, strict=True):
+            for condition in own:
+                if (condition, unit, phases) not in self._known:
+                    wanted.setdefault(condition, []).append(unit)
+        for (condition, listeners), cycle in zip(wanted.items(), self.cycles(list(wanted), phases), strict=True):
+            self._known |= {(condition, unit, phases): cycle[:, unit].astype(float) for unit in listeners}
+        pairs = zip(units, conditions, strict=True)
+        return np.array([[self._known[condition, unit, phases] for condition in own] for unit, own in pairs])

@@ -82,6 +82,6 @@ def central_weights(space: Space) -> np.ndarray:
         for axis in ("row", "column"):
             sides = np.repeat([getattr(grid, f"{axis}s") for grid in grids], [grid.size for grid in grids])
             weights *= np.exp(-0.5 * ((np.asarray(coordinate(layout, axis)) / sides - 0.5) / CENTRE) ** 2)
-    if isinstance(layout, Pyramid):
+    if isinstance(layout, Pyramid) and layout.orientations:
         weights *= np.repeat(np.isfinite(layout.band_orientations), layout.band_sizes)
     return np.tile(weights, space.shape[0])

@@ -3,7 +3,7 @@
 import inspect
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -76,6 +76,9 @@ class Synthetic(Stimuli):
             "samples_per_degree": self.samples_per_degree,
         }
 
+    def varied(self, changes: Mapping[str, float]) -> Stimuli:
+        return synthetic(with_settings(self.text, changes), self.shape, self.count, self.seed, self.samples_per_degree)
+
     def pieces(self, quantities: tuple[str, ...], most: int) -> Iterator[Block]:
         for start in range(0, self.count, most):
             luminance = np.array([self._sample(number) for number in range(start, min(start + most, self.count))])
@@ -111,6 +114,16 @@ def given_settings(text: str) -> dict[str, float]:
         if not math.isfinite(settings[key]):
             raise InputError(f"In {text!r}, {key} must be a finite number, not {value.strip()!r}.")
     return settings
+
+
+def with_settings(text: str, changes: Mapping[str, float]) -> str:
+    """A pattern's text, with these numbers in it.
+
+    >>> with_settings("gabor:frequency=8,contrast=0.3", {"contrast": 0.1})
+    'gabor:frequency=8.0,contrast=0.1'
+    """
+    settings = given_settings(text) | dict(changes)
+    return f"{pattern_name(text)}:{','.join(f'{key}={value}' for key, value in settings.items())}"
 
 
 def synthetic(

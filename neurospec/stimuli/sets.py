@@ -3,7 +3,7 @@
 import math
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,6 +90,10 @@ class Stimuli(ABC):
         """The same samples, with each pixel spread over its quantisation step. Those that have no steps stay."""
         return self
 
+    def varied(self, changes: Mapping[str, float]) -> "Stimuli":
+        """The same named patterns, with other values of some parameters."""
+        raise InputError(f"Only a named pattern, such as grating, has a {min(changes)} that can be varied.")
+
     def array(self, quantity: str = "luminance") -> np.ndarray:
         """Every sample at once."""
         (block,) = self.blocks(quantity, len(self))
@@ -163,6 +167,9 @@ class Joined(Stimuli):
     @property
     def scene_units(self) -> list[str]:
         return [units for part in self.parts for units in part.scene_units]
+
+    def varied(self, changes: Mapping[str, float]) -> "Joined":
+        return Joined([part.varied(changes) for part in self.parts])
 
     def dequantised(self) -> "Joined":
         return Joined([part.dequantised() for part in self.parts])

@@ -10,6 +10,7 @@ from scipy.special import i0, iv
 from typer.testing import CliRunner
 
 from neurospec import InputError, lab
+from neurospec.analysis.sweep import sweep
 from neurospec.cli.main import app
 from neurospec.stimuli import synthetic
 from neurospec.stimuli.apertures import annulus, centre_surround, disc
@@ -168,3 +169,15 @@ def test_the_command(tmp_path):
     assert found["indices"]["f1_f0"] == pytest.approx([np.pi / 2] * 9, rel=0.01)
     assert np.shape(found["curves"]["contrast"]["responses"]) == (9, 9)
     assert (tmp_path / "a.png").stat().st_size
+
+
+def test_a_sweep_varies_a_pattern(one_node, tmp_path):
+    model = one_node("out = gain * u", (16, 16), gain=1)
+    axes = {"pattern.contrast": [0.1, 0.4], "n.gain": [1, 3]}
+    found = sweep(model, axes, "sd", model.stimuli(["grating:frequency=8"] * 2), checkpoints=tmp_path)
+    assert found.sd.dims == tuple(axes)
+    np.testing.assert_allclose(found.sd, np.outer(*axes.values()) * 0.5 / np.sqrt(2), rtol=2e-3)
+    with pytest.raises(InputError, match="contrast"):
+        sweep(model, {"pattern.contrst": [0.1]}, "sd", model.stimuli("grating"))
+    with pytest.raises(InputError, match="give that pattern"):
+        sweep(model, axes, "sd", np.ones((16, 16)))

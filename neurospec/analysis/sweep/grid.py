@@ -15,6 +15,7 @@ from neurospec.errors import InputError
 from neurospec.spec.overrides import parse_assignment
 
 SPEC = "spec"
+PATTERN = "pattern"  # as in pattern.contrast, unless a spec has a node or an input of that name
 MAX_POINTS = 10**6
 MAX_DERIVED = 10**4
 MAX_AXES = 16
@@ -91,7 +92,13 @@ class Grid:
         if (count := math.prod(len(self.values[key]) for key in derived)) > MAX_DERIVED:
             raise InputError(f"Varying {', '.join(derived)} derives {count:,} models. The limit is {MAX_DERIVED:,}.")
         self._variants = list(self._positions(derived))
-        self.variants = [_variant(specs[0], self._at(position)) for position in self._variants]
+        self.variants: list[Candidate] = []
+        self.patterns: list[dict[str, float]] = []  # for each variant, what changes in the stimuli
+        self.pattern_keys = [key for key in axes if _is_patterns(key, self.values[key], specs)]
+        for position in self._variants:
+            changes = self._at(position)
+            self.patterns.append({key.partition(".")[2]: changes.pop(key) for key in self.pattern_keys})
+            self.variants.append(_variant(specs[0], changes))
 
     def __len__(self) -> int:
         return math.prod(self.shape)
@@ -131,6 +138,14 @@ def _labels(key: str, values: list[Any]) -> np.ndarray:
     if counts.max() > 1:
         raise InputError(f"The axis {key!r} has {distinct[counts.argmax()]} more than once. Decimals take a point.")
     return labels
+
+
+def _is_patterns(key: str, values: list[Any], specs: Sequence[Candidate]) -> bool:
+    if not key.startswith(f"{PATTERN}.") or any(PATTERN in spec.model.graph.names for spec in specs):
+        return False
+    if not all(type(value) in (int, float) for value in values):
+        raise InputError(f"The values of {key} must be numbers.")
+    return True
 
 
 def _is_swappable(spec: Candidate, key: str, values: list[Any]) -> bool:

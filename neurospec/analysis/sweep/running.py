@@ -54,7 +54,7 @@ def sweep(
 
     Args:
         specs: a model, a name, a path or "spec:node"; or several, for an axis "spec".
-        grid: the values of each key, named as in `load(set=...)`.
+        grid: the values of each key, named as in `load(set=...)`. "pattern.contrast" varies the stimuli's contrast.
         measures: names such as "mismatch:wc", or functions of (model, stimuli); in a list, or a dict of labels.
         stimuli: as `simulate` takes them, or a function that gives them for a model. By default, photographs.
         set: values that hold at every point.
@@ -80,6 +80,9 @@ def sweep(
     _check_options(named, scores, settings)
     nodes = [_nodes_of(variant, named) for variant in points.variants]
     sources, source_of = _sources(points.variants, stimuli, seed, read_options)
+    if points.pattern_keys:
+        sources = [_varied(sources[n], changes) for n, changes in zip(source_of, points.patterns, strict=True)]
+        source_of = list(range(len(sources)))
     for variant, source in zip(points.variants, source_of, strict=True):
         _check_reach(variant.model, grid or {}, sources[source])
     scores = scores if scores is None or isinstance(scores, ScoreList) else read_scores(scores)
@@ -213,6 +216,12 @@ def _sources(
                     sources.append(variant.model.stimuli(seed=seed, options=options) if document.inputs else None)
         source_of.append(known[kind])
     return sources, source_of
+
+
+def _varied(stimuli: Any, changes: Mapping[str, float]) -> Stimuli:
+    if not isinstance(stimuli, Stimuli):
+        raise InputError(f"To vary a pattern's {min(changes)}, give that pattern as the stimuli.")
+    return stimuli.varied(changes)
 
 
 def _input_files(variants: Sequence[Candidate], sources: Sequence[Any], scores: ScoreList | None) -> list[InputFile]:

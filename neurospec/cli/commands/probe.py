@@ -92,6 +92,8 @@ def _summary(found: "Tuning") -> str:
         rows = [[name, *map(cell, values)] for name, values in named.items()]
         return table(["unit", *map(str, found.units)], [["response", *found.harmonics], *rows])
     rows = []
+    for angle in ("orientation (°)", "direction (°)"):  # these go round a circle, so they have no quartiles
+        named.pop(angle, None)
     for name, values in named.items():
         known = values[~np.isnan(values)]
         quartiles = np.percentile(known, [25, 50, 75], method="nearest") if len(known) else [np.nan] * 3

@@ -17,7 +17,11 @@ if TYPE_CHECKING:
 MOST_ROWS = 60
 Vary = Annotated[
     list[str] | None,
-    typer.Option(metavar="KEY=VALUES", help="An axis: dn.gamma=0.5,0.7 or dn.gamma=0.4..0.8:5 or dn.beta=1..16:5:log."),
+    typer.Option(
+        metavar="KEY=VALUES",
+        help="An axis: dn.gamma=0.5,0.7 or dn.gamma=0.4..0.8:5 or dn.beta=1..16:5:log. "
+        "pattern.contrast=0.1,0.5 varies a named pattern.",
+    ),
 ]
 Measures = Annotated[
     list[str] | None,

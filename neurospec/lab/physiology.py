@@ -144,7 +144,7 @@ def _drawn(drive: np.ndarray, nearness: np.ndarray, sample: int | None, seed: in
     weights = weights if weights.any() else 1.0 * (drive > 0)
     if sample is None:
         return [int(np.argmax(drive * weights))]
-    most = min(MOST_UNITS, np.count_nonzero(weights))
+    most = min(MOST_UNITS, int(np.count_nonzero(weights)))
     if whole_number("sample", sample, 1) > most:
         raise InputError(f"A sample can have at most {most} of this node's units, not {sample}.")
     rng = np.random.default_rng(whole_number("seed", seed, 0))

@@ -92,6 +92,6 @@ def centre_surround(
     surround = {key: centre[key] if value is None else value for key, value in given.items()}
     common = {"x": x, "y": y, "mean": 1}
     inside = disc(shape, samples_per_degree, diameter=diameter, phase=phase, **centre, **common)
-    ring = {"inner": diameter + 2 * gap, "outer": outer, "phase": phase + surround_phase}
-    outside = annulus(shape, samples_per_degree, **ring, **surround, **common)
+    ring = {"inner": diameter + 2 * gap, "phase": phase + surround_phase}
+    outside = annulus(shape, samples_per_degree, outer=outer, **ring, **surround, **common)
     return about_mean(mean, inside + outside - 2)

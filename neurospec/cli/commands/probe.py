@@ -57,8 +57,8 @@ def probe(
     model = o.load_model(spec, assignments)
     options: dict[str, Any] = {"background": background, "backend": backend, "precision": precision}
     options |= {} if contrast is None else {"contrast": contrast}
-    chosen = {"measures": o.names(measures) or None, "units": unit or None, "sample": sample, "phases": phases}
-    chosen |= {"frequency": frequency, "orientation": orientation}
+    chosen: dict[str, Any] = {"measures": o.names(measures) or None, "units": unit or None, "sample": sample}
+    chosen |= {"phases": phases, "frequency": frequency, "orientation": orientation}
     chosen = {key: value for key, value in chosen.items() if value is not None}
     if illusions:
         if chosen or not node:

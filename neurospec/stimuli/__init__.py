@@ -2,6 +2,7 @@
 
 from neurospec.stimuli.binning import Cells, cells, luminance_and_contrast
 from neurospec.stimuli.colorimetry import cone_fundamentals
+from neurospec.stimuli.movies import Movie
 from neurospec.stimuli.named import PATTERNS, synthetic
 from neurospec.stimuli.opening import open_stimuli
 from neurospec.stimuli.options import ReadOptions, Region
@@ -16,6 +17,7 @@ from neurospec.tables.scores import ScoreList, read_scores
 __all__ = [
     "PATTERNS",
     "Cells",
+    "Movie",
     "Origin",
     "ReadOptions",
     "Region",

@@ -1,6 +1,7 @@
 """A scene's linear channels, and how they map to cones and luminance: for pictures and for spectral cubes."""
 
 import math
+from collections.abc import Sequence
 from functools import cache, cached_property
 from typing import Any
 
@@ -22,6 +23,14 @@ DEFAULT_ILLUMINANT = "D65"
 def daylight_cones() -> np.ndarray:
     """The cones of sRGB's white at unit luminance, which is also the colour given to grey scenes."""
     return colorimetry.XYZ_TO_CONES @ colorimetry.rgb_to_xyz().sum(axis=1)
+
+
+def grey_light(luminance: np.ndarray, quantities: Sequence[str]) -> dict[str, np.ndarray]:
+    """The quantities of samples (sample, row, column) that have the colour of daylight."""
+    light = {"luminance": luminance, "white": np.tile(daylight_cones(), (len(luminance), 1))}
+    if "cones" in quantities:
+        light["cones"] = luminance[:, None] * daylight_cones()[:, None, None]
+    return {name: light[name] for name in quantities}
 
 
 class Picture:

@@ -11,7 +11,9 @@ import numpy as np
 from neurospec.errors import InputError
 from neurospec.stimuli import apertures, patterns
 from neurospec.stimuli.illusions import ILLUSIONS
-from neurospec.stimuli.light import daylight_cones
+from neurospec.stimuli.light import grey_light
+from neurospec.stimuli.motion import MovingPattern, motion_parameters
+from neurospec.stimuli.movies import DEFAULT_CLIPS
 from neurospec.stimuli.options import choice
 from neurospec.stimuli.scene import QUANTITIES
 from neurospec.stimuli.sets import Block, Origin, Shape, Stimuli, patch_count, patch_shape, whole_number
@@ -41,15 +43,22 @@ class Synthetic(Stimuli):
 
     quantities = QUANTITIES[:3]
 
-    def __init__(self, text: str, shape: Shape, count: int | None, seed: int, samples_per_degree: float) -> None:
+    def __init__(
+        self, text: str, shape: Shape, count: int | None, seed: int, samples_per_degree: float,
+        frame_rate: float | None = None,
+    ) -> None:  # fmt: skip
         self.text, self.name = text, choice("synthetic stimulus", pattern_name(text), list(PATTERNS))
         self.shape, self.seed = patch_shape(shape), whole_number("seed", seed, 0)
         self.samples_per_degree = float(samples_per_degree)
-        self.parameters = _defaults(self.name) | given_settings(text)
-        self.random = "seed" in inspect.signature(PATTERNS[self.name]).parameters
-        usual = DEFAULT_COUNT if self.random else 1
+        defaults, settings = _defaults(self.name), given_settings(text)
+        self.parameters = {key: settings.get(key, default) for key, default in defaults.items()}
+        self.motion = {key: value for key, value in settings.items() if key not in defaults}
+        if frame_rate is not None:
+            self.motion.setdefault("frame_rate", frame_rate)
+        self.random = _is_random(self.name)
+        usual = 1 if not self.random else DEFAULT_CLIPS if self.motion else DEFAULT_COUNT
         self.count = patch_count(usual if count is None else count)
-        self._sample(0)  # so that a bad value is refused now
+        self.draw(0)  # so that a bad value is refused now
 
     def __len__(self) -> int:
         return self.count
@@ -81,15 +90,12 @@ class Synthetic(Stimuli):
 
     def pieces(self, quantities: tuple[str, ...], most: int) -> Iterator[Block]:
         for start in range(0, self.count, most):
-            luminance = np.array([self._sample(number) for number in range(start, min(start + most, self.count))])
-            piece = {"luminance": luminance, "white": np.tile(daylight_cones(), (len(luminance), 1))}
-            if "cones" in quantities:
-                piece["cones"] = luminance[:, None] * daylight_cones()[:, None, None]
-            yield {name: piece[name] for name in quantities}
+            luminance = np.array([self.draw(number) for number in range(start, min(start + most, self.count))])
+            yield grey_light(luminance, quantities)
 
-    def _sample(self, number: int) -> np.ndarray:
-        seed = {"seed": (self.seed, number)} if self.random else {}
-        return PATTERNS[self.name](self.shape, self.samples_per_degree, **self.parameters, **seed)
+    def draw(self, number: int, refreshes: int = 0, **changes: float) -> np.ndarray:
+        seed = {"seed": (self.seed, number, *[refreshes] * (refreshes > 0))} if self.random else {}
+        return PATTERNS[self.name](self.shape, self.samples_per_degree, **self.parameters | changes, **seed)
 
 
 def _defaults(name: str) -> dict[str, Any]:
@@ -97,9 +103,14 @@ def _defaults(name: str) -> dict[str, Any]:
     return {key: p.default for key, p in signature.items() if p.kind is p.KEYWORD_ONLY and key != "seed"}
 
 
+def _is_random(name: str) -> bool:
+    return "seed" in inspect.signature(PATTERNS[name]).parameters
+
+
 def given_settings(text: str) -> dict[str, float]:
     """The numbers that a pattern's text gives, by name."""
-    settings, known = {}, list(_defaults(pattern_name(text)))
+    name, settings = pattern_name(text), {}
+    known = [*_defaults(name), *motion_parameters(_defaults(name), _is_random(name))]
     for item in filter(str.strip, re.split("[,;]", text.partition(":")[2])):
         key, equals, value = item.partition("=")
         if not equals:
@@ -127,11 +138,21 @@ def with_settings(text: str, changes: Mapping[str, float]) -> str:
 
 
 def synthetic(
-    text: str, shape: Shape = (40, 40), count: int | None = None, seed: int = 0, samples_per_degree: float = 64
-) -> Synthetic:
+    text: str,
+    shape: Shape = (40, 40),
+    count: int | None = None,
+    seed: int = 0,
+    samples_per_degree: float = 64,
+    frame_rate: float | None = None,
+) -> Stimuli:
     """Samples of a named pattern. Without a count there is one of a fixed pattern, and 256 of a random one.
+
+    A pattern that drifts, flickers, is refreshed, or has a duration or a frame rate, is a `Movie`.
 
     >>> synthetic("gabor:frequency=8,contrast=0.3").array().shape
     (1, 40, 40)
+    >>> synthetic("grating:drift=4,duration=0.5")
+    <Movie: 1 of 40×40, 60 frames, 0.5 s>
     """
-    return Synthetic(text, shape, count, seed, samples_per_degree)
+    still = Synthetic(text, shape, count, seed, samples_per_degree, frame_rate)
+    return MovingPattern(still, still.draw, still.parameters, still.motion) if still.motion else still

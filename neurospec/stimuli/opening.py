@@ -4,9 +4,11 @@ import os
 from itertools import groupby
 
 from neurospec.errors import InputError, suggestion
+from neurospec.stimuli.footage import Footage, Recording, names_video, recordings
+from neurospec.stimuli.movies import DEFAULT_CLIPS, JoinedMovies, Movie, checked_frame_rate
 from neurospec.stimuli.named import DEFAULT_COUNT, PATTERNS, pattern_name, synthetic
 from neurospec.stimuli.options import ReadOptions, choice
-from neurospec.stimuli.patches import random_patches, tiles, whole_images
+from neurospec.stimuli.patches import Patches, random_patches, tiles, whole_images
 from neurospec.stimuli.scene import Scene
 from neurospec.stimuli.sets import Joined, Shape, Stimuli, patch_count, patch_shape
 from neurospec.stimuli.sources import Source, Sources, as_list, find_scenes
@@ -23,20 +25,32 @@ def open_stimuli(
     sampling: str = "random",
     options: ReadOptions | None = None,
     dequantise: bool = False,
+    frame_rate: float | None = None,
 ) -> Stimuli:
     """Stimuli from files, folders and names of synthetic patterns; with no inputs, from the default photographs.
 
     `count` is the total of random patches, shared evenly among the patterns and the runs of files. Without it,
     images that have exactly this shape are taken once each, and larger ones give 256 patches in all.
 
+    Videos and moving patterns give a `Movie`, of 8 patches each. So do stacks and folders of frames, if
+    `frame_rate` says how many of them are shown a second.
+
     >>> len(open_stimuli(["grating:contrast=0.1", "grating:contrast=0.2"])), len(open_stimuli([]))
     (2, 256)
     """
     sampling = choice("sampling", sampling, SAMPLINGS)
-    groups: list[str | list[Scene]] = []
+    frame_rate = None if frame_rate is None else checked_frame_rate(frame_rate)
+    if frame_rate is not None and not as_list(inputs):
+        raise InputError("A frame rate needs frames: name a folder, a stack, a video or a pattern.")
+    groups: list[str | list[Scene] | Recording] = []
     for named, run in groupby(as_list(inputs), _is_pattern):
         items = list(run)
-        groups += map(str, items) if named else [find_scenes(items, options)]
+        if named:
+            groups += map(str, items)
+        elif frame_rate is not None or any(map(names_video, items)):
+            groups += recordings(items, options, frame_rate)
+        else:
+            groups.append(find_scenes(items, options))
     groups = groups or [find_scenes((), options)]
     if count is not None and patch_count(count) < len(groups):
         raise InputError(f"{count} patches are too few for {len(groups)} different inputs.")
@@ -46,20 +60,39 @@ def open_stimuli(
         share = None if count is None else count // len(groups) + (number < count % len(groups))
         if isinstance(group, str):
             # Two noises in one set must not be the same noise.
-            parts.append(synthetic(group, shape, share, seed + number, samples_per_degree))
+            parts.append(synthetic(group, shape, share, seed + number, samples_per_degree, frame_rate))
+        elif isinstance(group, Recording):
+            if dequantise:
+                raise InputError(f"{group.name} is a movie, and only still images can be dequantised.")
+            first = _sampled([group.described[0]], shape, share, seed + number, sampling, False, DEFAULT_CLIPS)
+            parts.append(Footage(group, first))
         else:
-            parts.append(_sampled(group, shape, share, seed + number, sampling, dequantise))
-    return parts[0] if len(parts) == 1 else Joined(parts)
+            parts.append(_sampled(group, shape, share, seed + number, sampling, dequantise, DEFAULT_COUNT))
+    return parts[0] if len(parts) == 1 else _joined(parts)
 
 
-def _sampled(scenes: list[Scene], shape: Shape, count: int | None, seed: int, how: str, dequantise: bool) -> Stimuli:
+def _joined(parts: list[Stimuli]) -> Stimuli:
+    movies = [part for part in parts if isinstance(part, Movie)]
+    if not movies:
+        return Joined(parts)
+    if len(movies) < len(parts):
+        raise InputError(
+            f"{movies[0].scene_names[0]} is a movie, and other inputs are still. Run them apart. A pattern with "
+            "flicker=0 is a movie that stands still."
+        )
+    return JoinedMovies(movies)
+
+
+def _sampled(
+    scenes: list[Scene], shape: Shape, count: int | None, seed: int, how: str, dequantise: bool, usual_count: int
+) -> Patches:
     if how != "random" and count is not None:
         raise InputError(f"A number of patches goes with random sampling. Sampling by {how!r} takes them all.")
     if how == "tiles":
         return tiles(scenes, shape, seed, dequantise)
     if how == "whole" or (count is None and {scene.shape for scene in scenes} == {patch_shape(shape)}):
         return whole_images(scenes, seed, dequantise)
-    return random_patches(scenes, count or DEFAULT_COUNT, shape, seed, dequantise)
+    return random_patches(scenes, count or usual_count, shape, seed, dequantise)
 
 
 def _is_pattern(item: Source) -> bool:

@@ -100,9 +100,10 @@ class Patches(Stimuli):
             scene = Scene(held, listed.image, listed.options, noise)  # a copy, whose pixels go when it does
             for start in range(0, len(visit.rows), most):
                 rows, columns = visit.rows[start : start + most], visit.columns[start : start + most]
-                yield {name: self._cut(scene, name, rows, columns) for name in quantities}
+                yield {name: self.cut(scene, name, rows, columns) for name in quantities}
 
-    def _cut(self, scene: Scene, quantity: str, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    def cut(self, scene: Scene, quantity: str, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """The patches with these corners."""
         height, width = self.shape
         if quantity == "white":
             return np.tile(scene.white, (len(rows), 1))

@@ -161,7 +161,7 @@ class Scene:
 
     def under_white_of(self, other: "Scene") -> "Scene":
         """The scene with another's white, so that a change of exposure or colour between the two is not undone."""
-        shared = self._with_white_of(other)
+        shared = self.with_white_of(other)
         if not self.signed and not other.signed and self._storage != other._storage and not _are_absolute(self, other):
             dimmer, brighter = sorted(float(scene.luminance.mean()) for scene in (shared, other))
             if brighter > WIDEST_EXPOSURE_RATIO * dimmer > 0:
@@ -178,7 +178,8 @@ class Scene:
             return self._kind
         return f"{self._kind} as {'floats' if self.stored.dtype.kind == 'f' else self.stored.dtype.name}"
 
-    def _with_white_of(self, other: "Scene") -> "Scene":
+    def with_white_of(self, other: "Scene") -> "Scene":
+        """As `under_white_of`, however much the two differ in brightness."""
         given = self.options.white
         if isinstance(given, float | tuple | Luminance) and not isinstance(given, Region):
             return self

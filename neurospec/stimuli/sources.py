@@ -20,7 +20,9 @@ from neurospec.stimuli.formats.matlab import open_mat
 from neurospec.stimuli.formats.pictures import open_picture, open_tiff
 from neurospec.stimuli.formats.rasters import envi_header_of, open_envi, open_npy, open_van_hateren
 from neurospec.stimuli.formats.stored import Stored
+from neurospec.stimuli.formats.video import is_video
 from neurospec.stimuli.layout import settled
+from neurospec.stimuli.movies import stills_needed
 from neurospec.stimuli.options import Luminance, ReadOptions
 from neurospec.stimuli.scene import Scene
 from neurospec.stimuli.stills import require_stills
@@ -97,9 +99,13 @@ def scenes_from_array(array: ArrayLike, name: str = "array", **options: Any) -> 
     require_stills(name, array)
     values = np.asarray(array)
     stored = Stored(name, "array", values.shape, values.dtype, partial(np.asarray, values), mapped=True)
-    chosen = ReadOptions().updated(**options)
-    entry = None if chosen.calibration is None else Calibrations(chosen).find(Path(name))
-    return _expanded([stored], own_options(chosen, entry), entry)
+    return scenes_of(stored, ReadOptions().updated(**options))
+
+
+def scenes_of(stored: Stored, options: ReadOptions) -> list[Scene]:
+    """The scenes in an array that is already described."""
+    entry = None if options.calibration is None else Calibrations(options).find(Path(stored.name))
+    return _expanded([stored], own_options(options, entry), entry)
 
 
 def _require_use_of_illuminant(scenes: list[Scene]) -> None:
@@ -136,6 +142,8 @@ def _scenes_in(path: Path, options: ReadOptions, calibrations: Calibrations) -> 
         note_inputs(*(value for value in vars(options).values() if isinstance(value, str)))  # such as an illuminant
         if reader := READERS.get(path.suffix.lower()):
             arrays = reader(path, options)
+        elif is_video(path):
+            raise stills_needed(str(path))
         elif header := envi_header_of(path):
             arrays = open_envi(header, options, path)
         else:

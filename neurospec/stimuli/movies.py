@@ -1,0 +1,135 @@
+"""Stimuli that change in time, made a frame at a time. Times here are in seconds."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from neurospec.errors import InputError
+from neurospec.memory import require_memory
+from neurospec.stimuli.formats.stored import MAX_IMAGES
+from neurospec.stimuli.sets import Block, Joined, Origin, Stimuli
+
+DEFAULT_CLIPS = 8  # each costs as much as hundreds of stills
+ROUNDING = 1e-9  # times that differ by less than this share are the same time
+
+
+class Movie(Stimuli):
+    """Samples that share their frames' times. Each frame holds until the next.
+
+    Attributes:
+        first: the samples as they are in the first frame.
+        edges: when each frame begins, and when the last one ends.
+    """
+
+    def __init__(self, first: Stimuli, edges: np.ndarray) -> None:
+        self.first, self.edges = first, edges
+        self.shape, self.quantities, self.wavelengths = first.shape, first.quantities, first.wavelengths
+        self.files = first.files
+
+    @abstractmethod
+    def frames(self, quantities: Sequence[str], samples: slice) -> Iterator[Block]:
+        """Each frame in turn, as arrays with these samples along the first axis."""
+
+    def __len__(self) -> int:
+        return len(self.first)
+
+    def __repr__(self) -> str:
+        return f"<Movie: {len(self)} of {self.shape[0]}×{self.shape[1]}, {len(self.times)} frames, {self.duration:g} s>"
+
+    @property
+    def times(self) -> np.ndarray:
+        """When each frame begins."""
+        return self.edges[:-1]
+
+    @property
+    def duration(self) -> float:
+        return float(self.edges[-1])
+
+    @property
+    def scene_names(self) -> list[str]:
+        return self.first.scene_names
+
+    @property
+    def scene_units(self) -> list[str]:
+        return self.first.scene_units
+
+    @property
+    def origin(self) -> Origin:
+        return self.first.origin
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        return self.first.provenance | {"movie": {"frames": len(self.times), "duration": self.duration}}
+
+    def lasting(self, seconds: float) -> "Movie":
+        """This movie, with frames up to that time. It is refused if it ends before."""
+        if seconds > self.duration * (1 + ROUNDING):
+            raise InputError(f"{self.scene_names[0]} ends at {self.duration:g} s, before the last time, {seconds:g} s.")
+        return self
+
+    def pieces(self, quantities: tuple[str, ...], most: int) -> Iterator[Block]:
+        raise stills_needed(self.scene_names[0])
+
+    def array(self, quantity: str = "luminance") -> np.ndarray:
+        """Every frame at once, as (sample, time, ...)."""
+        shape = self.first.array(quantity).shape
+        shape = (len(self), len(self.times), *shape[1:])
+        require_memory({f"a movie of shape {shape}": 8 * math.prod(shape)}, "Take it a frame at a time.")
+        values = np.empty(shape)
+        for number, frame in enumerate(self.frames([quantity], slice(None))):
+            values[:, number] = frame[quantity]
+        return values
+
+
+class JoinedMovies(Movie):
+    """Several movies of one shape, whose frames come at the same times."""
+
+    def __init__(self, parts: Sequence[Movie]) -> None:
+        edges = parts[0].edges
+        for part in parts:
+            if len(part.edges) != len(edges) or not np.allclose(part.edges, edges, rtol=ROUNDING, atol=0):
+                raise InputError(
+                    f"The frames of {parts[0].scene_names[0]} and {part.scene_names[0]} differ in number or in their "
+                    "times. Run them one at a time."
+                )
+        self.parts = list(parts)
+        super().__init__(Joined(parts), edges)
+
+    def lasting(self, seconds: float) -> Movie:
+        return JoinedMovies([part.lasting(seconds) for part in self.parts])
+
+    def array(self, quantity: str = "luminance") -> np.ndarray:
+        return np.concatenate([part.array(quantity) for part in self.parts])
+
+    def frames(self, quantities: Sequence[str], samples: slice) -> Iterator[Block]:
+        start, stop, _ = samples.indices(len(self))
+        streams = []
+        for part in self.parts:
+            if start < len(part) and stop > 0:
+                streams.append(part.frames(quantities, slice(max(start, 0), stop)))
+            start, stop = start - len(part), stop - len(part)
+        for blocks in zip(*streams, strict=True):
+            yield {name: np.concatenate([block[name] for block in blocks]) for name in quantities}
+
+
+def regular_edges(count: float, frame_rate: float) -> np.ndarray:
+    """The edges of so many frames, rounded up, at so many a second."""
+    if not count <= MAX_IMAGES:
+        raise InputError(f"A movie may have {MAX_IMAGES:,} frames, and this one would have {count:,.0f}.")
+    return np.arange(math.ceil(count * (1 - ROUNDING)) + 1) / frame_rate
+
+
+def checked_frame_rate(frame_rate: Any) -> float:
+    if not isinstance(frame_rate, int | float | np.number) or not 0 < frame_rate < math.inf:
+        raise InputError(f"The frame rate is a positive number of frames a second, not {frame_rate!r}.")
+    return float(frame_rate)
+
+
+def stills_needed(name: str) -> InputError:
+    return InputError(
+        f"{name} is a movie, and this needs still images. Only a time course takes a movie: use neurospec simulate, "
+        "or model.simulate(movie, time='frames')."
+    )

@@ -74,13 +74,15 @@ def marginal(
 
 
 def scale_name(layout: Pyramid, scale: int) -> str:
-    return "high-pass" if scale == 0 else "low-pass" if scale > layout.scales else f"scale {scale}"
+    return "high-pass" if scale == 0 else "low-pass" if scale == layout.low_pass else f"scale {scale}"
 
 
 def pools_of(layout: Layout) -> Iterator[tuple[str, np.ndarray]]:
     if isinstance(layout, Pyramid):
         scales = coordinate(layout, "scale")
-        yield from ((scale_name(layout, scale), np.flatnonzero(scales == scale)) for scale in range(layout.scales + 2))
+        yield from (
+            (scale_name(layout, scale), np.flatnonzero(scales == scale)) for scale in range(layout.low_pass + 1)
+        )
     elif isinstance(layout, Units) and layout.size <= FEW_UNITS:
         yield from ((f"unit {unit}", np.array([unit])) for unit in range(layout.size))
     else:

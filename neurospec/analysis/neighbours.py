@@ -137,7 +137,8 @@ def _reference(layout: Layout, scale: int | None, orientation: float, unit: int)
     bands = np.flatnonzero((layout.band_scales == scale) & (np.isnan(angles) | (abs(angles - orientation) < 0.5)))
     if not len(bands):
         listed = ", ".join(f"{angle:.3g}" for angle in angles[1 : 1 + layout.orientations])
-        raise InputError(f"The scales go from 0 (high-pass) to {layout.scales + 1}, and the orientations are {listed}.")
+        oriented = f", and the orientations are {listed}" if listed else ""
+        raise InputError(f"The scales go from 0 (high-pass) to {layout.low_pass}{oriented}.")
     return int(bands[0]), 0, 0
 
 

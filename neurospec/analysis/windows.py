@@ -67,7 +67,7 @@ class Window:
             raise InputError(f"A {self} window does not fit the coarsest scale of {layout.image}.")
         columns = []
         for level, zoom in zip(layout.levels[-2::-1], (1, 2), strict=False):
-            oriented = range(level.count - layout.orientations, level.count)
+            oriented = range(level.count - (layout.orientations or 1), level.count)
             columns += [in_band(level, band, zoom * corners, self._offsets(zoom * side)) for band in oriented]
         if is_dense:
             columns.append(in_band(layout.levels[-1], 0, (corners + side // 2) // 2, np.zeros((1, 2), int)))

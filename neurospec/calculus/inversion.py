@@ -169,5 +169,9 @@ def _image_of(model: Simulator, name: str, responses: Any, values: Any) -> Image
     """The size of the stimuli behind some responses, where they show it."""
     layout = (responses.spaces if isinstance(responses, Result) else model.spaces([name]))[name].layout
     if isinstance(layout, Image) and np.ndim(values) >= 2:
-        return Image(*np.shape(values)[-2:])
-    return layout.image if isinstance(layout, Pyramid) else None
+        image = layout.resized(*np.shape(values)[-2:])
+    elif isinstance(layout, Pyramid):
+        image = layout.image
+    else:
+        return None
+    return Image(round(image.rows * image.spacing), round(image.columns * image.spacing))

@@ -33,6 +33,8 @@ class Recipe:
 
     def source_of(self, target: Space, seen: Sequence[Space]) -> Space:
         """For `A.T @ v`: the field that A would have to be applied to. `seen` are the node's other fields."""
+        if getattr(self.spec, "channels", None) == "same":
+            return target
         if self.matrix is not None and getattr(self.spec, "channels", None):
             return Space(target.layout, tuple(map(str, range(self.matrix.shape[1]))))
         if self.matrix is not None:
@@ -64,11 +66,9 @@ class Recipe:
         match spec := self.spec:
             case schema.Matrix(channels=channels):
                 values = self._by_formula(source, bool(channels)) if self.matrix is None else self.matrix
-                return (
-                    ChannelMatrix(values, source, tuple(channels), arrays)
-                    if channels
-                    else Matrix(values, source, arrays)
-                )
+                if not channels:
+                    return Matrix(values, source, arrays)
+                return ChannelMatrix(values, source, source.channels if channels == "same" else tuple(channels), arrays)
             case schema.Gaussian():
                 return FilterBuilder(spec, self.options, source, arrays).gaussian(spec)
             case schema.Kernel():

@@ -9,15 +9,14 @@ from neurospec.compiler.options import Options, layout_of
 from neurospec.operators.algebra import Operator
 from neurospec.operators.arrays import Array, Arrays, is_concrete, namespace
 from neurospec.operators.correlation import correlation, separable
-from neurospec.operators.edges import Edges
 from neurospec.operators.filters import (
     FrequencyFilter,
     frequencies,
-    gabor_gains,
     is_same,
     kernels_of,
     transform_shape,
 )
+from neurospec.operators.gabor import gabor_kernels, stacked
 from neurospec.operators.parts import ByBand, by_channel
 from neurospec.operators.separable import GaussianPool, gaussian
 from neurospec.operators.spaces import Image, Pyramid, ShapeError, Space
@@ -26,7 +25,7 @@ from neurospec.spec.statements import names_in
 
 # Pixels to each side over which a Gaussian is summed. Its width may be hidden from us, so this cannot follow it.
 GAUSSIAN_REACH = 2**15
-MAX_KERNEL_VALUES = 2**26
+MAX_KERNEL_VALUES = 2**28
 
 
 @dataclass(frozen=True)
@@ -114,7 +113,8 @@ class FilterBuilder:
             if not is_mirrored or has_no_fx or is_same(gain, self.options.formula(grid | {"fx": -grid["fx"]}, target)):
                 return FrequencyFilter(gain, self.source, is_mirrored, self.arrays)
         gain = gains(frequencies(transform_shape(image, spec.edges), resolution))
-        return self._by_gains(1j * gain if is_odd else gain, spec.edges)
+        kernels = kernels_of(1j * gain if is_odd else gain)
+        return correlation(kernels, self.source, target, spec.edges, self.arrays, is_pool=False)
 
     def gabor(self, spec: schema.Gabor) -> Operator:
         image, target = layout_of(self.source, Image, "a Gabor bank"), self.target
@@ -123,17 +123,17 @@ class FilterBuilder:
             raise ShapeError(
                 f"its frequencies must be below {resolution / 2:g} cycles a degree, half the sampling rate"
             )
-        bandwidth, aspect, phase = (self.options.numbers(name, target)[..., None] for name in spec.OPTIONS)
-        if any(is_concrete(value) and not (value > 0).all() for value in (bandwidth, aspect)):
+        options = [self.options.numbers(name, target) + np.zeros((target.shape[0], 1)) for name in spec.OPTIONS]
+        if any(is_concrete(values) and not (values > 0).all() for values in options[:2]):
             raise ShapeError("its bandwidth and aspect must be above 0")
-        shape = transform_shape(image, spec.edges)
-        _require_room(len(spec.tunings), shape)
-        frequency, orientation = np.array(spec.tunings).T[..., None, None]
-        gains = gabor_gains(frequencies(shape, resolution), frequency, orientation, bandwidth, aspect, phase)
-        return self._by_gains(gains, spec.edges)
-
-    def _by_gains(self, gains: Array, edges: Edges) -> Operator:
-        return correlation(kernels_of(gains), self.source, self.target, edges, self.arrays, is_pool=False)
+        period, angles = transform_shape(image, spec.edges), np.reshape(spec.angles, (-1, 1, 1))
+        _require_room(target.shape[0], period)
+        by_frequency = [values.reshape(-1, *angles.shape) for values in options]
+        groups = [
+            gabor_kernels(period, frequency / resolution, angles, *(values[index] for values in by_frequency))
+            for index, frequency in enumerate(spec.frequencies)
+        ]
+        return correlation(stacked(groups), self.source, target, spec.edges, self.arrays, is_pool=False)
 
     def _image(self, user: str) -> Image:
         layout = self.source.layout
@@ -165,7 +165,7 @@ class FilterBuilder:
             return values[None]
         layout = self.source.layout
         by_scale = isinstance(layout, Pyramid) and not self.spec.made_channels
-        needed = layout.band_scales[-1] + 1 if by_scale and isinstance(layout, Pyramid) else band.target.shape[0]
+        needed = layout.low_pass + 1 if by_scale and isinstance(layout, Pyramid) else band.target.shape[0]
         if len(values) != needed:
             raise ShapeError(
                 f"it has {len(values)} kernels, and needs {needed}: one a {'scale' if by_scale else 'channel'}"

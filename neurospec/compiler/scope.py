@@ -120,9 +120,12 @@ class Scope:
                 return reduce(Space.joined, map(self._guess, p.operands(expr)), Space())
             if (expanded := self.node.expanded(expr)) != expr:
                 return self._guess(expanded)
-            if expr.operator in (p.SUM, p.MEAN) or (matrix := self._recipe(expr.operator).matrix) is None:
+            if expr.operator in (p.SUM, p.MEAN):
                 return Space()
-            return Space(Units(matrix.shape[isinstance(expr, p.ApplyAdjoint)]))
+            recipe, is_adjoint = self._recipe(expr.operator), isinstance(expr, p.ApplyAdjoint)
+            if isinstance(recipe.spec, schema.Channel):
+                return Space(self._guess(expr.operand).layout, tuple(recipe.spec.of or ()) if is_adjoint else ())
+            return Space() if recipe.matrix is None else Space(Units(recipe.matrix.shape[is_adjoint]))
 
     def _infer(self, expr: Expr) -> Space:
         if expr in self.node.variables:

@@ -39,29 +39,6 @@ def kernels_of(gains: Array) -> Array:
     return xp.pad(kernels, [(0, 0), (0, 1 - rows % 2), (0, 1 - columns % 2)])
 
 
-def gabor_gains(
-    grid: dict[str, np.ndarray], frequency: Array, orientation: Array, bandwidth: Array, aspect: Array, phase: Array
-) -> Array:
-    """The gains of kernels envelope · cos(2π · frequency · u − phase), less the envelope times their mean.
-
-    u runs at `orientation` degrees from x towards y. `bandwidth` is the full width at half height in octaves, and
-    `aspect` is the envelope's length along the stripes over its width. The preferred grating has a gain of 1.
-    """
-    xp, angle = namespace(bandwidth, aspect, phase), np.radians(orientation)
-    along = grid["fx"] * np.cos(angle) + grid["fy"] * np.sin(angle)
-    across = grid["fy"] * np.cos(angle) - grid["fx"] * np.sin(angle)
-    spread = frequency * xp.tanh(bandwidth * np.log(2) / 2) / np.sqrt(2 * np.log(2))
-
-    def parts(at: Array) -> tuple[Array, Array]:
-        above, below, centre = (xp.exp(-0.5 * ((at - peak) / spread) ** 2) for peak in (frequency, -frequency, 0))
-        return above + below - 2 * xp.exp(-0.5 * (frequency / spread) ** 2) * centre, above - below
-
-    (even, odd), (even_peak, odd_peak) = parts(along), parts(frequency)
-    turn = phase * (np.pi / 180)
-    tuned = even * (xp.cos(turn) / even_peak) + odd * (1j * xp.sin(turn) / odd_peak)
-    return tuned * xp.exp(-0.5 * (across * aspect / spread) ** 2)
-
-
 class FrequencyFilter(SelfAdjoint):
     """Real gains (channel, fy, fx) that keep a field's channels. One gain serves them all."""
 

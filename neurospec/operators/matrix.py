@@ -24,7 +24,7 @@ class Matrix(Operator):
 
 
 class ChannelMatrix(Operator):
-    def __init__(self, values: Array, source: Space, channels: tuple[str, ...], arrays: Arrays) -> None:
+    def __init__(self, values: Array, source: Space, channels: tuple[str | float, ...], arrays: Arrays) -> None:
         rows, columns = values.shape
         if len(source.channels) != columns:
             raise ShapeError(f"a {rows}×{columns} matrix over channels needs {columns} channels, and gets {source}")

@@ -79,6 +79,11 @@ class Pyramid:
             return np.arange(self.scales + 1)
         return np.repeat(np.arange(self.scales + 2), [1, *[self.orientations] * self.scales, 1])
 
+    @property
+    def low_pass(self) -> int:
+        """The scale of the low-pass residual, where the high-pass has 0."""
+        return self.scales + bool(self.orientations)
+
     @cached_property
     def band_orientations(self) -> np.ndarray:
         """Degrees; NaN for the two residuals."""

@@ -24,7 +24,11 @@ def band_boxes(layout: Pyramid) -> np.ndarray:
     This is the layout of Simoncelli's matlabPyrTools, which Gomez-Villa, Bertalmío & Malo (2020) use. A scale's
     orientations run down the right edge and then left along the bottom, and the next scale nests in that corner.
     That layout has no place for the high-pass residual, which here stands apart at the left.
+    A Laplacian pyramid's bands stand in a row.
     """
+    if not layout.orientations:
+        sides = 0.5 ** np.arange(layout.scales + 1)
+        return np.column_stack([-sides, -np.cumsum(sides[::-1])[::-1], sides])
     down = -(-layout.orientations // 2)
     steps = [(min(k + 1 - down, 0), min(down - 1 - k, 0)) for k in range(layout.orientations)]
     boxes, corner = [(-1.0, steps[-1][1] - 2 - 4 * GAP, 1.0)], 0.0
@@ -74,7 +78,7 @@ def draw_field(axes: Axes, values: np.ndarray, layout: Layout, equalise: bool = 
         return
     if isinstance(layout, Pyramid) and equalise:
         scales = np.repeat(layout.band_scales, layout.band_sizes)
-        peaks = np.array([np.abs(values[scales == scale]).max() or 1 for scale in range(layout.scales + 2)])
+        peaks = np.array([np.abs(values[scales == scale]).max() or 1 for scale in range(layout.low_pass + 1)])
         values = values / peaks[scales]
     peak = float(np.abs(values).max()) or 1.0
     colours, norm = (DIVERGING, Normalize(-peak, peak)) if values.min() < 0 else ("gray", Normalize(values.min(), peak))

@@ -40,5 +40,7 @@ def plot_receptive_field(
 
 def _central_unit(layout: Layout) -> int:
     level = layout.levels[layout.scales // 2] if isinstance(layout, Pyramid) else None
-    grid, start = (level.grid, level.units.stop - layout.orientations * level.grid.size) if level else (layout, 0)  # type: ignore[union-attr]
+    grid, start = (
+        (level.grid, level.units.stop - (layout.orientations or 1) * level.grid.size) if level else (layout, 0)
+    )  # type: ignore[union-attr]
     return start + (grid.rows // 2 * grid.columns + grid.columns // 2 if isinstance(grid, Image) else grid.size // 2)

@@ -93,7 +93,13 @@ class Matrix(Section):
     file: str | None = Field(None, description="Relative to the spec")
     variable: str | None = Field(None, description="Which array of a .mat or NetCDF file")
     formula: str | None = Field(None, description="Of the row i, the column j (both from 0) and the size n")
-    channels: list[str] | None = Field(None, description="Mix channels instead of units, and name the new ones")
+    channels: (
+        Annotated[
+            Annotated[list[str], Tag("<list>")] | Annotated[Literal["same"], Tag("<text>")],
+            _one_of("a list of names, or 'same'"),
+        ]
+        | None
+    ) = Field(None, description="Mix channels instead of units, and name the new ones or keep the 'same'")
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -206,13 +212,8 @@ class Gabor(Bank):
         return given if isinstance(given, list) else [180 * step / given for step in range(given)]
 
     @property
-    def tunings(self) -> list[tuple[float, float]]:
-        """Each channel's frequency and orientation."""
-        return [(frequency, angle) for frequency in self.frequencies for angle in self.angles]
-
-    @property
     def made_channels(self) -> tuple[str, ...]:
-        return tuple(f"{frequency:g} cpd {angle:g} deg" for frequency, angle in self.tunings)
+        return tuple(f"{frequency:g} cpd {angle:g} deg" for frequency in self.frequencies for angle in self.angles)
 
     @model_validator(mode="after")
     def _channels_can_be_named(self) -> Self:

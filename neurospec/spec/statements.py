@@ -12,6 +12,7 @@ _LEFT = re.compile(
     rf"(?:(?:(?P<factor>[^=]+?)\s*\*\s*)?d\s*(?P<state>{_NAME})\s*/\s*dt"
     rf"|(?P<name>{_NAME})\s*(?:\(\s*(?P<arguments>{_NAME}(?:\s*,\s*{_NAME})*)\s*\))?)\s*=(?!=)"
 )
+_CHANNEL_NAME = re.compile(rf"""\[[^\[\]]*\]|[(,]\s*{_NAME}\s*=(?!=)""")  # in v["on"], and in stack(on=v)
 
 
 class TextError(Exception):
@@ -36,7 +37,8 @@ class Statement:
     @property
     def mentions(self) -> set[str]:
         code = without_comments(self.text)
-        return names_in(f"{code[: self.factor_end]} {code[self.right_start :]}") - set(self.arguments)
+        formulas = f"{code[: self.factor_end]} {code[self.right_start :]}"
+        return names_in(_CHANNEL_NAME.sub(" ", formulas)) - set(self.arguments)
 
 
 def names_in(text: str) -> set[str]:
@@ -56,7 +58,8 @@ def split_statements(block: str) -> list[Statement]:
             continue
         before = without_comments(texts[-1]).rstrip() if texts else ""
         unfinished = before.count("(") > before.count(")") or before.endswith(tuple("+-*/@="))
-        if texts and (code[0] in "+-*/@" or unfinished) and not _LEFT.match(code[:MAX_CHARACTERS]):
+        is_new = _LEFT.match(code[:MAX_CHARACTERS]) and not (unfinished and before.endswith((",", "stack(")))
+        if texts and (code[0] in "+-*/@" or unfinished) and not is_new:
             texts[-1] += "\n" + line.rstrip()
         else:
             texts.append(line.strip())

@@ -104,6 +104,7 @@ class NodeBuilder:
         self._ordered(formulas, "parameters")
         variables, drifts = self._equations()
         initial = {state: self._initial(state) for state in drifts}
+        operators |= {name: Primitive(f"{self.name}.{name}", pick, {}) for name, pick in self.names.picks.items()}
         used = set().union(*(expr.free_symbols for expr in (*variables.values(), *drifts.values(), *initial.values())))
         # An input counts even where it is switched off, as in 0*r.
         used |= {p.symbol(name) for statement in self.statements.values() for name in statement.mentions}
@@ -158,7 +159,7 @@ class NodeBuilder:
         # A node may hide a shared name, so their formulas refer to each other under qualified names.
         shared = self.spec.document.parameters
         qualified = {name: p.symbol(name if name in self.shared else f".{name}") for name in shared}
-        names = Names({"pi": sympy.pi} | qualified, frozenset())
+        names = Names({"pi": sympy.pi} | qualified, frozenset(), picks=self.names.picks)
         for name, value in shared.items():
             with self.spec.locating("parameters", name):
                 formula = parse(value, names) if isinstance(value, str) else None

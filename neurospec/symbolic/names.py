@@ -1,6 +1,6 @@
 """What each name in a node stands for."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -8,6 +8,7 @@ import sympy
 from sympy import Expr, Symbol
 
 from neurospec.errors import suggestion
+from neurospec.spec import schema
 from neurospec.spec.statements import Statement, TextError
 from neurospec.symbolic import primitives as p
 from neurospec.symbolic.parser import MAX_TERMS, Linear, Value, parse
@@ -26,6 +27,7 @@ class Names:
     open_names: set[Symbol] | None = None  # collects the unknown names, if a mapping may yet fill them
     closed: frozenset[str] = frozenset()  # unknown names that the mapping did not fill
     not_here: frozenset[str] = frozenset()
+    picks: dict[p.OperatorName, schema.Channel] = field(default_factory=dict)  # collects those that the text implies
 
     def value(self, name: str, before_at: bool) -> Value | None:
         if name in self.values:
@@ -39,6 +41,12 @@ class Names:
 
     def function(self, name: str) -> Function | None:
         return self.functions.get(name)
+
+    def picking(self, channel: str, among: Sequence[str] = ()) -> Symbol:
+        """The operator that picks a channel. Its adjoint puts a field `among` the others."""
+        name = p.OperatorName(f"pick[{channel}{' of ' * bool(among)}{', '.join(among)}]")
+        self.picks[name] = schema.Channel(type="channel", name=channel, of=list(among) or None)
+        return name
 
     def hint(self, name: str) -> str:
         if name in self.function_names:

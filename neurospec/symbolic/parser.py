@@ -4,13 +4,13 @@ import ast
 import keyword
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NoReturn, Protocol, TypeAlias
 
 import numpy as np
 import sympy
-from sympy import Expr
+from sympy import Expr, Symbol
 
 from neurospec.errors import suggestion
 from neurospec.spec.statements import MAX_CHARACTERS, TextError, without_comments
@@ -71,6 +71,7 @@ class Names(Protocol):
     def value(self, name: str, before_at: bool) -> Value | None: ...
     def function(self, name: str) -> tuple[int, Callable[..., Expr]] | None: ...
     def hint(self, name: str) -> str: ...
+    def picking(self, channel: str, among: Sequence[str] = ()) -> Symbol: ...
 
 
 def parse(text: str, names: Names, start: int = 0, stop: int | None = None) -> Expr:
@@ -118,14 +119,14 @@ class _Parser:
     def fail_at(self, message: str, start: int, stop: int) -> NoReturn:
         raise TextError(message, self.text, self.start + start, stop - start)
 
-    def span(self, node: ast.expr) -> tuple[int, int]:
+    def span(self, node: ast.expr | ast.keyword) -> tuple[int, int]:
         encoded = self.code.encode()  # ast counts bytes
         return len(encoded[: node.col_offset].decode()), len(encoded[: node.end_col_offset].decode())
 
     def fail(self, message: str, node: ast.expr) -> NoReturn:
         self.fail_at(message, *self.span(node))
 
-    def source(self, node: ast.expr) -> str:
+    def source(self, node: ast.expr | ast.keyword) -> str:
         return self.code[slice(*self.span(node))]
 
     def number(self, node: ast.expr) -> Expr:
@@ -192,6 +193,10 @@ class _Parser:
                 return Linear(adjoint(self.linear(node.value).body))
             case ast.Attribute():
                 self.fail("Attribute access is not allowed, except .T of an operator. Write exp(x), say.", node)
+            case ast.Subscript():
+                return self.channel(node)
+            case ast.Call(func=ast.Name(id="stack")) if not self.names.function("stack"):
+                return self.stack(node)
             case ast.Call(func=ast.Name(), keywords=[]):
                 return self.call(node)
             case ast.Call(func=ast.Constant() | ast.BinOp()):
@@ -234,6 +239,25 @@ class _Parser:
         return self.fail(
             "An operator is applied with @. Put brackets round it and its operand, as in a / (A @ x).", node
         )
+
+    def channel(self, node: ast.Subscript) -> Expr:
+        """`v["on"]`."""
+        if not (isinstance(node.slice, ast.Constant) and isinstance(node.slice.value, str)):
+            self.fail('Indexing is not allowed, except to pick a channel by its name, as in v["on"].', node)
+        return p.Apply(self.names.picking(self.source(node.slice)[1:-1]), self.number(node.value))
+
+    def stack(self, node: ast.Call) -> Expr:
+        """`stack(on, off)` or `stack(on=relu(v), off=relu(-v))`: a sum of fields, each put in its own channel."""
+        is_named = all(isinstance(field, ast.Name) for field in node.args) and all(k.arg for k in node.keywords)
+        if not is_named or not (node.args or node.keywords):
+            self.fail("Each channel of a stack needs a name, as in stack(on, off) or stack(on=v, off=-v).", node)
+        names = [self.source(field) for field in node.args]
+        names += [self.source(keyword).partition("=")[0].strip() for keyword in node.keywords]
+        if len(set(names)) < len(names):
+            self.fail("The channels of a stack need different names.", node)
+        fields = map(self.number, [*node.args, *(keyword.value for keyword in node.keywords)])
+        placed = (p.ApplyAdjoint(self.names.picking(name, names), v) for name, v in zip(names, fields, strict=True))
+        return sympy.Add(*placed)
 
     def call(self, node: ast.Call) -> Value:
         name = self.source(node.func)

@@ -104,9 +104,9 @@ def test_an_oblique_even_filter_has_mirrored_edges(applied):
 @pytest.mark.parametrize(("phase", "aspect", "edges"), [(0, 1, "mirror"), (90, 1.5, "zero"), (30, 0.8, "periodic")])
 def test_a_gabor_bank_equals_its_kernels(applied, phase, aspect, edges):
     image, x = RNG.random((1, 64, 70)), np.arange(-50, 51) / 64
-    bank = {"type": "gabor", "frequencies": [8, 10], "orientations": [0, 60], "phase": phase, "aspect": aspect}
+    bank = {"type": "gabor", "frequencies": [8, 24], "orientations": [0, 60], "phase": phase, "aspect": aspect}
     found = applied(bank | {"bandwidth": 1.2, "edges": edges}, image)[0]
-    for channel, (frequency, angle) in enumerate((f, np.radians(a)) for f in (8, 10) for a in (0, 60)):
+    for channel, (frequency, angle) in enumerate((f, np.radians(a)) for f in (8, 24) for a in (0, 60)):
         u, v = x * np.cos(angle) + x[:, None] * np.sin(angle), x[:, None] * np.cos(angle) - x * np.sin(angle)
         sigma = np.sqrt(np.log(2) / 2) / (np.pi * frequency) * (2**1.2 + 1) / (2**1.2 - 1)
         envelope = np.exp(-(u**2 + (v / aspect) ** 2) / (2 * sigma**2))

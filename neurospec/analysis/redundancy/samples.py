@@ -163,7 +163,7 @@ class Responses:
             kind, (down, across) = np.zeros_like(units), np.divmod(units, layout.columns)
         elif isinstance(layout, Pyramid):
             kind, scale, row, column = (np.take(coordinate(layout, axis), units).astype(int) for axis in PLACE)  # type: ignore[arg-type]
-            zoom, step = 2 ** np.maximum(scale - 1, 0), 2 ** (layout.scales - 1)
+            zoom, step = 2 ** np.maximum(scale - bool(layout.orientations), 0), 2 ** (layout.scales - 1)
             down, across = zoom * row, zoom * column
         # Patches overlap only within a scene, so a few scenes at a time keep the memory small.
         is_new, order = np.empty(picks.shape, bool), np.argsort(self.corners[0], kind="stable")

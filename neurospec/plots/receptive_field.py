@@ -39,8 +39,8 @@ def plot_receptive_field(
 
 
 def _central_unit(layout: Layout) -> int:
-    level = layout.levels[layout.scales // 2] if isinstance(layout, Pyramid) else None
-    grid, start = (
-        (level.grid, level.units.stop - (layout.orientations or 1) * level.grid.size) if level else (layout, 0)
-    )  # type: ignore[union-attr]
+    grid, start = layout, 0
+    if isinstance(layout, Pyramid):
+        level = layout.levels[layout.scales // 2]
+        grid, start = level.grid, level.units.stop - (layout.orientations or 1) * level.grid.size
     return start + (grid.rows // 2 * grid.columns + grid.columns // 2 if isinstance(grid, Image) else grid.size // 2)

@@ -77,7 +77,10 @@ class _Latex(LatexPrinter):
 
     def _print_Symbol(self, expr: Expr, style: str = "plain") -> str:
         if indexed := re.fullmatch(r"(.+?)(⁻¹)?\[(.+)\]", expr.name):
-            return f"{{{self._print(sympy.Symbol(indexed[1]))}{'^{-1}' * bool(indexed[2])}}}_{{{indexed[3]}}}"
+            index = indexed[3]
+            if not re.fullmatch(r"[\d,]+", index):  # a channel's name, which is the user's text
+                index = r"\text{" + re.sub(r"[^\w .,+-]", " ", index).replace("_", r"\_") + "}"
+            return f"{{{self._print(sympy.Symbol(indexed[1]))}{'^{-1}' * bool(indexed[2])}}}_{{{index}}}"
         owner, _, name = expr.name.rpartition(".")
         if len(name) > 1 and sympy.latex(sympy.Symbol(name)) == name:
             shown = rf"\mathrm{{{name}}}"

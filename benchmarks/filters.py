@@ -1,4 +1,7 @@
-"""The shipped filter models against plenoptic, and each kind of filter against SciPy, in CPU time on one thread."""
+"""The shipped filter models against plenoptic, and each kind of filter against SciPy, in CPU time on one thread.
+
+This needs plenoptic, which is not a dependency.
+"""
 
 import time
 import warnings

@@ -65,6 +65,9 @@ class Scope:
         operand, arrays = self.space(use.operand), DOUBLE if exact and self.arrays.xp is np else self.arrays
         if use.operator in (p.SUM, p.MEAN):
             return Total(operand, average=use.operator == p.MEAN)
+        return self._operator_on(operand, use, arrays)
+
+    def _operator_on(self, operand: Space, use: p.Apply, arrays: Arrays) -> Operator:
         recipe = self._recipe(use.operator)
         is_adjoint = isinstance(use, p.ApplyAdjoint)
         source = recipe.source_of(operand, self._seen) if is_adjoint else operand
@@ -122,10 +125,12 @@ class Scope:
                 return self._guess(expanded)
             if expr.operator in (p.SUM, p.MEAN):
                 return Space()
-            recipe, is_adjoint = self._recipe(expr.operator), isinstance(expr, p.ApplyAdjoint)
-            if isinstance(recipe.spec, schema.Channel):
-                return Space(self._guess(expr.operand).layout, tuple(recipe.spec.of or ()) if is_adjoint else ())
-            return Space() if recipe.matrix is None else Space(Units(recipe.matrix.shape[is_adjoint]))
+            if (matrix := self._recipe(expr.operator).matrix) is not None:
+                return Space(Units(matrix.shape[isinstance(expr, p.ApplyAdjoint)]))
+            try:
+                return self._operator_on(self._guess(expr.operand), expr, self.arrays).target
+            except ShapeError:
+                return Space()
 
     def _infer(self, expr: Expr) -> Space:
         if expr in self.node.variables:

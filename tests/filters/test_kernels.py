@@ -147,3 +147,12 @@ def test_position_is_in_degrees_from_the_centre(one_node):
 def test_a_filter_that_cannot_be_built_says_why(one_node, operator, says):
     with pytest.raises(SpecError, match=says):
         one_node("out = A @ u", (8, 8), operators={"A": operator}).spaces()
+
+
+def test_a_state_takes_its_size_from_a_bank(one_node):
+    bank, image = {"A": {"type": "gabor", "frequencies": [16], "orientations": 2}}, RNG.random((6, 7))
+    matrix = one_node("out = A @ u", (6, 7), operators=bank).jacobian("n", image)[0]
+    found = one_node("dx/dt = A @ (u - A.T @ x) - x", (6, 7), operators=bank).simulate(image, "n").arrays["n"]
+    np.testing.assert_allclose(
+        found.ravel(), np.linalg.solve(matrix @ matrix.T + np.eye(84), matrix @ image.ravel()), atol=1e-4
+    )

@@ -144,12 +144,10 @@ class FilterBuilder:
         if isinstance(layout, Image):
             return build(Band(source, target, layout, 0, 0, (1, 1)))
         assert isinstance(layout, Pyramid)
-        bands = (
-            Band(Space(grid, source.channels), Space(grid, target.channels), grid, index, scale, stride)
-            for index, (grid, scale, stride) in enumerate(
-                zip(layout.band_grids, layout.band_scales, layout.band_strides, strict=True)
-            )
-        )
+        bands = []
+        for index, grid in enumerate(layout.band_grids):
+            spaces = Space(grid, source.channels), Space(grid, target.channels)
+            bands.append(Band(*spaces, grid, index, layout.band_scales[index], layout.band_strides[index]))
         return ByBand(list(map(build, bands)), source, target)
 
     def _sampled(self, spec: schema.Kernel, image: Image, band: Band) -> Array:
@@ -164,13 +162,13 @@ class FilterBuilder:
         if values.ndim == 2:
             return values[None]
         layout = self.source.layout
-        by_scale = isinstance(layout, Pyramid) and not self.spec.made_channels
-        needed = layout.low_pass + 1 if by_scale and isinstance(layout, Pyramid) else band.target.shape[0]
+        if isinstance(layout, Pyramid) and not self.spec.made_channels:
+            needed, axis, chosen = layout.low_pass + 1, "scale", values[band.scale : band.scale + 1]
+        else:
+            needed, axis, chosen = band.target.shape[0], "channel", values
         if len(values) != needed:
-            raise ShapeError(
-                f"it has {len(values)} kernels, and needs {needed}: one a {'scale' if by_scale else 'channel'}"
-            )
-        return values[band.scale : band.scale + 1] if by_scale else values
+            raise ShapeError(f"it has {len(values)} kernels, and needs {needed}: one a {axis}")
+        return chosen
 
 
 def _gaussian_taps(sigma: Array, size: int | None) -> Array:

@@ -28,11 +28,16 @@ class Options:
 
     def numbers(self, name: str, target: Space) -> Array:
         """An option as (channel, band) of the target, with 1 for an axis that it does not vary over."""
-        constant = self.value(name, {})
+        constant, layout = self.value(name, {}), target.layout
         self._check_channels(name, target)
-        if constant.values.shape[-1] > 1 and constant.bands != target.layout:
-            raise ShapeError(f"its {name} may vary by channel or by a pyramid's band, but not over {self.space(name)}")
-        return constant.values[0]
+        values = constant.values[0]
+        if values.shape[-1] == 1 or constant.bands == layout:
+            return values
+        if isinstance(layout, Pyramid) and self.space(name).layout == layout:  # as a formula of the scale does
+            by_band = values[:, np.cumsum(layout.band_sizes) - 1]
+            if not is_concrete(values) or (by_band.repeat(layout.band_sizes, axis=-1) == values).all():
+                return by_band
+        raise ShapeError(f"its {name} may vary by channel or by a pyramid's band, but not from unit to unit")
 
     def widths(self, name: str, target: Space) -> Array:
         widths = self.numbers(name, target)

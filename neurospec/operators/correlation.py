@@ -37,9 +37,8 @@ class SeparableSum(Operator):
     def diagonal(self) -> Array:
         if self.source != self.target:
             return None
-        return reduce(add, (rows.diagonal()[:, None] * columns.diagonal() for rows, columns in self.terms)).reshape(
-            1, 1, -1
-        )
+        own_weights = (rows.diagonal()[:, None] * columns.diagonal() for rows, columns in self.terms)
+        return reduce(add, own_weights).reshape(1, 1, -1)
 
 
 def _both_axes(rows: AxisMap, columns: AxisMap, values: Array) -> Array:

@@ -1,6 +1,7 @@
 """Complex, mirrored and Laplacian pyramids, resampling, and pools within a band."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -111,3 +112,11 @@ def test_a_window_takes_the_two_coarsest_scales_of_a_laplacian_pyramid():
     layout = Pyramid(Image(40, 40), 3, 0)
     scales = np.repeat(layout.band_scales, layout.band_sizes)[Window("sparse", 12).units(layout)]
     assert (scales == [2] * 5 + [1] * 5).all()
+
+
+def test_a_width_may_be_a_formula_of_the_scale_but_not_of_the_row(applied):
+    image, pool = RNG.random((1, 9, 12)), {"type": "gaussian", "sigma": "0.02 * 2**k"}
+    pooled = partial(applied, pool, image, "out = A @ (P @ u)", LAPLACIAN)
+    np.testing.assert_array_equal(pooled(k={"coordinate": "scale"}), pooled(k={"scale": [0, 1, 2]}))
+    with pytest.raises(neurospec.SpecError, match="not from unit to unit"):
+        pooled(k={"coordinate": "row"})

@@ -6,6 +6,7 @@ from typing import Any
 # Each module, with the public names that it holds. They are imported on first use.
 _HOMES: dict[str, list[str]] = {
     "brightness": ["illusions"],
+    "data_fitting": ["DataFit", "fit_data", "fit_each"],
     "estimation": ["Estimates", "fit_function"],
     "measurements": ["Measurements"],
     "observer_data": ["THRESHOLD_ACCURACY", "choice_data", "threshold_data"],

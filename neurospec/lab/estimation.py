@@ -1,5 +1,6 @@
 """Fitting any function of named parameters to measurements, with intervals and cross-validation."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -44,7 +45,8 @@ class Estimates:
     dispersion: float  # the variance of the residuals, over what the errors or the likelihood say
     folds: int
     evaluations: int
-    converged: bool  # whether every search did, those of the folds too
+    converged: bool
+    unfinished_folds: int  # whose searches reached no optimum
     at_bounds: list[str]
 
 
@@ -111,7 +113,8 @@ def fit_function(
         dispersion=uncertainty.dispersion,
         folds=len(by_fold),
         evaluations=search.evaluations,
-        converged=all(found.converged for found in (best, *by_fold)),
+        converged=best.converged,
+        unfinished_folds=sum(not found.converged for found in by_fold),
         at_bounds=search.coordinates.at_bounds(best.vector[: search.size]),
     )
 
@@ -163,14 +166,13 @@ def _folds(search: Search, count: int, rng: np.random.Generator) -> np.ndarray:
             raise InputError(f"{part.name} has an offset of its own, so cross-validation needs two conditions in it.")
         folds.append((dealt + rng.permutation(len(labels)))[group] % count)
         dealt += len(labels)
-    fold_of = np.concatenate(folds)
-    left = len(fold_of) - np.bincount(fold_of).max()
+    left = dealt - math.ceil(dealt / count)
     if left < len(search.low):
         raise InputError(
-            f"With {count} folds, one fit would have {left} rows for {len(search.low)} numbers. "
+            f"With {count} folds, one fit would have {left} conditions for {len(search.low)} numbers. "
             "Use more folds, or 0 for no cross-validation."
         )
-    return fold_of
+    return np.concatenate(folds)
 
 
 @dataclass(frozen=True, eq=False)

@@ -150,6 +150,8 @@ class Search:
             height = np.sqrt(max(found.deviance - best.deviance, 0) / rise)  # near linear in the distance
             if abs(height - 1) < PROFILE_TOLERANCE:
                 return best.vector[column] + sense * distance, lowest
+            if height == np.inf and distance - near < near / 10:
+                return sense * np.inf, lowest
             if height > 1:
                 far, far_height = distance, height
             elif distance >= room:
@@ -162,4 +164,5 @@ class Search:
             else:
                 share = (1 - near_height) / (far_height - near_height) if far_height < np.inf else 0.5
                 distance = near + (far - near) * np.clip(share, 0.1, 0.9)
-        return best.vector[column] + sense * far, lowest
+        # Where the model fails, as by overflow, the data have set no limit.
+        return best.vector[column] + sense * (far if far_height < np.inf else np.inf), lowest

@@ -56,7 +56,9 @@ class Measurements:
         measured, trials = self._column(self.measured), self._column(self.trials)
         errors = self._column(self.errors)
         self.require(np.isfinite(measured), "the measurement is not a finite number")
-        self.require(np.isfinite(errors) & (errors > 0), "the standard error is not positive")
+        self.require(
+            np.isfinite(errors) & (errors > 0), "the standard error is not positive. Mend it, or ignore the errors"
+        )
         self.require(np.isfinite(trials) & (trials > 0), "the number of trials is not positive")
         if not self.is_gaussian:
             is_whole = abs(measured - measured.round()) < 1e-6

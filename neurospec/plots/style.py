@@ -58,6 +58,14 @@ def log_axis(axes: Any, which: str) -> None:
         axis.set_minor_formatter(NullFormatter())
 
 
+def panel_grid(count: int, columns: int, height: float) -> tuple[Figure, list[Any]]:
+    """A figure with so many axes, in rows of this height."""
+    columns = min(columns, count)
+    rows = -(-count // columns)
+    figure = Figure(figsize=(max(3 * columns, 4.5), height * rows + 0.3))
+    return figure, [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
+
+
 def check_path(path: str | os.PathLike[str]) -> None:
     """Refuse a figure's name before the work that it would show."""
     if Path(path).suffix.lower() not in FORMATS:

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from neurospec.lab.brightness import Brightness
 from neurospec.lab.physiology import Tuning
-from neurospec.plots.style import COLOURS, log_axis, styled
+from neurospec.plots.style import COLOURS, log_axis, panel_grid, styled
 
 COLUMNS = 4
 # For each measure: its axis, whether that is logarithmic, and the index that a sample's histogram shows.
@@ -23,18 +23,11 @@ PANELS = {
 }
 
 
-def _panels(count: int, columns: int, height: float) -> tuple[Figure, list[Any]]:
-    columns = min(columns, count)
-    rows = -(-count // columns)
-    figure = Figure(figsize=(max(3 * columns, 4.5), height * rows + 0.3))
-    return figure, [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
-
-
 @styled
 def plot_tuning(found: Tuning) -> Figure:
     """The tuning curves. Those of a large sample are scaled to their peaks, each beside a histogram of its index."""
     is_sample = len(found.units) > len(COLOURS)
-    figure, panels = _panels(len(found.curves) * (1 + is_sample), COLUMNS, 2.4)
+    figure, panels = panel_grid(len(found.curves) * (1 + is_sample), COLUMNS, 2.4)
     for number, (measure, curve) in enumerate(found.curves.items()):
         axes, (label, is_log, index) = panels[number * (1 + is_sample)], PANELS[measure]
         if is_sample:
@@ -66,7 +59,7 @@ def _histogram(axes: Any, name: str, values: np.ndarray) -> None:
 @styled
 def plot_illusions(found: Mapping[str, Brightness], node: str) -> Figure:
     """Each figure with its targets, beside the node's response."""
-    figure, panels = _panels(2 * len(found), 6, 2.7)
+    figure, panels = panel_grid(2 * len(found), 6, 2.7)
     for number, (name, seen) in enumerate(found.items()):
         shown, responded = panels[2 * number : 2 * number + 2]
         shown.imshow(seen.drawing.modulation, cmap="gray", vmin=-1, vmax=1)

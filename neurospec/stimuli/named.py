@@ -86,7 +86,8 @@ class Synthetic(Stimuli):
         }
 
     def varied(self, changes: Mapping[str, float]) -> Stimuli:
-        return synthetic(with_settings(self.text, changes), self.shape, self.count, self.seed, self.samples_per_degree)
+        text, rate = with_settings(self.text, changes), self.motion.get("frame_rate")
+        return synthetic(text, self.shape, self.count, self.seed, self.samples_per_degree, rate)
 
     def pieces(self, quantities: tuple[str, ...], most: int) -> Iterator[Block]:
         for start in range(0, self.count, most):
@@ -125,6 +126,11 @@ def given_settings(text: str) -> dict[str, float]:
         if not math.isfinite(settings[key]):
             raise InputError(f"In {text!r}, {key} must be a finite number, not {value.strip()!r}.")
     return settings
+
+
+def pattern_parameters(text: str) -> list[str]:
+    """The parameters of a named pattern. Anything else, such as a file, has none."""
+    return list(_defaults(pattern_name(text))) if pattern_name(text) in PATTERNS else []
 
 
 def with_settings(text: str, changes: Mapping[str, float]) -> str:

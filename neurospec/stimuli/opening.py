@@ -68,10 +68,10 @@ def open_stimuli(
             parts.append(Footage(group, first))
         else:
             parts.append(_sampled(group, shape, share, seed + number, sampling, dequantise, DEFAULT_COUNT))
-    return parts[0] if len(parts) == 1 else _joined(parts)
+    return parts[0] if len(parts) == 1 else joined(parts)
 
 
-def _joined(parts: list[Stimuli]) -> Stimuli:
+def joined(parts: list[Stimuli]) -> Stimuli:
     movies = [part for part in parts if isinstance(part, Movie)]
     if not movies:
         return Joined(parts)

@@ -113,6 +113,13 @@ def test_a_search_leaves_a_bound_and_backs_off_from_failures():
     assert held.parameters["b"].high == 1.5
 
 
+def test_an_interval_is_open_where_only_overflow_ends_it():
+    step = np.where(CONTRASTS > 0.2, 44, 4) + (-1) ** np.arange(14)
+    data = Measurements("d", lambda values: rates(TRUTH | values), step)
+    found = fit_function({"power": 2}, data).parameters["power"]
+    assert 2 < found.low < found.high == np.inf
+
+
 def test_more_starts_escape_a_local_optimum():
     time = np.linspace(0, 6, 60)
     data = Measurements("d", lambda p: np.sin(p["speed"] * time), np.sin(3 * time))

@@ -42,6 +42,12 @@ def free_parameters(model: Model, free: Free) -> tuple[dict[str, np.ndarray], di
     return {key: known[key] for key in limits}, limits
 
 
+def rounded(values: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """As they are written in a spec."""
+    round_each = np.vectorize(lambda value: float(f"{value:.{DIGITS}g}"))
+    return {key: round_each(numbers) for key, numbers in values.items()}
+
+
 class Coordinates:
     """A parameter that is positive throughout moves on a log scale and stays so, unless its bounds let it be less."""
 
@@ -75,11 +81,6 @@ class Coordinates:
             )
             for key, step in self._parts(vector).items()
         }
-
-    def rounded(self, vector: np.ndarray) -> dict[str, np.ndarray]:
-        """As they are written in a spec."""
-        round_each = np.vectorize(lambda value: float(f"{value:.{DIGITS}g}"))
-        return {key: round_each(values) for key, values in self.values(vector).items()}
 
     def gradient(self, values: Mapping[str, np.ndarray], slopes: Mapping[str, np.ndarray]) -> np.ndarray:
         """Slopes by the parameters, as slopes by the vector."""

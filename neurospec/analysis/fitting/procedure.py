@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from neurospec.analysis.fitting.data import PARTS, Change, Objective
-from neurospec.analysis.fitting.parameters import Coordinates, Free, free_parameters
+from neurospec.analysis.fitting.parameters import Coordinates, Free, free_parameters, rounded
 from neurospec.engine.backend import Backend, find_backend
 from neurospec.engine.loss import LossFunction
 from neurospec.errors import InputError, NumericalError
@@ -68,7 +68,7 @@ def fit(
     loss = solver.differentiate(objective.prepare(model, coordinates.start, held_out, seed), precision)
     before = objective.measure(model)  # first, since its errors say what is wrong with a model that fails
     vector, evaluations, ending = _minimise(loss, coordinates, steps, advance)
-    after = coordinates.rounded(vector)
+    after = rounded(coordinates.values(vector))
     fitted = model.with_parameters(after)
     try:
         measures = objective.compare(before, objective.measure(fitted))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from neurospec.cli import data_fit as d
 from neurospec.cli import options as o
 from neurospec.cli.app import command
 from neurospec.cli.output import listed, progress, report, table
@@ -29,29 +30,58 @@ VERDICTS = {
 @command("fit")
 def fit(
     spec: o.Spec,
-    node: Annotated[str, typer.Option(help="The node whose responses are judged.", show_default=False)],
     inputs: o.Inputs = None,
+    node: Annotated[str | None, typer.Option(help="The node whose responses are judged.")] = None,
     free: Annotated[list[str] | None, typer.Option(metavar="KEY[=LOW:HIGH]", help="Parameters to fit.")] = None,
     efficiency: Annotated[bool, typer.Option("--efficiency", help="Reduce total correlation across the node.")] = False,
     match: Annotated[str | None, typer.Option(metavar="NODE", help="Fit to this node's responses.")] = None,
     scores: Annotated[Path | None, typer.Option(help="Fit to opinion scores: a CSV, or a TID folder.")] = None,
-    column: Annotated[str | None, typer.Option(help="The score list's column of scores.")] = None,
+    tables: d.Tables = None,
+    column: Annotated[str | None, typer.Option(help="The column of scores, or of measurements.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the spec with the fitted values.")] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Let --out replace a file that exists.")] = False,
-    held_out: Annotated[float, typer.Option(help="The share of scenes that is kept from the fit.")] = 0.5,
-    steps: Annotated[int, typer.Option(min=1, help="The most steps of the optimiser.")] = 50,
+    held_out: Annotated[float | None, typer.Option(help="The share of scenes that is kept from the fit (0.5).")] = None,
+    steps: Annotated[
+        int | None, typer.Option(min=1, help="The most steps of the optimiser (50; for data, 200).")
+    ] = None,
+    by: d.By = None,
+    where: d.Where = None,
+    rename: d.Rename = None,
+    ignore: d.Ignore = None,
+    offset: d.Offset = None,
+    likelihood: d.Likelihood = None,
+    unit: d.Unit = None,
+    harmonic: d.Harmonic = None,
+    folds: d.Folds = None,
+    intervals: d.Intervals = None,
+    starts: d.Starts = None,
+    d_prime: d.DPrime = None,
+    alternatives: d.Alternatives = None,
+    lapse: d.Lapse = None,
     patches: o.Patches = None,
     seed: o.Seed = 0,
-    backend: Annotated[str, typer.Option(help="jax, or another that gives gradients.")] = "jax",
+    backend: Annotated[str | None, typer.Option(help="jax, or another that gives gradients.")] = None,
     precision: o.Precision = None,
     assignments: o.Set = None,
     assume: o.Assume = None,
+    plot: o.Plot = None,
     as_json: o.Json = False,
 ) -> None:
-    """Fit parameters by gradient: for efficiency, to another node's responses, or to opinion scores."""
-    if efficiency + (match is not None) + (scores is not None) != 1:
-        raise InputError("Say what to fit to, with exactly one of --efficiency, --match and --scores.")
-    if (scores and inputs) or (column and not scores):
+    """Fit parameters: to measured data, for efficiency, to another node's responses, or to opinion scores."""
+    if efficiency + (match is not None) + (scores is not None) + bool(tables) != 1:
+        raise InputError("Say what to fit to, with exactly one of --data, --efficiency, --match and --scores.")
+    for_data = _given(by=by, where=d.pairs("where", where), rename=d.pairs("rename", rename), offset=offset or None)
+    for_data |= _given(ignore=o.names(ignore) or None, likelihood=likelihood, unit=unit, harmonic=harmonic, folds=folds)
+    for_data |= _given(intervals=intervals, starts=starts, d_prime=d_prime, alternatives=alternatives, lapse=lapse)
+    how = _given(held_out=held_out, backend=backend, precision=precision)
+    unused = how | _given(patches=patches, assume=assume or None) if tables else for_data | _given(plot=plot)
+    for name in unused:
+        raise InputError(f"--{name.replace('_', '-')} {'does not go' if tables else 'goes only'} with --data.")
+    if (by and out) or (tables and len(inputs or ()) > 1):
+        raise InputError("With --data, name at most one pattern. --out writes one fit: use --where in place of --by.")
+    if not tables and not node:
+        raise InputError("Name the node whose responses are judged, with --node.")
+    if (scores and inputs) or (column and not scores and not tables):
         raise InputError("A score list names its own images, and --column is one of its columns.")
     from neurospec.analysis import fitting
     from neurospec.analysis.fitting.parameters import parse_free
@@ -61,6 +91,12 @@ def fit(
     model, bounds = o.load_model(spec, assignments), dict(map(parse_free, o.names(free)))
     if out:
         checked_target(model.spec, out, overwrite, may_update=False)
+    if tables:
+        for_data |= _given(node=node, pattern=inputs[0] if inputs else None, column=column, steps=steps, seed=seed)
+        fits = d.fit_tables(model, bounds, tables, for_data)
+        d.report_fits(model.name, fits, fits[""].write(out, overwrite) if out else None, plot, as_json)
+        return
+    assert node is not None
     objective: Any
     if scores:
         tiles = patches or fitting.Opinions.tiles
@@ -69,14 +105,7 @@ def fit(
         stimuli = o.open_inputs(model, inputs, patches, seed, assume)
         objective = fitting.Efficiency(node, stimuli) if match is None else fitting.Match(node, match, stimuli)
     with progress("Fitting", None) as advance:
-        how: dict[str, Any] = {
-            "held_out": held_out,
-            "steps": steps,
-            "seed": seed,
-            "backend": backend,
-            "precision": precision,
-        }
-        found = fitting.fit(model, bounds, objective, advance=advance, **how)
+        found = fitting.fit(model, bounds, objective, advance=advance, seed=seed, **how, **_given(steps=steps))
     written = found.write(out, overwrite) if out else None
     data = {
         "model": model.name,
@@ -88,6 +117,10 @@ def fit(
     } | {name: getattr(found, name) for name in ("verdict", "ending", "evaluations", "at_bounds")}
     closing = f"Wrote {written}" if written else "Nothing was written: name a file with --out."
     report(data | {"out": written}, as_json, f"{model.name}: fitted to {found.goal}", *_summary(found), closing)
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def _summary(found: "Fit") -> list[str]:

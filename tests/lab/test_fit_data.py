@@ -1,0 +1,178 @@
+"""`fit --data`: tables as users save them, against `curve_fit` and data with known parameters."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.optimize import curve_fit
+from scipy.special import ndtr
+from typer.testing import CliRunner
+
+import neurospec
+from neurospec import InputError, lab
+from neurospec.cli.main import app
+
+QUICK = {"folds": 0, "intervals": "curvature"}
+LINE = 'inputs.x.shape = []\nnodes.y = { equations = "out = a * x + b", parameters = { a = 1, b = 0.5 } }'
+NAKA_RUSHTON = """
+inputs.contrast.shape = []
+nodes.cell.equations = "out = rest + top * contrast**n / (contrast**n + c50**n)"
+nodes.cell.parameters = { top = 30, c50 = 0.3, n = 2, rest = 2 }
+"""
+SEEING = """
+inputs.u.shape = [16, 16]
+nodes.n = { equations = "out = gain * (2*u - 1)", parameters = { gain = 5 } }
+nodes.observer = { equations = "out = sqrt(sum(change**2))", inputs = { change = "n" } }
+"""
+
+
+@pytest.fixture(scope="module")
+def line():
+    return neurospec.loads(LINE)
+
+
+def values(fit):
+    return [one.value for one in fit.estimates.parameters.values()]
+
+
+def test_six_cells_equal_curve_fit(shared):
+    def naka_rushton(c, top, c50, n, rest):
+        return rest + top * c**n / (c**n + c50**n)
+
+    path = shared / "data/physiology/peirce2007_contrast_response.csv"
+    free = {"cell.top": None, "cell.c50": None, "cell.n": None, "cell.rest": (-np.inf, np.inf)}
+    fits = lab.fit_each(neurospec.loads(NAKA_RUSHTON), free, path, "Cell", ignore=["SEM", "N"], **QUICK)
+    assert list(fits) == list("abcdef")
+    for name, cell in pd.read_csv(path).groupby("Cell"):
+        limits = {"bounds": ([0, 0, 0, -np.inf], np.inf), "ftol": 1e-14, "xtol": 1e-14, "gtol": 1e-14}
+        best, covariance = curve_fit(naka_rushton, cell.Contrast, cell.Response, [30, 0.3, 2, 2], **limits)
+        found = fits[name].estimates
+        least = np.sum((naka_rushton(cell.Contrast, *best) - cell.Response) ** 2)
+        assert found.fitted[str(path)].deviance == pytest.approx(least, rel=1e-8)
+        if name == "f":  # its rate falls at high contrast. The best curve is a step, which no finite n gives
+            assert found.parameters["cell.n"].high == np.inf
+            continue
+        np.testing.assert_allclose(values(fits[name]), best, rtol=1e-4, err_msg=name)
+        np.testing.assert_allclose(list(found.standard_errors.values()), np.sqrt(np.diag(covariance)), rtol=5e-3)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x,response\n0.5,2\n1,3\n2,5\n",
+        "\ufeffResponse, by level\r\n\r\nX (%);Firing rate (spikes/s);Notes\r\n50;2,0;\r\n100;3,0;\r\n200;5,0;\r\n",
+        "# x response\n0.5 2\n1 3\n2 5\n",
+        '"x"\t"rate"\n"1"\t0.5\t2\n"2"\t1\t3\n"3"\t2\t5\n',
+        ",x,rate\n0,0.5,2\n1,1,3\n,x,rate\n0,2,5\n",
+    ],
+    ids=["plain", "spreadsheet", "numpy", "R", "pandas, joined"],
+)
+def test_tables_as_users_save_them(line, tmp_path, text):
+    (tmp_path / "t.csv").write_bytes(text.encode())
+    found = lab.fit_data(line, ["y.a", "y.b"], tmp_path / "t.csv", **QUICK)
+    assert values(found) == pytest.approx([2, 1])
+    assert len(found.data[0].measurements) == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("x,rate\n1,NA\n2,3\n3,4\n", "line 2, column 'rate': 'NA' is not a finite number"),
+        ("x,rate\n1,2\n2,\n3,4\n", "line 3, column 'rate': the value is missing"),
+        ("x,rate\n1,2\n2,3\nMean,2.5\n", "line 4: 'Mean' is a summary"),
+        ("x,rate,cell\n1,2,a\n2,3,a\n3,4,b\n", "'cell' varies"),
+        ("x,rate,count\n1,2,2\n2,3,3\n", "which column is the measurement"),
+        ("level,rate\n1,2\n2,3\n", "no column for the input x"),
+        ("x,count\n1,2\n2,3.5\n", "line 3: a count is a whole number"),
+        ("x,rate,sem\n1,2,0\n2,3,1\n", "line 2: the standard error is not positive"),
+        ("x,p_correct\n0.1,0.5\n0.2,0.75\n", "needs a column headed trials"),
+        ("x,rate\n1,2,7\n2,3\n", "line 2: more cells"),
+        ("x,threshold\n1,2\n2,3\n", "does not say what was seen"),
+    ],
+)
+def test_no_row_or_column_is_dropped_in_silence(line, tmp_path, text, message):
+    (tmp_path / "t.csv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        lab.fit_data(line, "y.a", tmp_path / "t.csv", **QUICK)
+
+
+def test_what_is_left_out_is_reported(line, tmp_path):
+    (tmp_path / "t.csv").write_text("My cells\nlevel,out,cell\n1,2.5,a\n# 9,9,a\n2,4.5,a\n3,4,b\n")
+    options = {"where": {"Cell": "a"}, "rename": {"level": "x"}, "column": "out"}
+    found = lab.fit_data(line, "y.a", tmp_path / "t.csv", **options, **QUICK)
+    assert values(found) == pytest.approx([2])
+    assert found.data[0].notes == [
+        "Above the header, and not read: line 1.",
+        "Comments, and not read: line 4.",
+        "These are the 2 of 3 rows where Cell is a.",
+        "Columns not used: cell.",
+    ]
+
+
+def test_counts_have_exposures_and_spreads_give_weights(line):
+    proportional, x = line.with_parameters({"y.b": 0}), np.array([1, 2, 4])
+    table = {"x": x, "spikes": [3, 9, 30], "trials": [2, 1, 3], "duration": [0.5, 2, 1]}
+    assert values(lab.fit_data(proportional, "y.a", table, **QUICK)) == pytest.approx([42 / 17], rel=1e-5)
+    table = pd.DataFrame({"x": x, "rate": [3, 4, 9], "sd": [1, 2, 2], "n": [4, 1, 9]})
+    weights = table.n / table.sd**2
+    expected = (weights * x) @ table.rate / (weights @ x**2)
+    assert values(lab.fit_data(proportional, "y.a", table, **QUICK)) == pytest.approx([expected])
+
+
+def test_a_time_course_under_two_values_of_a_parameter(one_node):
+    model = one_node("tau * dx/dt = gain * u - x", (2,), tau=1.0, gain=1.0)
+    time, gain, unit = (values.ravel() for values in np.meshgrid([0.2, 1.0, 0.5], [1, 3], [0, 1]))
+    rate = gain * (1 + unit) * (1 - np.exp(-time / 0.4))
+    table = {"time": time, "n.gain": gain, "unit": unit, "u[0]": 1 + 0 * time, "u[1]": 2 + 0 * time, "rate": rate}
+    assert values(lab.fit_data(model, "n.tau", table, **QUICK)) == pytest.approx([0.4], rel=1e-5)
+
+
+@pytest.mark.parametrize("harmonic", ["f1", "F0"])
+def test_a_patterns_parameters_are_conditions(one_node, harmonic):
+    blur = {"G": {"type": "filter", "formula": "exp(-(f/width)**2)", "edges": "periodic"}}
+    out = "G @ (2*u - 1)" if harmonic == "f1" else "2 * (G @ (2*u - 1))**2"
+    model = one_node(f"out = {out}", (16, 16), operators=blur, width=5.0)
+    frequency, contrast = np.array([4, 8, 12, 8]), np.array([0.5, 0.5, 0.5, 0.9])
+    rate = (contrast * np.exp(-((frequency / 9) ** 2))) ** (1 if harmonic == "f1" else 2)
+    table = {"Frequency (c/deg)": frequency, "contrast": contrast, "rate": rate}
+    options = {"pattern": "grating:orientation=90", "unit": 37, "harmonic": harmonic}
+    assert values(lab.fit_data(model, "n.width", table, **options, **QUICK)) == pytest.approx([9], rel=1e-6)
+    with pytest.raises(InputError, match="is in rad"):
+        lab.fit_data(model, "n.width", table | {"phase (rad)": contrast}, **options)
+
+
+def test_thresholds_of_two_people_and_forced_choices():
+    model, sigma = neurospec.loads(SEEING), np.array([0.02, 0.03, 0.05])
+    patterns = [f"gabor:sigma={one},frequency=8" for one in sigma]
+    norms = np.linalg.norm(4 * model.stimuli(patterns).array() - 2, axis=(1, 2))
+    thresholds, pattern = 1 / (20 * norms), "gabor:frequency=8"
+    tables = [{"sigma": sigma, "threshold": thresholds}, {"sigma": sigma, "log_sensitivity": -np.log10(2 * thresholds)}]
+    found = lab.fit_data(model, "n.gain", tables, pattern=pattern, offsets=[1], **QUICK)
+    assert values(found) == pytest.approx([20, 20 * np.log10(2)], rel=1e-3)
+    contrast, trials = thresholds * [0.5, 1, 2], np.full(3, 10**6)
+    table = {"stimulus": patterns, "contrast": contrast, "trials": trials}
+    table["Correct (%)"] = 100 * ndtr(20 * contrast * norms / np.sqrt(2))
+    assert values(lab.fit_data(model, "n.gain", table, **QUICK)) == pytest.approx([20], rel=1e-4)
+
+
+def test_tables_on_different_scales_need_errors(line):
+    rates = {"x": [1, 2], "rate": [2, 4]}
+    with pytest.raises(InputError, match="measure in different ways"):
+        lab.fit_data(line, "y.a", [rates, rates | {"sem": [1, 2]}], **QUICK)
+
+
+def test_the_command_writes_a_spec_and_a_figure(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "line.toml").write_text(LINE)
+    (tmp_path / "t.csv").write_text("x,rate,cell\n1,2.5,a\n2,4.5,a\n3,6.5,a\n1,3.4,b\n2,6.6,b\n4,12.5,b\n")
+
+    def run(*words):
+        return CliRunner().invoke(app, ["fit", "line.toml", "--data", "t.csv", "--free", "y.a", *words])
+
+    fits = json.loads(run("--by", "cell", "--json", "--plot", "a.png").output)["fits"]
+    assert [fit["parameters"]["y.a"]["value"] for fit in fits] == pytest.approx([2, 63.1 / 21])
+    assert fits[1]["data"]["t.csv"]["held_out"]["rms"] > fits[1]["data"]["t.csv"]["fitted"]["rms"]
+    assert "3 of 6 rows" in run("--where", "cell=a", "--out", "a.toml").output
+    assert neurospec.load("a.toml").parameters["y.a"] == 2
+    assert "does not go with --data" in run("--held-out", "0.2").output

@@ -19,6 +19,7 @@ from jax.custom_derivatives import SymbolicZero
 from neurospec.operators.arrays import Array, Arrays
 from neurospec.solvers.solution import Solution
 from neurospec.symbolic.derivative import EXPREL_SERIES_RANGE, EXPREL_SERIES_TERMS
+from neurospec_jax import slopes
 from neurospec_jax.elimination import inverse_and_log_det
 
 jax.tree_util.register_dataclass(Solution)
@@ -134,6 +135,15 @@ class JaxArrays(Arrays):
 
     def put(self, table: Array, row: Array, values: Array) -> Array:
         return table.at[row].set(values)
+
+    def summed(self, term: Callable[[Array], Array], count: Array, most: int, zero: Array) -> Array:
+        return slopes.summed(term, count, most, zero)
+
+    def with_slope_of(self, value: Array, twin: Callable[[], Array]) -> Array:
+        return slopes.with_slope_of(value, twin())
+
+    def with_slopes(self, function: Callable[..., Array], slope: Callable[..., Array]) -> Callable[..., Array]:
+        return slopes.with_slopes(function, slope)
 
     def inverse(self, matrices: Array) -> Array:
         return jax.vmap(inverse_and_log_det)(matrices)[0]

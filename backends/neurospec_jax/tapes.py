@@ -12,6 +12,7 @@ from neurospec.compiler.tape import Function, Step, Tape, perform
 from neurospec.operators.algebra import Adjoint
 from neurospec.operators.arrays import Array
 from neurospec_jax.arrays import XP, full_precision, is_traced
+from neurospec_jax.slopes import with_slope_of
 
 ARITHMETIC = ("add", "multiply", "divide")
 MOST_PADDING = 64  # a short batch is stretched by up to this factor, to reuse what was compiled for a longer one
@@ -37,11 +38,11 @@ def traced(tape: Tape) -> Function:
             if slot not in switched:
                 return values[slot]
             own, other = values[slot], switched[slot]
-            return _with_slope_of(own, jnp.where(own == other, other, own))
+            return with_slope_of(own, jnp.where(own == other, other, own))
 
         for slot, step in tape.steps.items():
             if not isinstance(step.operation, str):
-                values[slot] = step.operation.apply(finished(step.operands[0]))
+                values[slot] = perform(XP, step.operation, list(map(finished, step.operands)))
                 continue
             here, later = ([at.get(operand) for operand in step.operands] for at in (values, ahead))
             if step.operation in ARITHMETIC and (slot in decisive or _is_offset(tape, step)):
@@ -72,7 +73,7 @@ def _as_written(operation: str, first: Array, second: Array) -> Array:
     if not is_traced(value):
         return value
     exact = first / jnp.where(jnp.isnan(first), first, second) if operation == "divide" else value
-    return _with_slope_of(jnp.where(jnp.isnan(exact), jnp.nan, exact), value)
+    return with_slope_of(jnp.where(jnp.isnan(exact), jnp.nan, exact), value)
 
 
 def _one_sided(operation: str, here: Sequence[Array], ahead: Sequence[Array]) -> Array:
@@ -81,21 +82,10 @@ def _one_sided(operation: str, here: Sequence[Array], ahead: Sequence[Array]) ->
     if operation not in KINKS or not is_traced(here):
         return value
     if operation == "abs":
-        return _with_slope_of(value, jnp.where(thrown(XP, "side", here, ahead) < 0, -here[0], here[0]))
+        return with_slope_of(value, jnp.where(thrown(XP, "side", here, ahead) < 0, -here[0], here[0]))
     order = slice(None, None, 1 if operation == "maximum" else -1)
     is_first = thrown(XP, "greater_equal", here[order], ahead[order]) == 1
-    return _with_slope_of(value, jnp.where(is_first, *here))
-
-
-@jax.custom_jvp
-def _with_slope_of(value: Array, twin: Array) -> Array:
-    """`value`, with the slope of an equal one. Unless a slope is asked for, the compiler drops all work on that."""
-    return value
-
-
-@_with_slope_of.defjvp
-def _(operands: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
-    return _with_slope_of(*operands), tangents[1]
+    return with_slope_of(value, jnp.where(is_first, *here))
 
 
 class Compiled:

@@ -14,8 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neurospec.compiler.tape import Tape, last_uses, perform
-from neurospec.operators.algebra import Operator
+from neurospec.compiler.tape import Operation, Tape, last_uses, perform
 from neurospec_numpy import kernels
 
 # Each operation as a scalar expression. One that meets NaN must give NaN, as in neurospec.compiler.elementwise.
@@ -99,7 +98,7 @@ class FusedTape:
         return Call(partial(_run, loop, self.tape.shapes[results[0]], len(results)), operands, results)
 
 
-def _perform(operation: str | Operator, *operands: np.ndarray) -> list[np.ndarray]:
+def _perform(operation: Operation, *operands: np.ndarray) -> list[np.ndarray]:
     return [perform(np, operation, operands)]
 
 

@@ -24,6 +24,9 @@ class Entries:
                 columns = self._size(form.columns)
                 rows = max(self._size(form.rows), columns)
                 return Matrix(rows, columns, lambda i, j: self._at(form.value, i) if columns == 1 or i == j else 0)
+            case forms.Pairs():
+                use = form.use
+                return Matrix(self._size(use), self._size(use.operand), lambda i, j: self._term(use, i, j))
             case forms.Linear():
                 return Matrix(
                     self._size(form.use), self._size(form.use.operand), lambda i, j: self._weight(form.use, i, j)
@@ -57,10 +60,15 @@ class Entries:
         row, column = (column, row) if isinstance(use, p.ApplyAdjoint) else (row, column)
         return p.symbol(f"{use.operator.name}[{row},{column}]")
 
-    def _at(self, expr: Expr, unit: int) -> Expr:
+    def _term(self, use: p.Apply, row: int, column: int) -> Expr:
+        return self._weight(use, row, column) * self._at(use.operand, column, receiver=row)
+
+    def _at(self, expr: Expr, unit: int, receiver: int = 0) -> Expr:
+        if isinstance(expr, p.Own):
+            return self._at(expr.args[0], receiver)
         if isinstance(expr, p.Apply):
             row = unit if self._size(expr) > 1 else 0
-            return sum(self._weight(expr, row, k) * self._at(expr.operand, k) for k in range(self._size(expr.operand)))
+            return sum(self._term(expr, row, k) for k in range(self._size(expr.operand)))
         if expr.is_Symbol:
             return p.symbol(f"{expr.name}[{unit}]") if self._size(expr) > 1 else expr
-        return expr.func(*(self._at(argument, unit) for argument in expr.args)) if expr.args else expr
+        return expr.func(*(self._at(argument, unit, receiver) for argument in expr.args)) if expr.args else expr

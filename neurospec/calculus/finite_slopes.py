@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from sympy import Symbol
@@ -41,7 +42,8 @@ class FiniteSlopes(Linearisation):
                 slopes = self._compiled(*(point[name] for name in self.arguments))
             else:
                 slopes = self._slopes_at(point, directions, pairs)
-        values, most = {}, 0
+        values: dict[Any, Any] = self._pair_matrices(point, dict(zip(self.slopes, slopes, strict=True)))
+        most = 0
         for slope, value in zip(self.slopes, slopes, strict=True):
             is_finite = np.isfinite(value)
             lost = is_finite.size - int(np.count_nonzero(is_finite))

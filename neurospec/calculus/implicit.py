@@ -53,7 +53,8 @@ class Implicit:
             raise SingularError(f"{plain(expr)} is the same for many inputs")
         self.slopes, self.cleared_slopes = (Linearisation(self.scope, f, tuple(self.spaces)) for f in (own, other))
         self.miss, self.cleared = (self.scope.tape(list(self.spaces), [e]) for e in (self.forward - TARGET, cleared))
-        self.is_linear = not any(slope.has(UNKNOWN) for slope in self.cleared_slopes.slopes)
+        slopes = [*self.cleared_slopes.slopes, *(pairs.use for pairs in self.cleared_slopes.pairs)]
+        self.is_linear = not any(slope.has(UNKNOWN) for slope in slopes)
         self.is_linear &= not self.forward.has(p.Sign, p.Greater, p.GreaterEqual)
         self._is_regular = False
 
@@ -70,6 +71,8 @@ class Implicit:
             if stretch is None or self.image.size != self.space.size:
                 raise SingularError(f"{plain(self.expr)} is not shown to be monotonic, so inputs may share responses")
             yield self._checked(known, self._by_bisection(known, target, stretch), target)
+        elif any(pool.is_pairwise for pool in self._pools):
+            raise self._unproved()
         elif is_weakly_coupled(self.scope, self.forward, self.slopes.form, UNKNOWN, box):
             yield self._checked(known, self._by_newton(known, target), target)
         elif len(self._pools) == 1 and self._pools[0].operator in (p.SUM, p.MEAN):

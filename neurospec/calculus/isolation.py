@@ -141,7 +141,7 @@ class Isolation:
                 if sign is None or ((sign == 0) & (size > ROUNDING * size.max() + 1e-12)).any():
                     raise SingularError(f"the response is the same for both signs of {plain(inner)}")
                 return sign * size
-            case p.Apply():
+            case p.Apply() if not expr.is_pairwise:
                 return self._undo_operator(self.scope.operator(expr), y)
             case p.Maximum() | p.Minimum():
                 bound = self.value(others[0], known)
@@ -194,7 +194,7 @@ class Isolation:
 def _bottleneck(expr: Expr, unknown: Symbol) -> Expr:
     """The largest proper part of `expr` that holds every use of the unknown."""
     parts = (part for part in sympy.preorder_traversal(expr) if part != expr and part.has(unknown))
-    return next(part for part in parts if not expr.xreplace({part: sympy.Dummy()}).has(unknown))
+    return next(part for part in parts if not p.owns(part) and not expr.xreplace({part: sympy.Dummy()}).has(unknown))
 
 
 def _not_negative(values: np.ndarray) -> np.ndarray:

@@ -43,6 +43,8 @@ def _enclosed(scope: Scope, expr: Expr, box: Box) -> tuple[Tape, dict[int, Inter
 
 def _pooled(scope: Scope, use: p.Apply, box: Box) -> Interval:
     """An operator without negative weights keeps its operand's sign."""
+    if use.is_pairwise:
+        return EVERYTHING
     low, high = range_of(scope, use.operand, box)
     is_positive, is_negative = (low >= 0).all(), (high <= 0).all()
     if not (is_positive or is_negative) or not _has_no_negative_weights(scope.operator(use)):

@@ -31,7 +31,7 @@ def jump_levels(scope: Scope, expr: Expr, moving: set[sympy.Symbol]) -> Iterator
         pending = [expr, *(node.variables[name] for name in node.variables_behind([expr]))]
     while pending:
         part = p.calls_expanded(pending.pop())
-        pending += [leaf.operand for leaf in leaves(part) if isinstance(leaf, p.Apply)]
+        pending += [leaf.args[-1] for leaf in leaves(part) if isinstance(leaf, p.Apply | p.Own)]
         for level in dict.fromkeys(_levels(part)):
             movers = [leaf for leaf in leaves(level) if node.needs([leaf]) & moving]
             if not all(_is_continuous(scope, part, level, mover) for mover in movers):
@@ -43,7 +43,7 @@ def _levels(expr: Expr) -> Iterator[Expr]:
         yield expr.args[0] - sum(expr.args[1:])
     if expr.is_Pow and isinstance(expr.base, p.Abs) and expr.exp.is_negative:  # x/|x| is a sign too
         yield expr.base.args[0]
-    if not isinstance(expr, p.Apply):
+    if not isinstance(expr, p.Apply | p.Own):
         for operand in p.operands(expr):
             yield from _levels(operand)
 

@@ -83,7 +83,7 @@ def slopes_at_ties(
         step = tape.steps[slot]
         chosen[slot] = thrown(xp, str(step.operation), *([at[k] for k in step.operands] for at in (own, ahead)))
     changed = _run(tape, arguments, chosen)
-    ends = {step.operands[0] for step in tape.steps.values() if not isinstance(step.operation, str)} & written
+    ends = {k for step in tape.steps.values() if not isinstance(step.operation, str) for k in step.operands} & written
     reached = {end: _behind_by_unit(tape, end) for end in ends | set(tape.outputs[:equations])}
     for slot in written.intersection(switches):
         same = (_for_each_of(own[slot], own[end] == changed[end]) for end in reached if slot in reached[end])

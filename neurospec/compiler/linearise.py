@@ -3,11 +3,14 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 from sympy import Symbol
 
 from neurospec.compiler.kinks import SWITCHES, is_tied, slopes_at_ties
+from neurospec.compiler.pair_slopes import PairSlopes
+from neurospec.compiler.pairwise import REFUSAL
 from neurospec.compiler.rounding import run_in_pairs, without_rounding
 from neurospec.compiler.scope import Scope
 from neurospec.compiler.tape import Tape
@@ -16,10 +19,11 @@ from neurospec.operators import algebra, krylov
 from neurospec.operators.arrays import Array, is_concrete
 from neurospec.symbolic import jacobian as forms
 from neurospec.symbolic.node import OUT
-from neurospec.symbolic.primitives import MEAN, SUM
+from neurospec.symbolic.primitives import MEAN, SUM, Own
 from neurospec.symbolic.printing import plain
 
 Directions = Callable[[], Mapping[Symbol, Array]]
+Factor = TypeVar("Factor")
 
 
 class InfiniteSlopeError(NumericalError):
@@ -31,7 +35,8 @@ class Linearisation:
 
     def __init__(self, scope: Scope, form: forms.Form, arguments: tuple[Symbol, ...], variable: Symbol = OUT) -> None:
         self.scope, self.form, self.arguments, self.variable = scope, form, arguments, variable
-        self.slopes = list(dict.fromkeys(diagonal.value for diagonal in _diagonals(form)))
+        self.slopes = list(dict.fromkeys(diagonal.value for diagonal in _factors(form, forms.Diagonal)))
+        self.pairs = {part: PairSlopes(scope, part.use, arguments) for part in _factors(form, forms.Pairs)}
         self.tape = scope.tape(arguments, self.slopes)
 
     def __call__(
@@ -50,6 +55,7 @@ class Linearisation:
         """
         with np.errstate(all="ignore"):
             values = dict(zip(self.slopes, self._slopes_at(point, directions, pairs), strict=True))
+        matrices = self._pair_matrices(point, values, first_sample)
         for slope, value in values.items():
             if is_concrete(value) and not np.isfinite(value).all():
                 sample, _, unit = np.argwhere(~np.isfinite(value))[0]
@@ -59,13 +65,29 @@ class Linearisation:
                     f"{first_sample + sample}. A power below 1 has an infinite slope at 0, which flat "
                     "or quantised stimuli reach (dequantise them), and so do the silent units of a sparse code."
                 )
-        return self._build(self.form, values)
+        return self._build(self.form, values | matrices)
+
+    def _pair_matrices(
+        self, point: Mapping[Symbol, Array], values: Mapping[Symbol, Array], first_sample: int = 0
+    ) -> dict[Any, algebra.Operator]:
+        """Pairwise slopes, here or among the diagonals' `values`, are refused if they could not be summed."""
+        matrices = {part: at(point) for part, at in self.pairs.items()}
+        sums = {slope: value for slope, value in values.items() if slope.has(Own)}
+        if self.scope.arrays.xp is np:
+            with np.errstate(all="ignore"):
+                sums |= {part.use: each.apply(np.ones((1, *each.source.shape))) for part, each in matrices.items()}
+        for slope, value in sums.items():
+            if is_concrete(value) and not np.isfinite(value).all():
+                name, sample = self.scope.node.name, first_sample + np.argwhere(~np.isfinite(value))[0, 0]
+                raise InfiniteSlopeError(f"In node {name!r}, at sample {sample}, the slope {plain(slope)} {REFUSAL}.")
+        return matrices
 
     def finite(self, point: Mapping[Symbol, Array]) -> algebra.Operator:
         """With 0 for a slope that is not finite, and no care for ties. That is enough to guide an implicit step."""
         xp, slopes = self.scope.arrays.xp, self.tape(*(point[name] for name in self.arguments))
         values = (xp.where(xp.isfinite(value), value, 0) for value in slopes)
-        return self._build(self.form, dict(zip(self.slopes, values, strict=True)))
+        matrices = {part: at(point) for part, at in self.pairs.items()}
+        return self._build(self.form, dict(zip(self.slopes, values, strict=True)) | matrices)
 
     def _slopes_at(
         self, point: Mapping[Symbol, Array], directions: Directions | None, pairs: Mapping[Symbol, np.ndarray] | None
@@ -101,12 +123,14 @@ class Linearisation:
         equations = [result for result in results if node.needs([result]) <= known]
         return self.scope.tape(self.arguments, [*equations, *self.slopes])
 
-    def _build(self, form: forms.Form, values: Mapping[Symbol, Array]) -> algebra.Operator:
+    def _build(self, form: forms.Form, values: Mapping[Any, Array]) -> algebra.Operator:
         space = self.scope.space
         match form:
             case forms.Diagonal():
                 source = space(form.columns)
                 return algebra.Diagonal(values[form.value], source, space(form.rows).joined(source))
+            case forms.Pairs():
+                return values[form]
             case forms.Linear():
                 return self.scope.operator(form.use)
             case forms.Sum():
@@ -120,9 +144,9 @@ class Linearisation:
         return algebra.Blocks(entries, rows, columns)
 
 
-def _diagonals(form: forms.Form | None) -> Iterator[forms.Diagonal]:
-    if isinstance(form, forms.Diagonal):
+def _factors(form: forms.Form | None, kind: type[Factor]) -> Iterator[Factor]:
+    if isinstance(form, kind):
         yield form
     elif form is not None:
         for part in forms.children(form):
-            yield from _diagonals(part)
+            yield from _factors(part, kind)

@@ -1,7 +1,7 @@
 """From sympy to a tape: constants are folded, repeats shared, and what a solver's loop leaves alone is hoisted."""
 
-from collections.abc import Iterable, Sequence
-from functools import reduce
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial, reduce
 from itertools import permutations
 from typing import Protocol
 
@@ -11,6 +11,7 @@ from sympy import Expr, Symbol
 
 from neurospec.compiler.elementwise import FUNCTION_NAMES, operate
 from neurospec.compiler.numbers import Constant
+from neurospec.compiler.pairwise import Operand, PairSum, separated
 from neurospec.compiler.tape import Step, Tape
 from neurospec.operators.algebra import Operator, spread
 from neurospec.operators.arrays import Arrays, is_concrete
@@ -99,6 +100,8 @@ class Lowering:
                 return self.lower(expr.expanded())
             case p.SignedPower(args=(base, exponent)):
                 return self.lower(p.Sign(base) * p.Abs(base) ** exponent)
+            case p.Own():  # asked for outside its operator, as solvers ask for a switch's level: a unit and itself
+                return self.lower(expr.args[0])
             case p.Apply():
                 return self._apply(expr) if (expanded := node.expanded(expr)) == expr else self.lower(expanded)
             case Written():
@@ -121,7 +124,34 @@ class Lowering:
             right = self._emit("multiply", number(-1), right)
         return self._combine("multiply" if operation == "*" else "add", [left, right])
 
+    def pair_sum(self, use: p.Apply) -> tuple[PairSum, list[Expr]]:
+        """A pairwise term that does not separate, as a function of some fields, with their expressions."""
+
+        def known(part: Expr) -> Constant | None:
+            value = self.lower(part)
+            return value if isinstance(value, Constant) and is_concrete(value.values) else None
+
+        operand, fields = Operand.of(use.operand, known, partial(_tape_of, self.context))
+        return PairSum(operand, self.context.operator(use), self.context.space(use)), fields
+
+    def _pairwise(self, use: p.Apply) -> Value:
+        terms = []
+        for factor, part in separated(self.context, use, self.context.space(use)):
+            if part.is_pairwise and part not in self.known:
+                pairs, fields = self.pair_sum(part)
+                values = [self.lower(field) for field in fields]
+                constants = [value.by_unit() for value in values if isinstance(value, Constant)]
+                if len(constants) == len(values) and pairs.xp is np:
+                    self.known[part] = Constant(pairs(*map(pairs.arrays.constant, constants)).astype(float))
+                else:
+                    self.known[part] = self._step(Step(pairs, tuple(map(self._slot, values))), pairs.target.shape)
+            pooled = self.lower(part)
+            terms.append(pooled if factor == 1 else self._combine("multiply", [self.lower(factor), pooled]))
+        return self._combine("add", terms)
+
     def _apply(self, use: p.Apply) -> Value:
+        if use.is_pairwise:
+            return self._pairwise(use)
         operand = self.lower(use.operand)
         operator = self.context.operator(use, exact=isinstance(operand, Constant))
         if isinstance(operand, Constant):
@@ -216,3 +246,9 @@ class Lowering:
             }
         steps = {slot: step for slot, step in self.steps.items() if slot in needed and slot not in arguments}
         return Tape(arrays, arguments, constants, steps, outputs, dict(enumerate(self.shapes)))
+
+
+def _tape_of(context: Context, names: Sequence[Symbol], constants: Mapping[Symbol, Constant], expr: Expr) -> Tape:
+    lowering = Lowering(context, names)
+    lowering.known.update(constants)
+    return lowering.tape([expr])

@@ -47,7 +47,7 @@ def run_in_pairs(tape: Tape, pairs: list[np.ndarray]) -> list[np.ndarray]:
     for slot, step in tape.steps.items():
         operation, operands = step.operation, [values[operand] for operand in step.operands]
         if not isinstance(operation, str):
-            operands = [rounded_pair(operands[0], slot)]
+            operands = [rounded_pair(operand, slot) for operand in operands]
         elif operation == "add":  # only a sum can cancel, and only what was computed has been rounded
             operands = [rounded_pair(values[k], k) if k in tape.steps else values[k] for k in step.operands]
         elif operation in SINGULAR_OPERANDS:

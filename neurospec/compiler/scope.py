@@ -11,6 +11,7 @@ from neurospec.compiler.catalogue import Recipe
 from neurospec.compiler.lowering import Lowering
 from neurospec.compiler.numbers import Constant, Given
 from neurospec.compiler.options import Options
+from neurospec.compiler.pairwise import receiving_space
 from neurospec.compiler.tape import Tape
 from neurospec.errors import SpecError
 from neurospec.operators.algebra import Adjoint, Operator, Total
@@ -139,8 +140,12 @@ class Scope:
             return self._bound(expr)[1]
         if isinstance(expr, p.Ones):
             return self.space(expr.content)
+        if isinstance(expr, p.Own):  # the same for all sending units
+            return Space()
         if isinstance(expr, p.Apply):
             expanded = self.node.expanded(expr)
+            if expanded == expr and expr.is_pairwise:
+                return receiving_space(self, expr, self.operator(expr).target)
             return self.operator(expr).target if expanded == expr else self.space(expanded)
         # Values by scale or by unit belong to a field, which an operator in this same expression may be making.
         operands = sorted(p.operands(expr), key=lambda operand: not operand.has(p.Apply))

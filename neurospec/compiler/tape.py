@@ -10,11 +10,13 @@ from neurospec.operators.algebra import Operator
 from neurospec.operators.arrays import Array, Arrays
 
 Function = Callable[..., list[Array]]
+# The name of an element-wise operation, an operator to apply, or a function of whole fields.
+Operation = str | Operator | Callable[..., Array]
 
 
 @dataclass(frozen=True)
 class Step:
-    operation: str | Operator  # the name of an element-wise operation, or an operator to apply
+    operation: Operation
     operands: tuple[int, ...]
 
 
@@ -46,7 +48,9 @@ class Tape:
         return [values[slot] for slot in self.outputs]
 
 
-def perform(xp: Any, operation: str | Operator, operands: Sequence[Array]) -> Array:
+def perform(xp: Any, operation: Operation, operands: Sequence[Array]) -> Array:
+    if callable(operation):
+        return operation(*operands)
     return operate(xp, operation, *operands) if isinstance(operation, str) else operation.apply(operands[0])
 
 

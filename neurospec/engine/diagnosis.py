@@ -6,6 +6,7 @@ import numpy as np
 import sympy
 from sympy import Expr, Symbol
 
+from neurospec.compiler.pairwise import REFUSAL
 from neurospec.compiler.scope import Scope
 from neurospec.compiler.staging import Fields
 from neurospec.errors import ConvergenceError, DivergenceError, NumericalError, OscillationError
@@ -14,6 +15,7 @@ from neurospec.solvers.dynamics import Dynamics
 from neurospec.solvers.solution import Solution, Status
 from neurospec.symbolic import primitives as p
 from neurospec.symbolic.arithmetic import Written
+from neurospec.symbolic.derivative import leaves
 from neurospec.symbolic.printing import plain
 
 Point = Mapping[Symbol, np.ndarray]  # one sample of each input and state, and the time
@@ -41,13 +43,15 @@ def explain_not_finite(scope: Scope, point: Point, outputs: list[Expr], sample: 
             expr = expr.args[1] if fails(p.Where(expr.args[0], expr.args[1], 0)) else expr.args[2]
         elif isinstance(expr, Written) and fails(expr.before_last):
             expr = expr.before_last
-        elif inner := next((operand for operand in p.operands(expr) if fails(operand)), None):
+        elif inner := next((operand for operand in _parts(expr) if fails(operand)), None):
             expr = inner
         elif isinstance(expr, p.Call):
             expr = expr.expanded()
         else:
             break
     cause = "overflows" + " single precision: try double" * (scope.arrays.dtype is np.float32)
+    if isinstance(expr, p.Apply) and expr.is_pairwise:
+        cause = REFUSAL
     if isinstance(expr, sympy.Pow | p.Log | p.Log2 | p.Log10):
         base, is_power = value(expr.args[0]), isinstance(expr, sympy.Pow)
         if np.isnan(value(expr)).any() and (base < 0).any():
@@ -59,6 +63,11 @@ def explain_not_finite(scope: Scope, point: Point, outputs: list[Expr], sample: 
     return NumericalError(
         f"Node {owner!r} gives NaN or infinity for sample {sample}: {plain(expr)} {cause}.\n    {text}"
     )
+
+
+def _parts(expr: Expr) -> list[Expr]:
+    """Those that have a value for each unit, as a pairwise operand has not."""
+    return leaves(expr.operand) if isinstance(expr, p.Apply) and expr.is_pairwise else list(p.operands(expr))
 
 
 def raise_failure(dynamics: Dynamics, inputs: Fields, solution: Solution, first_sample: int) -> None:

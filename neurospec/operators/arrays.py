@@ -60,6 +60,18 @@ class Arrays:
         table[row] = values
         return table
 
+    def summed(self, term: Callable[[Array], Array], count: Array, most: int, zero: Array) -> Array:
+        """term(0) + ... + term(count - 1), as a loop that a backend can differentiate. Up to `most`, the rest are 0."""
+        return sum(map(term, range(count)), zero)
+
+    def with_slope_of(self, value: Array, twin: Callable[[], Array]) -> Array:
+        """`value`. A backend that differentiates takes its slope from the equal value that `twin` gives."""
+        return value
+
+    def with_slopes(self, function: Callable[..., Array], slope: Callable[..., Array]) -> Callable[..., Array]:
+        """An element-wise function. A backend takes slope(k, *arguments) for its slope by argument k."""
+        return function
+
     def inverse(self, matrices: Array) -> Array:
         """The inverse of each of (sample, n, n), or NaN."""
         try:

@@ -96,7 +96,8 @@ class Barriers:
 
 def _pulses(drift: Expr, others: set[sympy.Symbol]) -> list[Expr]:
     """Measures of how far other states have gone through the drift's thresholds and bumps. A step may add 1 to each."""
-    parts = [part for part in p.calls_expanded(drift).atoms(p.Real) if part.has(*others) and not part.has(p.Apply)]
+    functions = p.calls_expanded(drift).atoms(p.Real)
+    parts = [part for part in functions if part.has(*others) and not part.has(p.Apply, p.Own)]
     parts.sort(key=sympy.default_sort_key)
     # Each comparison counts for less than 1, and in the direction that its states rise, so that a window counts twice.
     thresholds = [part for part in parts if isinstance(part, p.Greater | p.GreaterEqual)]

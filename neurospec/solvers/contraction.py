@@ -51,8 +51,9 @@ def find_contraction(dynamics: Dynamics, inhibition_bias: float) -> Contraction 
     scope = dynamics.scope.with_arrays(Arrays(dynamics.arrays.dtype))
     pools = sorted({use for drift in drifts for use in drift.atoms(p.Apply) if use.has(*states)}, key=str)
     is_nested = any(inner.has(*states) for pool in pools for inner in pool.operand.atoms(p.Apply))
+    is_pairwise = any(pool.is_pairwise for pool in pools)  # each pair then has a gain of its own
     jumps = (level for drift in drifts for level in jump_levels(scope, drift, set(states)))
-    if len(states) > MAX_STATES or is_nested or next(jumps, None) is not None:
+    if len(states) > MAX_STATES or is_nested or is_pairwise or next(jumps, None) is not None:
         return None
     bounder = _Bounder(scope, pools, inhibition_bias)
     if any(not values for values in bounder.extremes.values()):

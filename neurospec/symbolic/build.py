@@ -16,6 +16,7 @@ from neurospec.symbolic.arithmetic import combined, rebuilt
 from neurospec.symbolic.derivative import gradient
 from neurospec.symbolic.names import BUILT_IN, Names
 from neurospec.symbolic.node import OUT, Node, Parameter, Primitive, TooLargeError, inline
+from neurospec.symbolic.pairwise import PairwiseError
 from neurospec.symbolic.parser import parse, parse_operator
 from neurospec.symbolic.poles import has_exponential, without_removable_poles
 
@@ -236,6 +237,12 @@ class NodeBuilder:
                 unwired = f'Say where input {name!r} of {self.name!r} comes from: inputs = {{ {name} = "..." }}.'
                 message = (unwired if name == source else wired) + suggestion(source, self.sources)
                 raise self.spec.error(message, (*self.path, "inputs", name))
+        for name, expr in (*node.variables.items(), *node.drifts.items(), *node.initial.items()):
+            try:
+                if expr.has(p.Own):
+                    node.expanded(expr)
+            except PairwiseError as error:
+                raise self.spec.error(str(error), (*self.path, "equations"), node.texts[name][1]) from None
         for state, start in node.initial.items():
             if circular := node.needs([start]) & set(node.drifts):
                 message = f"The initial value of {state} cannot depend on the state {circular.pop()}."

@@ -1,4 +1,4 @@
-"""Element-wise slopes, and gradients built from them. An `Apply` is a leaf to both."""
+"""Element-wise slopes, and gradients built from them. An `Apply` is a leaf to both, and so is an `Own`."""
 
 from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
@@ -8,7 +8,8 @@ import sympy
 from sympy import Expr
 
 from neurospec.symbolic import primitives as p
-from neurospec.symbolic.arithmetic import rebuilt
+from neurospec.symbolic.arithmetic import negated, rebuilt
+from neurospec.symbolic.pairwise import transposed, with_operand
 
 ZERO, ONE = sympy.S.Zero, sympy.S.One
 EXPREL_SERIES_RANGE, EXPREL_SERIES_TERMS = 0.1, 11
@@ -33,7 +34,7 @@ _SLOPES: dict[type, Callable[[Expr], Expr]] = {
 
 def leaves(expr: Expr) -> list[Expr]:
     """The symbols and outermost operator applications, of which `expr` is an element-wise function."""
-    if isinstance(expr, p.Apply | sympy.Symbol):
+    if isinstance(expr, p.Apply | p.Own | sympy.Symbol):
         return [expr]
     return list(dict.fromkeys(leaf for operand in p.operands(expr) for leaf in leaves(operand)))
 
@@ -57,7 +58,7 @@ def slope(expr: Expr, leaf: Expr) -> Expr:
     """∂expr/∂leaf at each unit. It is one-sided at a kink, and takes no account of a jump."""
     if expr == leaf:
         return ONE
-    if isinstance(expr, p.Apply) or not expr.has(leaf):
+    if isinstance(expr, p.Apply | p.Own) or not expr.has(leaf):
         return ZERO
     if isinstance(expr, p.Maximum | p.Minimum):
         first, second = expr.args
@@ -76,6 +77,24 @@ def one_sided(value: Expr, moves: Callable[[Expr], bool]) -> Expr:
         return value
     value = rebuilt(value, lambda part: one_sided(part, moves))
     return p.Side(*value.args) if isinstance(value, p.Sign) and moves(value) else value
+
+
+def oriented(operand: Expr) -> Expr:
+    """The same pairwise operand, written so that where two units tie, `slope` has every kink look the same way.
+
+    Otherwise relu(d) - relu(-d) would have a slope of 2 between equal units.
+    """
+    if not p.owns(operand) or isinstance(operand, p.Own):
+        return operand
+    if isinstance(operand, p.Call):
+        return operand if (inner := oriented(operand.expanded())) == operand.expanded() else inner
+    operand = rebuilt(operand, oriented)
+    if not isinstance(operand, p.Abs | p.Maximum | p.Minimum):
+        return operand
+    level = (operand.args[0] - sum(operand.args[1:])) * (-1 if isinstance(operand, p.Minimum) else 1)
+    if sympy.Add(*(slope(level, own) for own in p.owns(level))).could_extract_minus_sign():
+        return operand
+    return p.Abs(negated(operand.args[0])) if isinstance(operand, p.Abs) else operand.func(*operand.args[::-1])
 
 
 def _partial(expr: Expr, index: int) -> Expr:
@@ -132,7 +151,14 @@ def cotangents(expr: Expr, seed: Expr, by: Expr) -> Iterator[tuple[Expr, Expr]]:
             continue
         weight = times(slope(expr, leaf), seed)
         yield leaf, weight
-        if isinstance(leaf, p.Apply):
+        if isinstance(leaf, p.Apply) and leaf.is_pairwise:
+            for inner in (inner for inner in leaves(leaf.operand) if inner.has(by)):
+                pairs = slope(leaf.operand, inner)
+                if isinstance(inner, p.Own):
+                    yield from cotangents(inner.args[0], weight * with_operand(leaf, pairs), by)
+                else:
+                    yield from cotangents(inner, transposed(leaf, weight, pairs), by)
+        elif isinstance(leaf, p.Apply):
             if leaf.operator in (p.SUM, p.MEAN):
                 ones = p.Ones(leaf.operand)
                 total = weight if weight.is_number else p.Apply(p.SUM, weight)

@@ -59,6 +59,8 @@ def is_affine(expr: Expr, x: Symbol, node: Node) -> bool:
     """Whether `expr` is one fixed linear map of x, plus terms without x."""
     if expr == x or not expr.has(x):
         return True
+    if isinstance(expr, p.Apply) and expr.is_pairwise:
+        return False
     if isinstance(expr, sympy.Add | p.Apply):
         return all(is_affine(operand, x, node) for operand in p.operands(expr))
     factor, rest = expr.as_independent(x, as_Add=False)

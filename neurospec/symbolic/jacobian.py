@@ -3,15 +3,16 @@
 This one form prints as mathematics, applies matrix-free and expands to a dense matrix.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from sympy import Expr, Symbol
 
 from neurospec.symbolic import primitives as p
-from neurospec.symbolic.derivative import ONE, ZERO, gate_of, leaves, one_sided, slope, times
+from neurospec.symbolic.derivative import ONE, ZERO, gate_of, leaves, one_sided, oriented, slope, times
 from neurospec.symbolic.friction import held_drift
 from neurospec.symbolic.node import OUT, Node, TooLargeError
+from neurospec.symbolic.pairwise import with_operand
 
 MAX_FACTORS = 20_000
 
@@ -28,6 +29,11 @@ class Diagonal:
 @dataclass(frozen=True, eq=False)
 class Linear:
     use: p.Apply
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs(Linear):
+    """The operator's weights, each times the value that the pairwise operand has for its two units."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,12 +167,32 @@ class Jacobians:
             if not self._moves(leaf) or (value := slope(expr, leaf)) == 0:
                 continue
             outer = Diagonal(one_sided(value, (self.cause or self)._moves), expr if rows is None else rows, leaf)
-            if isinstance(leaf, p.Apply):
+            if isinstance(leaf, p.Apply) and leaf.is_pairwise:
+                for name, inner in self._of_pairs(leaf):
+                    terms.setdefault(name, []).append(multiply(outer, inner))
+            elif isinstance(leaf, p.Apply):
                 for name, inner in self._direct(leaf.operand).items():
                     terms.setdefault(name, []).append(multiply(outer, Linear(leaf), inner))
             else:
                 terms.setdefault(leaf, []).append(outer)
         return {name: add(forms) for name, forms in terms.items()}
+
+    def _of_pairs(self, use: p.Apply) -> Iterator[tuple[Symbol, Form | None]]:
+        """A sender's field acts through the weights. The receiver's acts on its own unit, by the sum of its slopes."""
+        for leaf in leaves(use.operand):
+            if not self._moves(leaf) or (value := slope(oriented(use.operand), leaf)) == 0:
+                continue
+            slopes = with_operand(use, one_sided(value, (self.cause or self)._moves))
+            field = leaf.args[0] if isinstance(leaf, p.Own) else leaf
+            if isinstance(leaf, p.Own):
+                outer: Form | None = Diagonal(slopes, use, field)
+            elif slopes.is_pairwise:
+                outer = multiply(Diagonal(ONE, use, slopes), Pairs(slopes), Diagonal(ONE, use.operand, leaf))
+            else:
+                outer = multiply(
+                    Diagonal(ONE, use, slopes), Linear(slopes), Diagonal(slopes.operand, use.operand, leaf)
+                )
+            yield from ((name, multiply(outer, inner)) for name, inner in self._direct(field).items())
 
 
 def restoring_form(node: Node, expand: bool = True) -> Form:

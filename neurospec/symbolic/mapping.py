@@ -133,7 +133,7 @@ def _affine_parts(expr: Expr) -> tuple[Expr, Expr]:
     if isinstance(expr, sympy.Add):
         constants, linears = zip(*map(_affine_parts, expr.args), strict=True)
         return sympy.Add(*constants), sympy.Add(*linears)
-    if isinstance(expr, p.Apply):
+    if isinstance(expr, p.Apply) and not expr.is_pairwise:
         constant, linear = _affine_parts(expr.operand)
         return expr.func(expr.operator, constant) if constant != 0 else constant, expr.func(expr.operator, linear)
     factor, rest = expr.as_independent(ENERGY, as_Add=False)
@@ -174,6 +174,6 @@ def _interaction(drift: Expr, x: Symbol, unknown: frozenset[Symbol]) -> tuple[Sy
     uses = sorted((use for use in drift.atoms(p.Apply) if use.operator in unknown), key=str)
     if not uses:
         return None, x
-    if len(uses) > 1 or x not in leaves(uses[0].operand) or uses[0].operand.has(p.Apply):
+    if len(uses) > 1 or x not in leaves(uses[0].operand) or uses[0].operand.has(p.Apply, p.Own):
         raise MappingError(f"it needs one term such as W @ f({x}), with W left open.")
     return uses[0].operator, uses[0].operand

@@ -11,6 +11,7 @@ from neurospec.errors import suggestion
 from neurospec.spec import schema
 from neurospec.spec.statements import Statement, TextError
 from neurospec.symbolic import primitives as p
+from neurospec.symbolic.pairwise import PairwiseError
 from neurospec.symbolic.parser import MAX_TERMS, Linear, Value, parse
 
 Function = tuple[int, Callable[..., Expr]]
@@ -67,14 +68,16 @@ class Names:
         """Parse `f(x) = ...`. The functions that it calls must be defined already."""
         arguments = [sympy.Dummy(name, real=True) for name in statement.arguments]
         local = self.with_values(dict(zip(statement.arguments, arguments, strict=True)))
-        body = parse(statement.text, local, statement.right_start)
+        body = parse(statement.text, local, statement.right_start, is_function=True)
         if p.expanded_size(body) > MAX_TERMS:
             raise TextError(f"This function expands to more than {MAX_TERMS} terms.", statement.text)
         self.functions[statement.name] = len(arguments), partial(_call, statement.name, arguments, body)
 
 
 def _call(name: str, arguments: list[Symbol], body: Expr, *values: Expr) -> Expr:
-    if body.has(p.Apply, p.Gradient):  # not element-wise, so it has no slope of its own to name
+    if body.has(p.Own) and any(map(p.owns, values)):
+        raise PairwiseError(f"{name} uses own() itself, so its arguments cannot.")
+    if body.has(p.Apply, p.Gradient, p.Own):  # not element-wise, so it has no slope of its own to name
         return body.xreplace(dict(zip(arguments, values, strict=True)))
     outer = sorted(body.free_symbols - set(arguments), key=str)
     return p.Call(p.Opaque(p.Definition(name, (*arguments, *outer), body, len(arguments))), *values, *outer)

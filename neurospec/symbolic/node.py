@@ -13,6 +13,7 @@ from neurospec.spec import schema
 from neurospec.symbolic import primitives as p
 from neurospec.symbolic.arithmetic import rebuilt
 from neurospec.symbolic.derivative import adjoint
+from neurospec.symbolic.pairwise import applied
 
 OUT = p.symbol("out")
 MAX_INLINED_TERMS = 20_000
@@ -92,7 +93,7 @@ class Node:
             return expr
         if isinstance(expr, p.Apply) and isinstance(body := self.operators.get(expr.operator), Expr):
             body = adjoint(body) if isinstance(expr, p.ApplyAdjoint) else body
-            return self.expanded(body).xreplace({p.OPERAND: self.expanded(expr.operand)})
+            return applied(self.expanded(body), self.expanded(expr.operand))
         return rebuilt(expr, self.expanded)
 
     def renamed(self, names: Mapping[Symbol, Symbol]) -> "Node":

@@ -74,6 +74,9 @@ class Notation:
             return self.pick(f"[{body}]", rf"\begin{{bmatrix}}{body}\end{{bmatrix}}")
         if not isinstance(form, forms.Linear):
             return self.bracket(self.matrix(form))
+        if isinstance(form, forms.Pairs):
+            weights, slopes = self._factor(forms.Linear(form.use)), self.expr(form.use.operand)
+            return self.bracket(self.pick(f"{weights} ∘ [{slopes}]", rf"{weights} \circ \left[{slopes}\right]"))
         if form.use.operator in (p.SUM, p.MEAN):
             return self.pick("𝟏ᵀ", r"\mathbf{1}^{\top}") + "/d" * (form.use.operator == p.MEAN)
         is_adjoint = isinstance(form.use, p.ApplyAdjoint)
@@ -134,6 +137,8 @@ class Notation:
 
 
 def expressions_in(form: forms.Form | None) -> list[Expr]:
+    if isinstance(form, forms.Pairs):
+        return [form.use]
     if isinstance(form, forms.Diagonal | forms.Linear):
         return [form.value if isinstance(form, forms.Diagonal) else form.use.operator]
     return [] if form is None else [expr for part in forms.children(form) for expr in expressions_in(part)]

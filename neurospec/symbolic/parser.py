@@ -17,6 +17,7 @@ from neurospec.spec.statements import MAX_CHARACTERS, TextError, without_comment
 from neurospec.symbolic import primitives as p
 from neurospec.symbolic.arithmetic import combined, negated
 from neurospec.symbolic.derivative import adjoint
+from neurospec.symbolic.pairwise import OUTSIDE, PairwiseError, applied, own
 from neurospec.symbolic.poles import without_removable_poles
 
 MAX_DEPTH = 60
@@ -36,6 +37,7 @@ FUNCTIONS: dict[str, tuple[int, Callable[..., Expr]]] = {
     "sum": (1, lambda x: p.Apply(p.SUM, x)),
     "mean": (1, lambda x: p.Apply(p.MEAN, x)),
     "gradient": (2, p.Gradient),
+    "own": (1, own),
 }
 _SUMS: dict[type, str] = {ast.Add: "+", ast.Sub: "-"}
 _PRODUCTS: dict[type, str] = {ast.Mult: "*", ast.Div: "/"}
@@ -59,7 +61,7 @@ class Linear:
     body: Expr
 
     def __call__(self, operand: Expr) -> Expr:
-        return self.body.xreplace({p.OPERAND: operand})
+        return applied(self.body, operand)
 
 
 Value: TypeAlias = Expr | Linear
@@ -74,14 +76,20 @@ class Names(Protocol):
     def picking(self, channel: str, among: Sequence[str] = ()) -> Symbol: ...
 
 
-def parse(text: str, names: Names, start: int = 0, stop: int | None = None) -> Expr:
+def parse(text: str, names: Names, start: int = 0, stop: int | None = None, is_function: bool = False) -> Expr:
+    """A function's body may hold own() outside any operator, since its call may be inside one."""
     parser = _Parser(text, names, start, stop)
-    return without_removable_poles(parser.number(parser.tree))
+    value = parser.number(parser.tree)
+    if p.owns(value) and not is_function:
+        parser.fail(OUTSIDE, parser.tree)
+    return without_removable_poles(value)
 
 
 def parse_operator(text: str, names: Names) -> Expr:
     parser = _Parser(text, names, 0, None)
-    return parser.linear(parser.tree).body
+    if (body := parser.linear(parser.tree).body).has(p.Own):
+        parser.fail(OUTSIDE, parser.tree)
+    return body
 
 
 def _worked_out(call: Expr) -> Expr:
@@ -145,7 +153,10 @@ class _Parser:
         self.depth += 1
         if self.depth > MAX_DEPTH:
             self.fail(f"An equation may nest {MAX_DEPTH} operations. Name some of its parts.", node)
-        value = self.build(node, before_at)
+        try:
+            value = self.build(node, before_at)
+        except PairwiseError as error:
+            self.fail(str(error), node)
         self.depth -= 1
         return Linear(self.checked(value.body, node)) if isinstance(value, Linear) else self.checked(value, node)
 
@@ -240,11 +251,17 @@ class _Parser:
             "An operator is applied with @. Put brackets round it and its operand, as in a / (A @ x).", node
         )
 
+    def field(self, node: ast.expr) -> Expr:
+        """What is picked from or stacked. Those are operators too, and must not take an own() meant for another."""
+        if p.owns(value := self.number(node)):
+            self.fail('Pick or stack channels inside own(), as in own(v["on"]).', node)
+        return value
+
     def channel(self, node: ast.Subscript) -> Expr:
         """`v["on"]`."""
         if not (isinstance(node.slice, ast.Constant) and isinstance(node.slice.value, str)):
             self.fail('Indexing is not allowed, except to pick a channel by its name, as in v["on"].', node)
-        return p.Apply(self.names.picking(self.source(node.slice)[1:-1]), self.number(node.value))
+        return p.Apply(self.names.picking(self.source(node.slice)[1:-1]), self.field(node.value))
 
     def stack(self, node: ast.Call) -> Expr:
         """`stack(on, off)` or `stack(on=relu(v), off=relu(-v))`: a sum of fields, each put in its own channel."""
@@ -255,14 +272,16 @@ class _Parser:
         names += [self.source(keyword).partition("=")[0].strip() for keyword in node.keywords]
         if len(set(names)) < len(names):
             self.fail("The channels of a stack need different names.", node)
-        fields = map(self.number, [*node.args, *(keyword.value for keyword in node.keywords)])
+        fields = map(self.field, [*node.args, *(keyword.value for keyword in node.keywords)])
         placed = (p.ApplyAdjoint(self.names.picking(name, names), v) for name, v in zip(names, fields, strict=True))
         return sympy.Add(*placed)
 
     def call(self, node: ast.Call) -> Value:
         name = self.source(node.func)
         if name == "diag" and len(node.args) == 1:
-            return Linear(self.number(node.args[0]) * p.OPERAND)
+            if p.owns(values := self.number(node.args[0])):
+                self.fail(OUTSIDE, node)
+            return Linear(values * p.OPERAND)
         found = self.names.function(name) or FUNCTIONS.get(name)
         if found is None:
             known = self.names.value(name, False)

@@ -52,9 +52,24 @@ class Apply(Real):
     def operand(self) -> Expr:
         return self.args[1]
 
+    @property
+    def is_pairwise(self) -> bool:
+        return bool(owns(self.operand))
+
 
 class ApplyAdjoint(Apply):
     """`A.T @ v`."""
+
+
+class Own(Real):
+    """`own(v)`: inside an operator's operand, the receiving unit's value."""
+
+
+def owns(expr: Expr) -> list[Own]:
+    """Each own(v) in `expr` that no operator in it has taken."""
+    if isinstance(expr, Apply | Own):
+        return [expr] if isinstance(expr, Own) else []
+    return list(dict.fromkeys(own for argument in expr.args for own in owns(argument)))
 
 
 class Abs(Real):

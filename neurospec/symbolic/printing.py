@@ -20,6 +20,7 @@ _NAMES: dict[type, str] = {
     p.Maximum: "max",
     p.Minimum: "min",
     p.Where: "where",
+    p.Own: "own",
     **{function: name for name, function in p.SMOOTH_FUNCTIONS.items()},
 }
 

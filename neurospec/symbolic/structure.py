@@ -50,7 +50,7 @@ def _split(expr: Expr, x: Symbol, node: Node, activities: set[Expr]) -> tuple[Ex
             return None
         return sympy.Add(*(term[0] for term in terms)), sympy.Add(*(term[1] for term in terms))
     if isinstance(expr, p.Apply):
-        if (inner := _split(expr.operand, x, node, activities)) is None:
+        if expr.is_pairwise or (inner := _split(expr.operand, x, node, activities)) is None:
             return None
         gain, activity = inner[0].as_independent(x, as_Add=False) if inner[0] != 0 else (ZERO, None)
         if not node.is_constant(gain):

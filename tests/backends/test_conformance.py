@@ -110,6 +110,30 @@ def test_failures_are_named(backend, equations, error, words):
         node(equations + "\nout = x").simulate([[0.1, 0.1]], backend=backend)
 
 
+def pairwise_node(equations, units):
+    """A node whose W weighs all the other units unequally, and that matrix."""
+    operators = "operators.W = { type = 'matrix', formula = '(1 + cos(i - 2*j))/n' }"
+    model = neurospec.loads(f'[inputs.u]\nshape = [{units}]\n[nodes.n]\nequations = "{equations}"\n{operators}')
+    return model, (1 + np.cos(np.arange(units)[:, None] - 2 * np.arange(units))) / units
+
+
+@pytest.mark.parametrize("units", [5, 300])  # every pair is taken, and levels are
+def test_a_pairwise_term_is_the_sum_over_every_pair(backend, units):
+    model, weights = pairwise_node("out = W @ tanh(8*(u - own(u)))", units)
+    stimuli = np.random.default_rng(0).random((3, units))
+    stimuli[1, 0], stimuli[2] = 1e4, np.round(5 * stimuli[2])
+    expected = (weights * np.tanh(8 * (stimuli[:, None] - stimuli[:, :, None]))).sum(axis=2)
+    np.testing.assert_allclose(model.simulate(stimuli, "n", backend=backend)["n"], expected, atol=1e-5)
+
+
+def test_two_coupled_phases_lock_where_they_should(backend):
+    """Their difference φ obeys dφ/dt = u₁ - u₀ - 2 sin φ, which has a closed form if they are driven alike."""
+    model = node("dx/dt = u + sum(sin(x - own(x)))", initial="{ x = [0, 2] }")
+    phases = model.simulate([[1.0, 1], [1, 2]], "n", backend=backend, time=[0.5, 12]).arrays["n"]
+    apart = phases[..., 1] - phases[..., 0]
+    np.testing.assert_allclose([apart[0, 0], apart[1, 1]], [2 * np.arctan(np.tan(1) / np.e), np.pi / 6], rtol=1e-4)
+
+
 def test_a_sample_does_not_depend_on_its_batch(backend):
     model, stimuli = neurospec.load("three_pixel"), np.random.default_rng(0).random((7, 3))
     together = model.simulate(stimuli, "wc", backend=backend).arrays["wc"]

@@ -51,7 +51,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("analysis", "information", "lab", "learning", "plots", "stimuli"):
+    if name in ("analysis", "information", "lab", "learning", "plots", "stimuli", "synthesis", "torch"):
         return import_module(f"{__name__}.{name}")
     for home, names in _HOMES.items():
         if name in names:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,6 @@ from sympy import Symbol
 
 from neurospec.calculus.determinant import require_regular
 from neurospec.compiler.linearise import Directions, Linearisation
-from neurospec.compiler.tape import Function
-from neurospec.engine.plan import BoundNode
 from neurospec.errors import SingularError
 from neurospec.operators import algebra, krylov
 from neurospec.symbolic import jacobian as forms
@@ -23,39 +20,31 @@ SOLVED = {"float32": 1e-5, "float64": 1e-10}  # the residual of a linear solve, 
 class FiniteSlopes(Linearisation):
     """A slope that is infinite or undefined counts as 0."""
 
-    def __init__(self, bound: BoundNode, form: forms.Form, arguments: tuple[Symbol, ...], variable: Symbol) -> None:
-        super().__init__(bound.scope, form, arguments, variable)
-        self._compile = bound.backend.compile
-
     def at(
         self,
         point: Mapping[Symbol, np.ndarray],
         directions: Directions | None,
         pairs: Mapping[Symbol, np.ndarray] | None,
-    ) -> tuple[algebra.Operator, int]:
-        """The operator, and the most units at which any one slope was not finite.
+    ) -> tuple[algebra.Operator, int, int]:
+        """The operator, and the most units at which any one slope was infinite, and undefined.
 
         Without `directions`, each kink chooses its own side. That is quicker, and enough to guide an optimiser.
         """
         with np.errstate(all="ignore"):
             if directions is None:
-                slopes = self._compiled(*(point[name] for name in self.arguments))
+                slopes = self.tape(*(point[name] for name in self.arguments))
             else:
                 slopes = self._slopes_at(point, directions, pairs)
         values: dict[Any, Any] = self._pair_matrices(point, dict(zip(self.slopes, slopes, strict=True)))
-        most = 0
+        infinite = undefined = 0
         for slope, value in zip(self.slopes, slopes, strict=True):
             is_finite = np.isfinite(value)
-            lost = is_finite.size - int(np.count_nonzero(is_finite))
-            values[slope] = (np.where(is_finite, value, 0) if lost else value).astype(
-                self.scope.arrays.dtype, copy=False
-            )
-            most = max(most, lost)
-        return self._build(self.form, values), most
-
-    @cached_property
-    def _compiled(self) -> Function:
-        return self._compile(self.tape)
+            if not is_finite.all():
+                infinite = max(infinite, int(np.isinf(value).sum()))
+                undefined = max(undefined, int(np.isnan(value).sum()))
+                value = np.where(is_finite, value, 0)
+            values[slope] = value.astype(self.scope.arrays.dtype, copy=False)
+        return self._build(self.form, values), infinite, undefined
 
     def _build(self, form: forms.Form, values: Mapping[Symbol, np.ndarray]) -> algebra.Operator:
         if isinstance(form, forms.Inverse):
@@ -75,7 +64,8 @@ class Settling(krylov.Inverse):
         self.apply(np.random.default_rng(0).standard_normal((count, *self.source.shape)).astype(dtype))
 
     def _solve(self, values: np.ndarray, transposed: bool) -> np.ndarray:
-        if self.source.size > SMALL_SYSTEM and self._matrices is None:
+        is_many = np.prod(values.shape[:-3]) > krylov.MANY_VECTORS
+        if self.source.size > (self.dense_size if is_many else SMALL_SYSTEM) and self._matrices is None:
             for dtype in dict.fromkeys([values.dtype.name, "float64"]):  # rounding may be all that is in the way
                 with suppress(SingularError):
                     return self._iterate(values.astype(dtype, copy=False), transposed).astype(values.dtype, copy=False)

@@ -38,6 +38,7 @@ class Tangent:
         responses: the fields at those stimuli.
         steps: in order, each field that moves, a field that moves it, and the Jacobian between the two.
         infinite: for each node that has infinite slopes, the number of units at which they count as 0.
+        undefined: the same for slopes such as 0·∞.
     """
 
     sources: Mapping[str, Space]
@@ -45,6 +46,7 @@ class Tangent:
     responses: Fields
     steps: list[tuple[str, str, Operator]] = field(default_factory=list)
     infinite: dict[str, int] = field(default_factory=dict)
+    undefined: dict[str, int] = field(default_factory=dict)
 
     def forward(self, tangents: Fields) -> dict[str, np.ndarray]:
         """From a change of each source to the change of each target."""
@@ -96,6 +98,8 @@ class Products:
         for name in sorted(settings.keys() & {"backend", "time", "scheduler", "trials"}):
             raise InputError(f"Products with a Jacobian are taken at the steady state, by NumPy: {name} is no option.")
         run = model.stream(stimuli, targets, **settings)
+        if not run.plan.solved:  # only a solver's loop repays the compiler's start
+            settings = {"compile": False} | settings
         sources = _stimulus_fields(model, run) if wrt is None else [wrt]
         self._links = _links(model, targets, sources)
         keep = [*targets, *sources, *(name for link in self._links.values() for name in fields_of(link.node).values())]
@@ -129,10 +133,10 @@ class Products:
             for symbol, source in link.moved.items():
                 if (slopes := _slopes(bound, link.variable, symbol)) is None:
                     continue
-                jacobian, infinite = slopes.at(point, directions, paired)
+                jacobian, infinite, undefined = slopes.at(point, directions, paired)
                 tangent.steps.append((name, source, jacobian))
-                if infinite:
-                    tangent.infinite[link.node.name] = infinite
+                tangent.infinite |= {link.node.name: infinite} if infinite else {}
+                tangent.undefined |= {link.node.name: undefined} if undefined else {}
                 if is_exact and bound.node.drifts and bound.dynamics.proof is None:
                     for settling in settlings(jacobian):
                         settling.require_isolated(len(fields[source]), self.dtype)
@@ -173,7 +177,7 @@ def _slopes(bound: BoundNode, variable: Symbol, by: Symbol) -> FiniteSlopes | No
     known = _prepared.setdefault(bound, {})
     if (variable, by) not in known:
         form = Jacobians(bound.node, by).total(variable)
-        known[variable, by] = FiniteSlopes(bound, form, tuple(fields_of(bound.node)), variable) if form else None
+        known[variable, by] = FiniteSlopes(bound.scope, form, tuple(fields_of(bound.node)), variable) if form else None
     return known[variable, by]
 
 

@@ -16,6 +16,7 @@ EDITS = {
     "one state": "dx/dt = u - x - 2 * G @ tanh(x)\nout = x",
     "two states": "dE/dt = u - E - G @ softplus(I)\ndI/dt = (G @ E - I) / 2\nout = E * u",
     "shunting": "dx/dt = u - x - x * G @ relu(x)\nout = x",
+    "pairwise": "out = u + G @ tanh(3 * (own(u) - u))",
     "kinks": "out = max(u, G @ u) - abs(u - 0.5)",
 }
 

@@ -1,0 +1,84 @@
+"""What every synthesis gives: images for a display, and a record of what made them."""
+
+import json
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from neurospec.files import check_output, make_folder, replacing
+from neurospec.model import Model
+from neurospec.provenance import with_files
+from neurospec.simulation.simulator import versions
+from neurospec.synthesis.pictures import Picture, light_of, png_of
+
+RECORD, REFERENCE = "record.json", "reference"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Synthesis(ABC):
+    """`options` are those that it was made with. `resumed_at` counts the steps that an earlier run had done."""
+
+    model: Model
+    nodes: list[str]
+    picture: Picture
+    options: dict[str, Any]
+    resumed_at: int
+
+    def __repr__(self) -> str:
+        return (
+            f"<{type(self).__name__} of {', '.join(self.nodes)}: {'converged' if self.converged else 'not converged'}>"
+        )
+
+    @property
+    @abstractmethod
+    def converged(self) -> bool:
+        """Whether every search reached its goal."""
+
+    @property
+    @abstractmethod
+    def codes(self) -> dict[str, np.ndarray]:
+        """Each image by name, the reference first, as saved: sRGB codes from 0 to 1, (channel, row, column)."""
+
+    @property
+    @abstractmethod
+    def findings(self) -> dict[str, Any]:
+        """The numbers, as data fit for JSON."""
+
+    @property
+    def images(self) -> dict[str, np.ndarray]:
+        """Each image by name, as the linear light that a display makes of its file."""
+        return {name: self.picture.shaped(light_of(codes)) for name, codes in self.codes.items()}
+
+    @property
+    def models(self) -> list[Model]:
+        return [self.model]
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        what = {"synthesis": type(self).__name__.lower(), "model": self.model.name, "nodes": self.nodes}
+        image = {"shape": list(self.picture.light.shape), "clipped": self.picture.clipped}
+        return what | image | {"options": self.options, "converged": self.converged} | self.findings
+
+    def save(self, folder: str | os.PathLike[str]) -> list[Path]:
+        """Write each image as a 16-bit sRGB PNG, and record.json. Returns their paths."""
+        files = [*self.picture.files, *(file for model in self.models for file in model.spec.files)]
+        sources = {"image": self.picture.provenance, "specs": [model.to_toml() for model in self.models]}
+        record = self.summary | with_files(sources, files) | {"versions": versions()}
+        contents = [*map(png_of, self.codes.values()), json.dumps(record, indent=2).encode()]
+        paths = output_paths(folder, self.codes)
+        for path in paths:
+            check_output(path, files)
+        for path, content in zip(paths, contents, strict=True):
+            with replacing(path) as scratch:
+                scratch.write_bytes(content)
+        return paths
+
+
+def output_paths(folder: str | os.PathLike[str], images: Iterable[str]) -> list[Path]:
+    made = make_folder(folder)
+    return [*(made / f"{name}.png" for name in images), made / RECORD]

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from neurospec import information, stimuli
+    from neurospec.analysis.bifurcation import continuation, fixed_points
     from neurospec.errors import (
         ConvergenceError,
         DivergenceError,
@@ -31,6 +32,8 @@ __all__ = [
     "Result",
     "SingularError",
     "SpecError",
+    "continuation",
+    "fixed_points",
     "information",
     "load",
     "loads",
@@ -42,6 +45,7 @@ __all__ = [
 
 # Everything is imported on first use, so that the command line starts without NumPy or sympy.
 _HOMES = {
+    "analysis.bifurcation": ["continuation", "fixed_points"],
     "errors": [name for name in __all__ if name.endswith("Error")],
     "model": ["Model", "load", "loads"],
     "simulation.result": ["Result"],

@@ -6,12 +6,20 @@ from typing import Any
 import numpy as np
 
 from neurospec.calculus.chain import BATCH_VALUES, batches, bound_node, fields_of, restoring_at, run_exactly
+from neurospec.calculus.spectrum import (
+    DENSE_SIZE,
+    ROUNDING,
+    all_eigenvalues,
+    fastest_rate,
+    in_order,
+    leading_eigenvalues,
+)
 from neurospec.errors import ConvergenceError, InputError
 from neurospec.operators.algebra import Operator
 from neurospec.simulation.simulator import Simulator
 from neurospec.symbolic.primitives import TIME
 
-DENSE_SIZE, LARGEST_DENSE_SIZE = 400, 3200
+LARGEST_DENSE_SIZE = 3200
 ACCURACY = 1e-4  # the slowest modes lie close together, so telling them apart any better is costly
 
 
@@ -42,48 +50,26 @@ def stability(model: Simulator, name: str, stimuli: Any, count: int) -> Stabilit
     bound, found = bound_node(run, name), []
     size = bound.dynamics.size
     for first, fields in batches(run, max(1, BATCH_VALUES // size**2)):
-        operator = restoring_at(bound, fields, first)
         point = {symbol: fields[field] for symbol, field in fields_of(node).items()}
         held = bound.dynamics.forces.held(point | {TIME: np.zeros((1, 1, 1))})
-        if held.any() and (len(held) > 1 or size <= LARGEST_DENSE_SIZE or (~held).sum() <= count + 2):
-            roots = _of_free_units(operator, held)
-        elif size > max(DENSE_SIZE, count + 2) and (leading := _leading(operator, count, ~held[0])) is not None:
-            roots = leading[None]
-        elif size > LARGEST_DENSE_SIZE:
-            raise ConvergenceError(f"The leading eigenvalues of {name!r} did not converge. Try a smaller patch.")
-        else:
-            roots = np.linalg.eigvals(-operator.dense())
-        # What rounding leaves of a zero must not pass for decay.
-        scale = np.abs(operator.apply(np.random.default_rng(0).standard_normal((1, *operator.source.shape)))).max()
-        roots = np.where(np.abs(roots.real) < 1e-11 * scale, 1j * roots.imag, roots)
-        roots = np.sort(roots.astype(complex), axis=1)[:, ::-1][:, :count]
+        roots = _eigenvalues(name, restoring_at(bound, fields, first), held, count)[:, :count]
         found.append(np.broadcast_to(roots, (len(next(iter(fields.values()))), roots.shape[1])))
     return Stability(np.concatenate(found))
 
 
-def _of_free_units(restoring: Operator, held: np.ndarray) -> np.ndarray:
+def _eigenvalues(name: str, restoring: Operator, held: np.ndarray, count: int) -> np.ndarray:
+    size = held.shape[1]
+    is_dense = held.any() and (len(held) > 1 or size <= LARGEST_DENSE_SIZE or (~held).sum() <= count + 2)
+    if not is_dense and size > max(DENSE_SIZE, count + 2):
+        leading = leading_eigenvalues(restoring, count, ACCURACY, ~held[0])
+        if leading is not None:
+            return in_order(leading[None], ROUNDING * fastest_rate(restoring))
+        if size > LARGEST_DENSE_SIZE:
+            raise ConvergenceError(f"The leading eigenvalues of {name!r} did not converge. Try a smaller patch.")
+    matrices = restoring.dense()
+    if not held.any():
+        return all_eigenvalues(-matrices)
     roots = np.full(held.shape, -np.inf, complex)
-    matrices = np.broadcast_to(restoring.dense(), (*held.shape, held.shape[1]))
-    for own, matrix, free in zip(roots, matrices, ~held, strict=True):
-        own[free] = np.linalg.eigvals(-matrix[np.ix_(free, free)])
+    for own, matrix, free in zip(roots, np.broadcast_to(matrices, (*held.shape, size)), ~held, strict=True):
+        own[: free.sum()] = all_eigenvalues(-matrix[np.ix_(free, free)])
     return roots
-
-
-def _leading(restoring: Operator, count: int, free: np.ndarray) -> np.ndarray | None:
-    from scipy.sparse.linalg import ArpackError, LinearOperator, eigs
-
-    def response(push: np.ndarray) -> np.ndarray:
-        whole = np.zeros(len(free))
-        whole[free] = push.ravel()
-        return -restoring.apply(whole.reshape(1, *restoring.source.shape)).ravel()[free]
-
-    size = int(free.sum())
-    jacobian = LinearOperator((size, size), response, dtype=float)
-    start = np.random.default_rng(0).standard_normal(size)
-    basis = min(size, max(40, 3 * count))
-    try:
-        return eigs(
-            jacobian, count, which="LR", v0=start, ncv=basis, tol=ACCURACY, maxiter=200, return_eigenvectors=False
-        )
-    except ArpackError:
-        return None

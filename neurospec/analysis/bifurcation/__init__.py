@@ -1,0 +1,6 @@
+"""Fixed points, stable or not, and how they change with a parameter."""
+
+from neurospec.analysis.bifurcation.diagram import Branch, Diagram, continuation
+from neurospec.analysis.bifurcation.points import FixedPoints, fixed_points
+
+__all__ = ["Branch", "Diagram", "FixedPoints", "continuation", "fixed_points"]

@@ -16,6 +16,19 @@ class InputError(NeurospecError, ValueError):
     """A file, an array or an option cannot be used."""
 
 
+class NoisyError(InputError):
+    """What was asked for needs a node without noise."""
+
+    def __init__(self, node: str, what: str) -> None:
+        super().__init__(node, what)
+
+    def __str__(self) -> str:
+        return (
+            "Node {!r} has noise, so it has no {}. Take the noise out of its equations, or use the node before it. "
+            "To study the noise itself, simulate trials."
+        ).format(*self.args)
+
+
 class OverwriteError(InputError):
     """An output would take the place of an input."""
 

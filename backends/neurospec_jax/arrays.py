@@ -17,6 +17,7 @@ import scipy.special
 from jax.custom_derivatives import SymbolicZero
 
 from neurospec.operators.arrays import Array, Arrays
+from neurospec.operators.random import poisson
 from neurospec.solvers.solution import Solution
 from neurospec.symbolic.derivative import EXPREL_SERIES_RANGE, EXPREL_SERIES_TERMS
 from neurospec_jax import slopes
@@ -82,6 +83,13 @@ def _exprel(x: Array) -> Array:
     return jnp.where(is_near, series, jnp.expm1(far) / far)
 
 
+def _poisson(rate: Array, normal: Array) -> Array:
+    """The search for a quantile takes as many steps as it needs, so it runs on the host."""
+    rate, normal = jnp.broadcast_arrays(rate, normal)
+    like = jax.ShapeDtypeStruct(rate.shape, jnp.result_type(rate, normal))
+    return jax.pure_callback(lambda *values: poisson(*map(np.asarray, values)), like, rate, normal)
+
+
 class _Either:
     """NumPy for values that are known, so that constants are folded before anything is traced; JAX for the rest."""
 
@@ -89,7 +97,7 @@ class _Either:
         self._known, self._traced, self._replaced = known, traced, replaced
 
     def __getattr__(self, name: str) -> Callable[..., Array]:
-        known = getattr(scipy.special if name in SPECIAL else self._known, name)
+        known = poisson if name == "poisson" else getattr(scipy.special if name in SPECIAL else self._known, name)
 
         def either(*arguments: Any, **options: Any) -> Array:
             if not is_traced(arguments):
@@ -106,6 +114,7 @@ XP = _Either(
     | {
         "erf": _guarded(jax.scipy.special.erf),
         "exprel": _guarded(_exprel),
+        "poisson": _poisson,
         # At a tie JAX shares the slope. The core takes the first operand's, which softplus relies on.
         "maximum": lambda a, b: jnp.where((a >= b) | jnp.isnan(a), a, b),
         "minimum": lambda a, b: jnp.where((a <= b) | jnp.isnan(a), a, b),
@@ -134,7 +143,7 @@ class JaxArrays(Arrays):
         return jax.lax.cond(condition, lambda: shaped_like(otherwise, work()), lambda: otherwise)
 
     def put(self, table: Array, row: Array, values: Array) -> Array:
-        return table.at[row].set(values)
+        return jnp.asarray(table).at[row].set(values)
 
     def summed(self, term: Callable[[Array], Array], count: Array, most: int, zero: Array) -> Array:
         return slopes.summed(term, count, most, zero)

@@ -29,8 +29,8 @@ def time_course(dynamics: Dynamics, inputs: Fields, count: int, times: np.ndarra
     assert isinstance(course, Course)
     course.stepper = _Disturbed(course.stepper, max(float(times[-1]), 1e-30))
     solution = follow(course, inputs, count, jnp.asarray(times), differentiable=True)
-    states = solution.state[:, :, : dynamics.size]
-    return replace(solution, state=states + switching_times(dynamics, inputs, states[:, -1]))
+    states = solution.state[:, :, : dynamics.recorded.size]
+    return replace(solution, state=states + switching_times(dynamics, inputs, states[:, -1, : dynamics.size]))
 
 
 class _Disturbed(Stepper):
@@ -40,7 +40,7 @@ class _Disturbed(Stepper):
     """
 
     def __init__(self, plain: Stepper, duration: float) -> None:
-        super().__init__(plain.dynamics, plain.method, plain.accuracy, None, is_settling=False)
+        super().__init__(plain.dynamics, plain.method, plain.accuracy, None, False, plain.capacity)
         if plain.multiplicative is not None:
             self.multiplicative = np.hstack([plain.multiplicative, plain.multiplicative & False])
         self.plain, self.size, self.duration = plain, plain.dynamics.size, duration
@@ -51,14 +51,14 @@ class _Disturbed(Stepper):
         disturbance = np.random.default_rng(0).normal(size=self.size).astype(state.dtype)
         return jnp.hstack([state, np.tile(disturbance, (count, 1))]), context
 
-    def drift(self, context: Fields, state: Array, time: Array, side: Array = None) -> Array:
+    def drift(self, path: Path, state: Array, time: Array, side: Array = None) -> Array:
         point, disturbance = jnp.hsplit(jax.lax.stop_gradient(state), 2)
-        fixed = jax.lax.stop_gradient(context)
+        fixed = jax.lax.stop_gradient(path)
         change = jax.jvp(lambda at: jnp.asarray(self.plain.drift(fixed, at, time)), (point,), (disturbance,))[1]
         size = abs(disturbance).max(axis=1, keepdims=True)
         limit = size * (FASTEST / self.duration)
         change = jnp.nan_to_num(jax.lax.stop_gradient(change)).clip(-limit, limit) / (1 + (size / LARGEST) ** 2)
-        return jnp.hstack([self.plain.drift(context, state[:, : self.size], time), change])
+        return jnp.hstack([self.plain.drift(path, state[:, : self.size], time), change])
 
     def floor(self, scale: Array) -> Array:
         own, disturbance = jnp.hsplit(scale, 2)

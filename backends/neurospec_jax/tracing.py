@@ -53,6 +53,7 @@ class Cascade:
         self.parameters = {key: _checked(binder.numbers, key, values) for key, values in parameters.items()}
         changed = Binder(binder.spec, binder.graph, _with_values(binder.numbers, self.parameters))
         self.plan = Plan(changed, spaces, keep, _Tracing(), arrays, times)
+        self.plan.require_noiseless("gradient, and is no pure function of its input")
 
     def __call__(self, given: Mapping[str, Array], count: int) -> Traced:
         values, reports, status = dict(given), {}, jnp.full(count, Status.DONE, jnp.int32)
@@ -87,10 +88,11 @@ class Cascade:
         return steady_state(dynamics, inputs, count, self.policy)
 
     def _read(self, stage: Stage, inputs: Fields, state: Array | None, count: int) -> dict[str, Array]:
-        readout = stage.bound.readout(tuple(stage.outputs.values()))
+        readout = stage.bound.readout(tuple(stage.outputs.values()), stage.is_timed)
+        stack = stage.bound.dynamics.recorded if stage.is_timed else stage.bound.dynamics.stack
 
         def at(state: Array | None, time: Array) -> dict[str, Array]:
-            states = [] if state is None else stage.bound.dynamics.stack.split(state)
+            states = [] if state is None else stack.split(state)
             fields = zip(stage.outputs, readout(*inputs, *states, time.reshape(1, 1, 1)), strict=True)
             return {name: jnp.broadcast_to(field, (count, *self.plan.spaces[name].shape)) for name, field in fields}
 
@@ -115,7 +117,7 @@ def _with_values(numbers: Mapping[str, Given], values: Mapping[str, Array]) -> d
 def _proof_when_run(known: Binder, dynamics: Dynamics, moving: Mapping[str, Array]) -> Proof | None:
     """The proof is sought on the host, for the values of each call. Its inhibition is NaN if they have none."""
     node, inputs, dtype = dynamics.scope.node, dynamics.scope.inputs, dynamics.arrays.dtype
-    if (network := additive_network(node)) is None or network.rate == 0 or dynamics.forces.can_stick:
+    if (network := additive_network(node)) is None or network.rate == 0 or dynamics.forces.can_stick or node.delays:
         return None
     shapes = {key: values.shape for key, values in moving.items()}
 

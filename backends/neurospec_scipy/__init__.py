@@ -9,6 +9,7 @@ from neurospec.compiler.staging import Fields
 from neurospec.engine.backend import Backend
 from neurospec.engine.dynamics import Dynamics, Solution, Status
 from neurospec.engine.watch import Watch
+from neurospec.errors import InputError
 from neurospec.solvers.settings import Settings
 from neurospec.solvers.settling import STEPS_PER_LOOK
 from neurospec.solvers.solver import take
@@ -34,6 +35,11 @@ class ScipyBackend(Backend):
 def _each_sample(
     dynamics: Dynamics, inputs: Fields, count: int, times: np.ndarray | None, settings: Settings
 ) -> Solution:
+    if dynamics.node.delays or dynamics.node.white_noises:
+        what = "delays" if dynamics.node.delays else "white noise"
+        raise InputError(
+            f"Node {dynamics.node.name!r} has {what}, which SciPy's integrators lack. Use the numpy backend."
+        )
     dynamics.forces.refuse_sticking("SciPy's integrators")
     solution = Solution.pending(np.zeros((count, *([] if times is None else [len(times)]), dynamics.size)))
     tolerance = settings.tolerance or 1e-8

@@ -13,7 +13,7 @@ from neurospec.compiler.kinks import rising
 from neurospec.compiler.linearise import Linearisation
 from neurospec.compiler.rounding import exact_pair, rounded_pair, run_in_pairs
 from neurospec.engine.plan import BoundNode, locate
-from neurospec.errors import InputError, SingularError, suggestion
+from neurospec.errors import InputError, NoisyError, SingularError, suggestion
 from neurospec.operators import algebra
 from neurospec.operators.arrays import DOUBLE
 from neurospec.operators.matrix import Matrix
@@ -55,6 +55,8 @@ def find_links(graph: Graph, target: str, wrt: str | None) -> tuple[str, list[Li
         moved = {name: source for name, source in node.inputs.items() if source == wrt or source in links}
         moved |= {name: wrt for name, parameter in node.parameters.items() if parameter.key == wrt}
         _refuse_inside_operators(node, {name for name in moved if name in node.parameters}, wrt)
+        if moved and node.draws:
+            raise NoisyError(node.name, "Jacobian, inverse or determinant")
         if moved:
             links[node.name] = Link(node, variable if node is last else OUT, moved)
     if owner not in links:
@@ -94,6 +96,8 @@ def batches(run: Run, size: int) -> Iterator[tuple[int, dict[str, np.ndarray]]]:
 def bound_node(run: Run, name: str) -> BoundNode:
     for stage in run.plan.stages:
         if stage.bound.node.name == name:
+            if stage.bound.noisy:
+                raise NoisyError(name, "Jacobian")
             return stage.bound
     raise InputError(f"Node {name!r} does not run on these stimuli: give fields from before it.")
 

@@ -44,6 +44,8 @@ def stability(model: Simulator, name: str, stimuli: Any, count: int) -> Stabilit
     node = model.graph.node(name)
     if not node.drifts:
         raise InputError(f"Node {name!r} has no dynamics, so it has no stability to measure.")
+    if node.delays:
+        raise InputError(f"Node {name!r} has delays, so the eigenvalues of its Jacobian do not decide its stability.")
     if count < 1:
         raise InputError("Ask for at least one eigenvalue.")
     run = run_exactly(model, stimuli, list(fields_of(node).values()))

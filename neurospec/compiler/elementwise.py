@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from neurospec.operators.arrays import Array
+from neurospec.operators.random import poisson
 from neurospec.symbolic import primitives as p
 
 FUNCTION_NAMES: dict[type, str] = {
@@ -17,6 +18,7 @@ FUNCTION_NAMES: dict[type, str] = {
     p.Greater: "greater",
     p.GreaterEqual: "greater_equal",
     p.Where: "where",
+    p.Poisson: "poisson",
     **{function: name for name, function in p.SMOOTH_FUNCTIONS.items()},
 }
 
@@ -37,6 +39,7 @@ _COMPOSED: dict[str, Callable[..., Array]] = {
     "greater_equal": lambda xp, a, b: _compared(xp, a >= b, a, b),
     "where": lambda xp, c, yes, no: xp.where(xp.isnan(c), c, xp.where(c != 0, yes, no)),
     "sigmoid": _sigmoid,
+    "poisson": lambda xp, rate, normal: getattr(xp, "poisson", poisson)(rate, normal),
     "softplus": lambda xp, x: xp.maximum(x, 0) + xp.log1p(xp.exp(-xp.abs(x))),
 }
 

@@ -14,7 +14,7 @@ from neurospec.compiler.tape import Tape, perform
 from neurospec.operators.arrays import Array
 
 RISING = frozenset({"add", "maximum", "minimum", "sign", "side", "sqrt", "exp", "expm1", "exprel", "erf", "arctan"})
-RISING |= {"log", "log1p", "log2", "log10", "tanh", "sigmoid", "softplus"}  # in every operand
+RISING |= {"log", "log1p", "log2", "log10", "tanh", "sigmoid", "softplus", "poisson"}  # in every operand
 
 
 class Interval(NamedTuple):

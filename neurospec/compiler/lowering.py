@@ -13,6 +13,7 @@ from neurospec.compiler.elementwise import FUNCTION_NAMES, operate
 from neurospec.compiler.numbers import Constant
 from neurospec.compiler.pairwise import Operand, PairSum, separated
 from neurospec.compiler.tape import Step, Tape
+from neurospec.errors import NoisyError
 from neurospec.operators.algebra import Operator, spread
 from neurospec.operators.arrays import Arrays, is_concrete
 from neurospec.operators.spaces import Space
@@ -91,6 +92,8 @@ class Lowering:
             case Symbol():
                 if expr in node.variables:
                     return self.lower(node.variables[expr])
+                if expr in node.draws:
+                    raise NoisyError(node.name, "single value or slope for a given input")
                 return self.context.parameter(expr)
             case p.Ones():
                 return Constant(np.ones((1, *self.context.space(expr).shape)))

@@ -8,6 +8,7 @@ import numpy as np
 from sympy import Expr, Symbol
 
 from neurospec.compiler.catalogue import Recipe
+from neurospec.compiler.draws import spaces_of_draws
 from neurospec.compiler.lowering import Lowering
 from neurospec.compiler.numbers import Constant, Given
 from neurospec.compiler.options import Options
@@ -35,10 +36,16 @@ class Scope:
         self._states = {
             state: Space(Units(node.units[state]) if state in node.units else Scalar()) for state in node.states
         }
+        self._draws = {name: Space(Units(node.units[name]) if name in node.units else Scalar()) for name in node.draws}
         self._settle_spaces()
 
     def with_arrays(self, arrays: Arrays) -> "Scope":
         return self if arrays == self.arrays else Scope(self.spec, self.node, self.inputs, self.numbers, arrays)
+
+    def with_inputs(self, names: Sequence[Symbol]) -> "Scope":
+        """With some draws, delays or words of a key as further inputs."""
+        spaces = {name: Space() if name in p.KEY else self.space(name) for name in names}
+        return Scope(self.spec, self.node.with_inputs(names), self.inputs | spaces, self.numbers, self.arrays)
 
     def tape(self, arguments: Sequence[Symbol], outputs: Sequence[Expr]) -> Tape:
         return Lowering(self, arguments).tape(outputs)
@@ -102,14 +109,27 @@ class Scope:
         specs = (given.spec for given in node.operators.values() if isinstance(given, Primitive))
         banks = [Space(channels=spec.made_channels) for spec in specs if isinstance(spec, schema.Bank)]
         self._seen = [*self.inputs.values(), *banks]  # a bank's own widths may vary over the channels that it makes
-        for is_last in (*[False] * (len(node.states) + 1 if node.states else 0), True):
-            self._spaces: dict[Expr, Space] = {p.TIME: Space(), **self.inputs, **self._states}
+        growing = len(node.states) + 2 * bool(node.draws)
+        for is_last in (*[False] * (growing + bool(growing)), True):
+            self._spaces: dict[Expr, Space] = {p.TIME: Space(), **self.inputs, **self._states, **self._draws}
             self._seen += [space for space in self._states.values() if space not in self._seen]
             for name, exprs in parts:
                 with self.explaining(name):
                     found = [self.space(expr) if is_last else self._guess(expr) for expr in exprs]
                     if name in self._states:
                         self._states[name] = reduce(Space.joined, found, self._states[name])
+            if node.draws and not is_last:
+                with self.explaining(p.symbol(next(iter(node.draws.values())).equation)):
+                    self._draws = spaces_of_draws(node, self._draws, self._guess, self._source_of_matrix)
+
+    def _source_of_matrix(self, use: p.Apply) -> Space:
+        primitive = self.node.operators.get(use.operator)
+        if not isinstance(primitive, Primitive) or not isinstance(primitive.spec, schema.Matrix):
+            return Space()
+        matrix = self._recipe(use.operator).matrix
+        if matrix is None or primitive.spec.channels:
+            return Space()
+        return Space(Units(matrix.shape[not isinstance(use, p.ApplyAdjoint)]))
 
     def _guess(self, expr: Expr) -> Space:
         """As much of a space as can be told while some states still lack their size."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import sympy
-from sympy import Expr
+from sympy import Expr, Symbol
 
 from neurospec.compiler.formulas import Compile
 from neurospec.compiler.lowering import Lowering
@@ -30,18 +30,20 @@ class Staged:
         values, states = self.once(*inputs), len(self.stack.spaces)
         return self.stack.join(values[:states], (count,)), values[states:]
 
-    def __call__(self, state: Array, context: Fields, time: Array = None) -> Any:
+    def __call__(self, state: Array, context: Fields, time: Array = None, driving: Fields = ()) -> Any:
         """A quantity as (sample, size), or a list if there are several. They may share memory with the arguments.
 
-        `time` has one value a sample.
+        `time` has one value a sample, and `driving` a field for each symbol that `stages` was given.
         """
         clock = None if time is None else time.reshape(-1, 1, 1).astype(self.dtype)
-        fields, states = self.repeated(*context, *self.stack.split(state), clock), len(self.stack.spaces)
+        fields, states = self.repeated(*context, *self.stack.split(state), clock, *driving), len(self.stack.spaces)
         flat = [self.stack.join(fields[k : k + states], state.shape[:1]) for k in range(0, len(fields), states)]
         return flat[0] if len(flat) == 1 else flat
 
 
-def stages(scope: Scope, compile: Compile, functions: Sequence[Sequence[Sequence[Expr]]]) -> list[Staged]:
+def stages(
+    scope: Scope, compile: Compile, functions: Sequence[Sequence[Sequence[Expr]]], driving: Sequence[Symbol] = ()
+) -> list[Staged]:
     """Each function is a list of quantities, and each quantity has an expression for every state."""
     node = scope.node
     starts = [
@@ -49,6 +51,7 @@ def stages(scope: Scope, compile: Compile, functions: Sequence[Sequence[Sequence
         for start in node.initial.values()
     ]
     outputs = ([expr for quantity in function for expr in quantity] for function in functions)
-    once, *repeated = map(compile, Lowering(scope, list(node.inputs), [*node.states, p.TIME]).staged(starts, *outputs))
+    lowering = Lowering(scope, list(node.inputs), [*node.states, p.TIME, *driving])
+    once, *repeated = map(compile, lowering.staged(starts, *outputs))
     stack = Stack([scope.space(state) for state in node.states])
     return [Staged(stack, scope.arrays.dtype, once, function) for function in repeated]

@@ -52,6 +52,7 @@ def find_groups(count: int, origin: Mapping[str, np.ndarray], given: ArrayLike |
 
 def origin_of(stimuli: Any) -> Mapping[str, np.ndarray]:
     if isinstance(stimuli, Result):
+        stimuli.require_no_trials()
         return stimuli.origin
     if isinstance(stimuli, Stimuli):
         return dict(zip(("scene", "top", "left"), stimuli.origin, strict=True))

@@ -71,7 +71,7 @@ class Backend:
 
     def follow(self, times: np.ndarray, course: Course, inputs: Fields, count: int, start: None) -> Solution:
         """Step a time course from each of `times` to the next."""
-        states = np.empty((count, len(times), course.dynamics.size), course.arrays.dtype)
+        states = np.empty((count, len(times), course.dynamics.recorded.size), course.arrays.dtype)
         leg = course.init(inputs, count, start)
         for moment, time in enumerate(times):
             leg = course.aim(leg, time, times[-1])

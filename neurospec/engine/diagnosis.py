@@ -52,6 +52,8 @@ def explain_not_finite(scope: Scope, point: Point, outputs: list[Expr], sample: 
     cause = "overflows" + " single precision: try double" * (scope.arrays.dtype is np.float32)
     if isinstance(expr, p.Apply) and expr.is_pairwise:
         cause = REFUSAL
+    if isinstance(expr, p.Poisson):
+        cause = f"has a negative rate ({value(expr.args[0]).min():.3g}). relu(rate) may be what is meant"
     if isinstance(expr, sympy.Pow | p.Log | p.Log2 | p.Log10):
         base, is_power = value(expr.args[0]), isinstance(expr, sympy.Pow)
         if np.isnan(value(expr)).any() and (base < 0).any():
@@ -70,20 +72,25 @@ def _parts(expr: Expr) -> list[Expr]:
     return leaves(expr.operand) if isinstance(expr, p.Apply) and expr.is_pairwise else list(p.operands(expr))
 
 
-def raise_failure(dynamics: Dynamics, inputs: Fields, solution: Solution, first_sample: int) -> None:
+def raise_failure(dynamics: Dynamics, inputs: Fields, solution: Solution, first_sample: int, trials: int = 1) -> None:
+    """With trials, `first_sample` counts rows, and each sample has that many."""
     failed = np.flatnonzero(np.asarray(solution.status) != Status.DONE)
     if not len(failed):
         return
     index, node = int(failed[0]), dynamics.scope.node
-    status, sample = solution.status[index], first_sample + index
+    status, sample = solution.status[index], (first_sample + index) // trials
     if status == Status.NOT_FINITE:
-        state = np.asarray(solution.state[index]).reshape(-1, dynamics.size)[-1:]
-        values = (*(field[index : index + 1] for field in inputs), *dynamics.stack.split(state), np.zeros((1, 1, 1)))
-        point = dict(zip((*node.inputs, *node.states, p.TIME), values, strict=True))
+        width = dynamics.size if solution.state.ndim == 2 else dynamics.recorded.size
+        state = np.asarray(solution.state[index]).reshape(-1, width)[-1:]
+        fields = (dynamics.stack if width == dynamics.size else dynamics.recorded).split(state)
+        point = dict(zip(node.inputs, (field[index : index + 1] for field in inputs), strict=True))
+        point |= dict(zip((*node.states, *node.delays), fields, strict=False)) | {p.TIME: np.zeros((1, 1, 1))}
+        point |= {name: np.zeros((1, *dynamics.scope.space(name).shape)) for name in node.draws}
         raise explain_not_finite(dynamics.scope, point, [*node.states, *node.variables], sample)
     problem = {
         Status.DIVERGED: "diverges: its state grows without bound. Weaken the excitation, or add a saturation",
         Status.OSCILLATES: "oscillates or chatters, so it has no steady state. Ask for a time course, with --time",
+        Status.DECLINED: "takes more steps within its longest delay than can be kept. Use a looser tolerance",
         Status.TOO_SLOW: "is still moving at the step limit: it is very stiff, or chatters across a jump",
     }[status]
     equations = "".join(f"\n    {node.texts[state][1]}" for state in node.states)

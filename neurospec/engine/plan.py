@@ -11,9 +11,11 @@ from neurospec.compiler.numbers import Given
 from neurospec.compiler.scope import Scope
 from neurospec.compiler.tape import Function
 from neurospec.engine.backend import Backend
+from neurospec.engine.chance import Trials, draw
 from neurospec.engine.diagnosis import explain_not_finite, raise_failure
-from neurospec.errors import InputError, suggestion
+from neurospec.errors import InputError, NoisyError, suggestion
 from neurospec.operators.arrays import Array, Arrays
+from neurospec.operators.random import Key
 from neurospec.operators.spaces import Space
 from neurospec.solvers.dynamics import Dynamics
 from neurospec.solvers.settings import Settings
@@ -22,6 +24,7 @@ from neurospec.spec.resolved import Spec
 from neurospec.symbolic import primitives as p
 from neurospec.symbolic.graph import Graph
 from neurospec.symbolic.node import OUT, Node, merged
+from neurospec.symbolic.noise import NoiseError, renewed_draws
 
 
 class Binder:
@@ -42,20 +45,45 @@ class Binder:
 
 
 class BoundNode:
+    """Its draws of noise come in as further inputs, after those from `sources`. White noise comes in as a key."""
+
     def __init__(self, scope: Scope, backend: Backend) -> None:
+        self.sources, self.noisy = list(scope.node.inputs.values()), scope if scope.node.draws else None
+        self.draws = [name for name in scope.node.draws if name not in scope.node.white_noises]
+        if self.noisy:
+            scope = scope.with_inputs([*self.draws, *(p.KEY if scope.node.white_noises else ())])
         self.scope, self.node, self.backend = scope, scope.node, backend
         self.arguments = (*self.node.inputs, *self.node.states, p.TIME)
-        self._readouts: dict[tuple[Symbol, ...], Function] = {}
+        self._readouts: dict[tuple[object, ...], Function] = {}
 
     @cached_property
     def dynamics(self) -> Dynamics:
         return Dynamics(self.scope, self.backend.compile)
 
-    def readout(self, variables: tuple[Symbol, ...]) -> Function:
-        """From the inputs, the states and the time to these variables."""
-        if variables not in self._readouts:
-            self._readouts[variables] = self.backend.compile(self.scope.tape(self.arguments, variables))
-        return self._readouts[variables]
+    @cached_property
+    def renewed(self) -> list[Symbol]:
+        """The draws that a time course makes afresh for each time."""
+        try:
+            return renewed_draws(self.noisy.node) if self.noisy else []
+        except NoiseError as misuse:
+            raise InputError(f"In the equation for {misuse.name}: {misuse}") from None
+
+    def noise(self, key: Key) -> list[Array]:
+        """The inputs that follow those from `sources`."""
+        assert self.noisy is not None
+        words = [word.reshape(-1, 1, 1) for word in key] if self.node.white_noises else []
+        return [*draw(self.noisy, self.draws, key), *words]
+
+    def arguments_of(self, is_timed: bool) -> tuple[Symbol, ...]:
+        """In a time course, a delayed state differs from the state."""
+        return (*self.arguments[:-1], *self.node.delays, p.TIME) if is_timed else self.arguments
+
+    def readout(self, variables: tuple[Symbol, ...], is_timed: bool = False) -> Function:
+        """From `arguments_of` to these variables."""
+        if (variables, is_timed) not in self._readouts:
+            tape = self.scope.tape(self.arguments_of(is_timed), variables)
+            self._readouts[variables, is_timed] = self.backend.compile(tape)
+        return self._readouts[variables, is_timed]
 
 
 @dataclass(frozen=True)
@@ -99,6 +127,11 @@ class Plan:
                 continue
             if node.uses_time:
                 raise InputError(f"Node {node.name!r} depends on the time t, so it has no steady state. Give --time.")
+            if node.white_noises:
+                raise InputError(
+                    f"Node {node.name!r} is driven by white noise, so it has no steady state. Give --time for a time "
+                    "course, and --trials for its statistics."
+                )
             outputs = {node.name: OUT} | {name: inner for name, (owner, inner) in places.items() if owner == node.name}
             self._add(binder, node, outputs, is_timed=False)
         if times is not None:
@@ -109,6 +142,9 @@ class Plan:
 
     def _add(self, binder: Binder, node: Node, outputs: Mapping[str, Symbol], is_timed: bool) -> None:
         bound = binder.bind(node, self.spaces, self.backend, self.arrays)
+        for name, variable in outputs.items():
+            if node.needs([variable]) & set(node.white_noises):
+                raise InputError(f"Cannot keep {name!r}: it holds white noise, which has no value at any one time.")
         self.spaces |= {name: bound.scope.space(variable) for name, variable in outputs.items()}
         self.stages.append(Stage(bound, outputs, is_timed))
 
@@ -119,49 +155,69 @@ class Plan:
     def solved(self) -> list[str]:
         return [stage.bound.node.name for stage in self.stages if stage.bound.node.drifts]
 
+    def require_noiseless(self, what: str) -> None:
+        """For work that must not depend on a draw. `what` is what a noisy node lacks."""
+        for stage in self.stages:
+            if stage.bound.noisy:
+                raise NoisyError(stage.bound.node.name, what)
+
     @property
     def largest_field(self) -> int:
         sizes = [stage.bound.dynamics.size for stage in self.stages if stage.bound.node.drifts]
         return max(*sizes, *(space.size for space in self.spaces.values()), 1)
 
     def run(
-        self, given: Mapping[str, Array], count: int, settings: Settings, first_sample: int = 0
+        self, given: Mapping[str, Array], count: int, settings: Settings, trials: Trials | None = None
     ) -> tuple[dict[str, Array], dict[str, Solution]]:
-        """The kept fields, each (sample, channel, unit) or (sample, time, channel, unit), and each solve's report."""
-        values, solutions = dict(given), {}
+        """The kept fields, each (row, channel, unit) or (row, time, channel, unit), and each solve's report.
+
+        `given` holds `count` samples, and a row is one trial of one of them. What comes before any noise runs once.
+        """
+        trials = trials or Trials(0, 1, range(count))
+        values, solutions = dict(given), dict[str, Solution]()
+        rows = Trials(trials.seed, 1, range(trials.samples[0], trials.samples[0] + count))
         with np.errstate(all="ignore"):
             for stage in self.stages:
-                bound, states = stage.bound, []
-                inputs = [values[source] for source in bound.node.inputs.values()]
-                times = self.times if stage.is_timed else None
-                if bound.node.drifts:
-                    dynamics = bound.dynamics
-                    if times is None:
-                        solution = self.backend.steady_state(dynamics, inputs, count, settings)
-                    else:
-                        solution = self.backend.time_course(dynamics, inputs, count, times, settings)
-                    raise_failure(dynamics, inputs, solution, first_sample)
-                    solutions[bound.node.name] = solution
-                    states = dynamics.stack.split(
-                        solution.state.reshape(-1, dynamics.size).astype(self.arrays.dtype, copy=False)
-                    )
-                values |= self._read(stage, inputs, states, count, first_sample)
-        return {name: values[name] for name in self.keep}, solutions
+                if stage.bound.noisy and rows != trials:
+                    values, solutions, rows = trials.spread(values), trials.spread(solutions), trials
+                fields, solution = self._run_stage(stage, values, rows, settings)
+                values |= fields
+                solutions |= {stage.bound.node.name: solution} if solution else {}
+        kept = {name: values[name] for name in self.keep}
+        return (kept, solutions) if rows == trials else (trials.spread(kept), trials.spread(solutions))
 
-    def _read(self, stage: Stage, inputs: list[Array], states: list[Array], count: int, first: int) -> dict[str, Array]:
-        xp, bound, moments = self.arrays.xp, stage.bound, 1
+    def _run_stage(
+        self, stage: Stage, values: Mapping[str, Array], rows: Trials, settings: Settings
+    ) -> tuple[dict[str, Array], Solution | None]:
+        bound, count = stage.bound, len(rows.rows)
+        inputs = [values[source] for source in bound.sources] + (bound.noise(rows.key) if bound.noisy else [])
+        if not bound.node.drifts:
+            return self._read(stage, inputs, [], rows), None
+        dynamics = bound.dynamics
+        if stage.is_timed and self.times is not None:
+            solution, stack = self.backend.time_course(dynamics, inputs, count, self.times, settings), dynamics.recorded
+        else:
+            solution, stack = self.backend.steady_state(dynamics, inputs, count, settings), dynamics.stack
+        raise_failure(dynamics, inputs, solution, rows.rows.start, rows.each)
+        states = stack.split(solution.state.reshape(-1, stack.size).astype(self.arrays.dtype, copy=False))
+        return self._read(stage, inputs, states, rows), solution
+
+    def _read(self, stage: Stage, inputs: list[Array], states: list[Array], rows: Trials) -> dict[str, Array]:
+        xp, bound, count, moments = self.arrays.xp, stage.bound, len(rows.rows), 1
         clock = np.zeros((1, 1, 1), self.arrays.dtype)
         if stage.is_timed and self.times is not None:
             moments = len(self.times)
             inputs = [xp.repeat(field, moments, axis=0) for field in inputs]
             clock = np.tile(self.times, count).astype(self.arrays.dtype).reshape(-1, 1, 1)
-        arguments, read = [*inputs, *states, clock], {}
-        fields = bound.readout(tuple(stage.outputs.values()))(*arguments)
+        arguments, read = dict(zip(bound.arguments_of(stage.is_timed), [*inputs, *states, clock], strict=True)), {}
+        if stage.is_timed and bound.noisy:
+            arguments.update(zip(bound.renewed, draw(bound.noisy, bound.renewed, rows.key, self.times), strict=True))
+        fields = bound.readout(tuple(stage.outputs.values()), stage.is_timed)(*arguments.values())
         for (name, variable), field in zip(stage.outputs.items(), fields, strict=True):
             if not np.isfinite(field).all():
                 row = int(np.argwhere(~np.isfinite(field))[0, 0])
-                point = {key: a[min(row, len(a) - 1)][None] for key, a in zip(bound.arguments, arguments, strict=True)}
-                raise explain_not_finite(bound.scope, point, [variable], first + row // moments)
+                point = {key: values[min(row, len(values) - 1)][None] for key, values in arguments.items()}
+                raise explain_not_finite(bound.scope, point, [variable], rows.samples[row // moments])
             shape = (count * moments, *self.spaces[name].shape)
             field = field if field.shape == shape else xp.broadcast_to(field, shape)
             read[name] = field.reshape(count, moments, *shape[1:]) if stage.is_timed else field

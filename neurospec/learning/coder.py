@@ -91,4 +91,6 @@ def find_coder(model: Model, node: str | None = None) -> Coder:
     (coder,) = found
     if len(coder.node.inputs) != 1 or len(coder.node.states) != 1 or coder.node.uses_time:
         raise InputError(f"To learn, node {coder.node.name!r} must have one input and one state, and not use time.")
+    if coder.node.draws or coder.node.delays:
+        raise InputError(f"To learn, node {coder.node.name!r} must have no noise and no delays.")
     return coder

@@ -28,7 +28,8 @@ class ClusterRun(Run):
     def __iter__(self) -> Iterator[Result]:
         plan, start = self.plan, 0
         settings = replace(self.settings, threads=self.settings.threads or 1)  # each of a worker's threads has a block
-        respond = _Responder(self.model, self.feed.spaces, plan.keep, plan.backend, plan.arrays, plan.times, settings)
+        recipe = self.feed.spaces, plan.keep, plan.backend, plan.arrays, plan.times
+        respond = _Responder(self.model, *recipe, settings, self.seed, self.trials)
         size = self._block_size
         numbered = ((number * size, block) for number, block in enumerate(self.feed.blocks(size)))
         for result in spread(respond, numbered, self.scheduler):
@@ -59,6 +60,8 @@ class _Responder:
     arrays: Arrays
     times: np.ndarray | None
     settings: Settings
+    seed: int
+    trials: int | None
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "run"}
@@ -66,7 +69,7 @@ class _Responder:
     @cached_property
     def run(self) -> Run:
         plan = Plan(self.model.binder, self.spaces, self.keep, self.backend, self.arrays, self.times)
-        return Run(plan, Feed(self.spaces, 1, lambda size: iter(())), self.settings, dict)
+        return Run(plan, Feed(self.spaces, 1, lambda size: iter(())), self.settings, dict, self.seed, self.trials)
 
     def __call__(self, numbered: tuple[int, Block]) -> Result:
         return self.run.respond(*numbered)

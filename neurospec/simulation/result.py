@@ -1,7 +1,7 @@
 """What a simulation gives: each kept field as a labelled array, and how each steady state was reached."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -52,6 +52,7 @@ class Result(Mapping[str, "xarray.DataArray"]):
     times: np.ndarray | None = None
     origin: Mapping[str, np.ndarray] = field(default_factory=dict)  # scene, top and left of each sample
     files: tuple[InputFile, ...] = ()  # the one that it was opened from, if any
+    trials: int | None = None  # the length of the axis that follows the samples, if there is one
 
     def __getitem__(self, name: str) -> "xarray.DataArray":
         import xarray
@@ -62,7 +63,7 @@ class Result(Mapping[str, "xarray.DataArray"]):
         coordinates |= self._by_sample()
         if self.is_timed(name):
             dimensions, coordinates["time"] = ("time", *dimensions), ("time", np.asarray(self.times))
-        return xarray.DataArray(self.arrays[name], coordinates, ("sample", *dimensions), name)
+        return xarray.DataArray(self.arrays[name], coordinates, (*self._leading, *dimensions), name)
 
     def __contains__(self, name: object) -> bool:
         return name in self.arrays
@@ -85,7 +86,35 @@ class Result(Mapping[str, "xarray.DataArray"]):
         return len(next(iter(self.arrays.values())))
 
     def is_timed(self, name: str) -> bool:
-        return self.arrays[name].ndim > 1 + len(self.spaces[name].user_shape)
+        return self.arrays[name].ndim > len(self._leading) + len(self.spaces[name].user_shape)
+
+    @property
+    def _leading(self) -> tuple[str, ...]:
+        return ("sample", "trial") if self.trials else ("sample",)
+
+    def require_no_trials(self) -> None:
+        """For a measure that takes its samples to be independent."""
+        if self.trials:
+            raise InputError(
+                "This result has several trials of each sample, which are not independent samples. Simulate without "
+                "trials, or pass result.first_trial()."
+            )
+
+    def first_trial(self) -> "Result":
+        """The result without its axis of trials."""
+        return self._without_trials(lambda values: values[:, 0])
+
+    def trials_as_samples(self) -> "Result":
+        """The same result with each trial as a sample of its own, a sample's trials side by side."""
+        origin = {key: np.repeat(values, self.trials or 1) for key, values in self.origin.items()}
+        return replace(self._without_trials(lambda values: values.reshape(-1, *values.shape[2:])), origin=origin)
+
+    def _without_trials(self, change: Callable[[np.ndarray], np.ndarray]) -> "Result":
+        if not self.trials:
+            return self
+        reports = {node: {key: change(v) for key, v in report.items()} for node, report in self.reports.items()}
+        arrays = {name: change(values) for name, values in self.arrays.items()}
+        return replace(self, arrays=arrays, reports=reports, trials=None)
 
     def _by_sample(self) -> Coordinates:
         return {name: ("sample", values) for name, values in self.origin.items()}
@@ -103,6 +132,6 @@ class Result(Mapping[str, "xarray.DataArray"]):
         routes = np.array([route.name.lower() for route in Route])
         named = {node: {**report, "route": routes[report["route"]]} for node, report in self.reports.items()}
         return {
-            node: xarray.Dataset({key: ("sample", values) for key, values in report.items()}, self._by_sample())
+            node: xarray.Dataset({key: (self._leading, values) for key, values in report.items()}, self._by_sample())
             for node, report in named.items()
         }

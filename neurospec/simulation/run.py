@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from neurospec.engine.chance import Trials
 from neurospec.engine.plan import Plan
 from neurospec.errors import InputError
 from neurospec.memory import require_memory
@@ -22,6 +23,8 @@ class Run:
     feed: Feed
     settings: Settings
     describe: Callable[[], dict[str, Any]]
+    seed: int
+    trials: int | None
 
     def __len__(self) -> int:
         return self.feed.count
@@ -57,7 +60,7 @@ class Run:
         return (*moments, *self.plan.spaces[name].user_shape)
 
     def _bytes(self, name: str) -> int:
-        return int(np.prod(self._shape(name))) * np.dtype(self.plan.arrays.dtype).itemsize
+        return (self.trials or 1) * int(np.prod(self._shape(name))) * np.dtype(self.plan.arrays.dtype).itemsize
 
     @property
     def _chunk_size(self) -> int:
@@ -67,34 +70,45 @@ class Run:
     @property
     def _block_size(self) -> int:
         per_sample = sum(map(self._bytes, self.plan.keep)) + 8 * sum(space.size for space in self.feed.spaces.values())
-        chunks = max(1, BLOCK_BYTES // (per_sample * self._chunk_size))
-        return self._chunk_size * (chunks + chunks % 2 * (chunks > 1))
+        samples = max(1, self._chunk_size // (self.trials or 1))
+        chunks = max(1, BLOCK_BYTES // (per_sample * samples))
+        return samples * (chunks + chunks % 2 * (chunks > 1))
 
     def _allocated(self, start: int, count: int) -> Result:
         plan, sizes = self.plan, {name: count * self._bytes(name) for name in self.plan.keep}
-        require_memory(sizes, "Keep fewer nodes, samples or times, or stream it with model.stream(...) or --out.")
+        require_memory(
+            sizes, "Keep fewer nodes, samples, trials or times, or stream it with model.stream(...) or --out."
+        )
+        lead = (count, self.trials) if self.trials else (count,)
         return Result(
-            arrays={name: np.empty((count, *self._shape(name)), plan.arrays.dtype) for name in plan.keep},
+            arrays={name: np.empty((*lead, *self._shape(name)), plan.arrays.dtype) for name in plan.keep},
             spaces={name: plan.spaces[name] for name in plan.keep},
-            reports={node: {key: np.empty(count, kind) for key, kind in REPORTS.items()} for node in plan.solved},
+            reports={node: {key: np.empty(lead, kind) for key, kind in REPORTS.items()} for node in plan.solved},
             describe=self.describe,
             times=plan.times,
             origin={key: values[start : start + count] for key, values in self.feed.origin.items()},
+            trials=self.trials,
         )
 
     def _fill(self, result: Result, offset: int, block: Block, first_sample: int) -> None:
+        each = self.trials or 1
+
         def work(chunk: slice) -> None:
-            first, count = first_sample + chunk.start, chunk.stop - chunk.start
-            given = {name: self._checked(name, values[chunk], first) for name, values in block.items()}
-            fields, solutions = self.plan.run(given, count, self.settings, first)
-            rows = slice(offset + chunk.start, offset + chunk.stop)
+            """A chunk is some rows of the block, and a row is one trial of a sample."""
+            samples = slice(chunk.start // each, -(-chunk.stop // each))
+            first = first_sample + samples.start
+            given = {name: self._checked(name, values[samples], first) for name, values in block.items()}
+            trials = Trials(self.seed, each, range(first_sample * each + chunk.start, first_sample * each + chunk.stop))
+            fields, solutions = self.plan.run(given, samples.stop - samples.start, self.settings, trials)
+            rows = slice(offset * each + chunk.start, offset * each + chunk.stop)
             for name, values in fields.items():
-                result.arrays[name][rows] = values.reshape(count, *self._shape(name))
+                shape = (-1, *self._shape(name))
+                result.arrays[name].reshape(shape)[rows] = values.reshape(shape)
             for node, solution in solutions.items():
                 for key, values in result.reports[node].items():
-                    values[rows] = getattr(solution, key)
+                    values.reshape(-1)[rows] = getattr(solution, key)
 
-        length = self._length(block)
+        length = self._length(block) * each
         pairs = -(-length // (2 * self._chunk_size))  # chunks of like size, in pairs, keep two threads busy
         size = -(-length // (2 * pairs)) if 2 * length > self._chunk_size else length
         chunks = [slice(start, min(start + size, length)) for start in range(0, length, size)]

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, fields, replace
 from functools import cached_property, partial
 from importlib.metadata import version
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -88,7 +89,7 @@ class Simulator:
             given = {k: replace(v, layout=image) if isinstance(v.layout, Image) else v for k, v in given.items()}
         wanted = list(self.graph.names if names is None else names)
         nodes = self.graph.upstream(locate(self.graph, name)[0] for name in wanted)
-        is_timed = any(self.graph.nodes[name].uses_time for name in nodes if name not in given)
+        is_timed = any(not self.graph.nodes[name].can_settle for name in nodes if name not in given)
         backend = find_backend("numpy")
         plan = Plan(self.binder, given, wanted, backend, backend.arrays("single"), np.zeros(1) if is_timed else None)
         return {name: plan.spaces[name] for name in wanted}
@@ -117,6 +118,7 @@ class Simulator:
         if isinstance(stimuli, Feed):
             return stimuli
         if isinstance(stimuli, Result):
+            stimuli = stimuli.trials_as_samples()
             first = self.earliest(stimuli)
             feed = from_arrays(first.arrays, first.spaces.__getitem__)
             return replace(feed, origin=stimuli.origin, files=stimuli.files, earlier=stimuli.describe)
@@ -145,6 +147,8 @@ class Simulator:
         backend: str | Backend = "numpy",
         precision: str | None = None,
         time: float | Sequence[float] | np.ndarray | None = None,
+        seed: int = 0,
+        trials: int | None = None,
         scheduler: Any = None,
         **settings: Any,
     ) -> Run:
@@ -155,13 +159,18 @@ class Simulator:
             keep: nodes, or `node.variable`. Only what these need is run. By default, every node.
             precision: "single" or "double". By default, the backend's own.
             time: a duration or a list of times, for a time course instead of steady states.
+            seed: fixes the draws of any noise.
+            trials: how many times to run each sample, with other draws. The result then has a `trial` axis.
             scheduler: to run on Dask: "local", "local:4", an address, a scheduler file, a cluster or a client.
             settings: method, step, tolerance, threads and compile.
         """
         for name in settings.keys() - (known := {field.name for field in fields(Settings)}):
-            raise InputError(
-                f"There is no option {name!r}.{suggestion(name, {*known, 'backend', 'precision', 'time'})}"
-            )
+            known |= {"backend", "precision", "time", "seed", "trials"}
+            raise InputError(f"There is no option {name!r}.{suggestion(name, known)}")
+        for name, number, least in (("seed", seed, 0), ("number of trials", 1 if trials is None else trials, 1)):
+            if isinstance(number, bool) or not isinstance(number, Integral) or number < least:
+                raise InputError(f"The {name} must be a whole number from {least} on, not {number!r}.")
+        seed, trials = int(seed), trials and int(trials)
         solver, chosen = find_backend(backend), Settings(**settings)
         precision = precision or solver.precisions[0]
         for what, choice, offered in (
@@ -178,12 +187,13 @@ class Simulator:
             names += [f"{node.name}.{state}" for node in moving if len(node.states) > 1 for state in node.states]
         plan = Plan(self.binder, feed.spaces, names, solver, solver.arrays(precision), moments_of(time))
         used = {"backend": backend if isinstance(backend, str) else type(backend).__name__, "precision": precision}
-        describe = partial(self._describe, feed, used | asdict(chosen))
+        noise = {"seed": seed, "trials": trials} if any(stage.bound.noisy for stage in plan.stages) else {}
+        describe = partial(self._describe, feed, used | asdict(chosen) | noise)
         if scheduler is None:
-            return Run(plan, feed, chosen, describe)
+            return Run(plan, feed, chosen, describe, seed, trials)
         from neurospec.simulation.cluster import ClusterRun
 
-        return ClusterRun(plan, feed, chosen, describe, self, scheduler)
+        return ClusterRun(plan, feed, chosen, describe, seed, trials, self, scheduler)
 
     def _ends(self) -> list[str]:
         return [name for name in self.graph.nodes if not self.graph.wiring.out_degree(name)]
@@ -193,7 +203,7 @@ class Simulator:
         earlier = feed.earlier()
         stimuli = earlier.get("stimuli") or feed.provenance()
         inputs = with_files({"stimuli": stimuli}, (*feed.files, *self._written.files), earlier.get(FILES))
-        made_with = {"seed": stimuli.get("seed"), "settings": settings, "versions": versions()}
+        made_with = {"seed": settings.get("seed", stimuli.get("seed")), "settings": settings, "versions": versions()}
         return {"model": self.name, "spec": self.to_toml()} | inputs | made_with
 
 

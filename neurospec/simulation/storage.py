@@ -24,7 +24,7 @@ from neurospec.operators.spaces import Image, Layout, Pyramid, Scalar, Space, Un
 from neurospec.provenance import FILES, require_not_recorded
 from neurospec.simulation.result import Result, labels
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # which added the axis of trials. A file without one is written as format 1
 
 
 def check_name(path: str | os.PathLike[str]) -> None:
@@ -103,7 +103,9 @@ class _Writer:
         for key, value in attributes.items():
             self.file.attrs[key] = value if isinstance(value, str) else json.dumps(value)
         self.contents["json"] = [key for key, value in attributes.items() if not isinstance(value, str)]
-        self.file.attrs.update(neurospec_format=FORMAT_VERSION, contents=json.dumps(self.contents))
+        self.file.attrs.update(
+            neurospec_format=2 if "trials" in self.contents else 1, contents=json.dumps(self.contents)
+        )
         self.close()
 
     def write(self, block: Result) -> None:
@@ -126,9 +128,10 @@ class _Writer:
             )
         self._taken = set(block.arrays)
         sample = self._dimension("sample", self.count)
+        lead = (sample, self._dimension("trial", block.trials)) if block.trials else (sample,)
 
         def by_sample(name: str, values: np.ndarray) -> str:
-            return self._variable(self._free(name), (sample,), values.dtype)
+            return self._variable(self._free(name), lead[: values.ndim], values.dtype)
 
         origin = {key: by_sample(key, values) for key, values in block.origin.items()}
         reports = {
@@ -138,11 +141,12 @@ class _Writer:
         time = None if block.times is None else self._dimension("time", len(block.times), block.times)
         for name, values in block.arrays.items():
             dimensions, coordinates = self._axes(block.spaces[name])
-            self._variable(name, (sample, *[time] * block.is_timed(name), *dimensions), values.dtype)
+            self._variable(name, (*lead, *[time] * block.is_timed(name), *dimensions), values.dtype)
             if names := [*origin.values(), *coordinates]:
                 self.file.variables[name].attrs["coordinates"] = " ".join(names)
         spaces = {name: _encoded(block.spaces[name]) for name in block.arrays}
         self.contents = {"fields": spaces, "origin": origin, "reports": reports, "time": time}
+        self.contents |= {"trials": block.trials} if block.trials else {}
 
     def _axes(self, space: Space) -> tuple[list[str], list[str]]:
         dimensions, coordinates = labels(space)
@@ -233,4 +237,5 @@ def open_result(path: str | os.PathLike[str], keep: list[str] | None = None) -> 
             times=contents["time"] and file.variables[contents["time"]][...],
             origin=read(contents["origin"]),
             files=files,
+            trials=contents.get("trials"),
         )

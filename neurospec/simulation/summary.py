@@ -44,7 +44,7 @@ class Summary:
         found = {}
         for node, reports in self._reports.items():
             residual, steps, route = (
-                np.concatenate([r[key] for r in reports]) for key in ("residual", "steps", "route")
+                np.concatenate([r[key].ravel() for r in reports]) for key in ("residual", "steps", "route")
             )
             routes = {kind.name.lower(): int((route == kind).sum()) for kind in Route if (route == kind).any()}
             found[node] = {

@@ -26,7 +26,7 @@ def solve(chains: Iterator[Chain], run: Run, inputs: Fields, count: int) -> Solu
 
 def _through(chain: Chain, run: Run, inputs: Fields, count: int, start: Array, **wanted: Array) -> Solution:
     solver, *rest = chain
-    inputs = [field.astype(solver.arrays.dtype, copy=False) for field in inputs]
+    inputs = [field.astype(solver.arrays.dtype, copy=False) if field.dtype.kind == "f" else field for field in inputs]
     if count <= solver.largest_batch:
         solution = run(solver, inputs, count, start, **wanted)
     else:

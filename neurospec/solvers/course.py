@@ -11,11 +11,13 @@ from neurospec.solvers.methods import Rosenbrock, RungeKutta
 from neurospec.solvers.solution import Solution, Status
 from neurospec.solvers.solver import Solver, choose, first_status
 from neurospec.solvers.stepping import Path, Stepper
+from neurospec.solvers.stochastic import NoisyStepper
 
 MAX_STEPS = 200_000  # from one kept time to the next
 STIFF_STEPS = 2000  # a system that has this many ahead of it, held back by stiffness, is left to an implicit method
 STEPS_PER_CHECK, HOPELESS = 4096, 10**7  # a pace that would take this many steps to the end is given up, as in chatter
 LOOKS = 500  # a system that is driven in time takes at least this many steps
+NOISY_LOOKS = 50  # and one that noise drives, which may carry it from a flat region into a steep one
 
 
 class Leg(NamedTuple):
@@ -33,12 +35,16 @@ class Course(Solver[Leg]):
 
     def __init__(
         self, dynamics: Dynamics, method: RungeKutta | Rosenbrock, accuracy: float, fixed_step: float | None,
-        declines_stiff: bool,
+        declines_stiff: bool, capacity: int = 0,
     ) -> None:  # fmt: skip
         super().__init__(dynamics)
-        self.stepper = Stepper(dynamics, method, accuracy, fixed_step, is_settling=False)
+        self.stepper: Stepper
+        if dynamics.node.white_noises:
+            self.stepper = NoisyStepper(dynamics, accuracy, fixed_step, capacity)
+        else:
+            self.stepper = Stepper(dynamics, method, accuracy, fixed_step, is_settling=False, capacity=capacity)
         self.fixed_step, self.declines_stiff = fixed_step, declines_stiff
-        self.largest_batch = largest_batch(dynamics, method)
+        self.largest_batch = largest_batch(self.stepper)
 
     def init(self, inputs: Fields, count: int, start: Array | None) -> Leg:
         path = self.stepper.start(inputs, count)
@@ -52,7 +58,8 @@ class Course(Solver[Leg]):
         path, longest = leg.path, np.inf
         if not self.fixed_step:  # a fixed step is never shortened
             longest = leg.goal - path.time
-            longest = self.xp.minimum(longest, leg.end / LOOKS) if self.dynamics.node.uses_time else longest
+            if self.dynamics.node.uses_time or self.dynamics.node.white_noises:
+                longest = self.xp.minimum(longest, leg.end / (LOOKS if self.dynamics.node.uses_time else NOISY_LOOKS))
         moved = leg._replace(path=self.stepper.advance(path, longest), earlier=path.state)
         time, is_due = moved.path.time, (moved.path.steps % STEPS_PER_CHECK == 0) & (not self.fixed_step)
         is_hopeless = is_due & ((time - leg.checked) / STEPS_PER_CHECK < (leg.end - time) / HOPELESS)
@@ -79,11 +86,16 @@ class Course(Solver[Leg]):
         if self.fixed_step:  # a time inside a step lies on its straight line
             overshoot = self.xp.maximum(path.time - leg.goal, 0).astype(state.dtype) / self.fixed_step
             state = choose(leg.status == Status.DONE, state - overshoot[:, None] * (state - leg.earlier), state)
+        if history := self.stepper.history:
+            own = state[:, : self.dynamics.size]
+            fields = [*self.dynamics.stack.split(own), *history.delayed(path.past, own, leg.goal)]
+            state = self.dynamics.recorded.join(fields, state.shape[:1])
         return self.solution(state, leg.status, path.steps)
 
 
-def largest_batch(dynamics: Dynamics, method: RungeKutta | Rosenbrock) -> int:
-    """An implicit step holds a matrix, or many vectors, for each sample."""
-    if isinstance(method, RungeKutta):
-        return Solver.largest_batch
-    return max(1, 2**21 // dynamics.size**2 if method.is_dense else 2**17 // dynamics.size)
+def largest_batch(stepper: Stepper) -> int:
+    """An implicit step holds a matrix, or many vectors, for each sample, and a history holds many states."""
+    if isinstance(stepper.method, RungeKutta):
+        return stepper.history.largest_batch if stepper.history else Solver.largest_batch
+    size = stepper.dynamics.size
+    return max(1, 2**21 // size**2 if stepper.method.is_dense else 2**17 // size)

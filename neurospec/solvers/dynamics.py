@@ -13,6 +13,7 @@ from neurospec.compiler.formulas import Compile, Formula
 from neurospec.compiler.linearise import Linearisation
 from neurospec.compiler.scope import Scope
 from neurospec.compiler.staging import Fields, Staged, stages
+from neurospec.errors import InputError
 from neurospec.operators.algebra import Stack
 from neurospec.operators.arrays import Array, Arrays, is_concrete
 from neurospec.solvers.friction import Forces
@@ -35,9 +36,13 @@ class Dynamics:
         self.size = self.stack.size
         self._built: dict[tuple[Any, ...], Any] = {}
 
-    def staged(self, *functions: Sequence[Sequence[Expr]]) -> list[Staged]:
-        """Functions that share one context. Each gives some quantities, and a quantity is an expression a state."""
-        return stages(self.scope, self.compile, functions)
+    def staged(self, *functions: Sequence[Sequence[Expr]], are_driven: bool = False) -> list[Staged]:
+        """Functions that share one context. Each gives some quantities, and a quantity is an expression a state.
+
+        Driven functions also take the delayed states and the white noises. To the others, a delayed state is the state.
+        """
+        driving = (*self.node.delays, *self.node.white_noises) if are_driven else ()
+        return stages(self.scope, self.compile, functions, driving)
 
     def formula(self, function: Callable[..., Expr]) -> Formula:
         return Formula(function, self.arrays, self.compile)
@@ -51,6 +56,30 @@ class Dynamics:
     @cached_property
     def drift(self) -> Staged:
         return self.staged([list(self.node.drifts.values())])[0]
+
+    @cached_property
+    def driven_drift(self) -> Staged:
+        if not self.node.delays and not self.node.white_noises:
+            return self.drift
+        return self.staged([list(self.node.drifts.values())], are_driven=True)[0]
+
+    @cached_property
+    def lags(self) -> list[Array]:
+        """Each delay's length, (1, channel, unit)."""
+        lags = []
+        for name, delay in self.node.delays.items():
+            own, space = self.scope.space(delay.lag), self.scope.space(delay.state)
+            lags.append(self.scope.constant(delay.lag).by_unit())
+            if any(length not in (1, full) for length, full in zip(own.shape, space.shape, strict=True)):
+                raise InputError(f"In node {self.node.name!r}, the delay of {name} is {own}, and its state {space}.")
+            if is_concrete(lags[-1]) and not ((lags[-1] >= 0) & (lags[-1] < np.inf)).all():
+                raise InputError(f"In node {self.node.name!r}, the delay of {name} must be finite and not negative.")
+        return lags
+
+    @cached_property
+    def recorded(self) -> Stack:
+        """What a time course gives at each time: the states, and then the delayed states."""
+        return Stack([self.scope.space(name) for name in (*self.node.states, *self.node.delays)])
 
     @cached_property
     def written_out(self) -> list[Expr] | None:
@@ -94,11 +123,15 @@ class Dynamics:
     @cached_property
     def forces(self) -> Forces:
         """The drift with any jump at a kink set apart."""
-        return Forces(self.scope, self.compile)
+        if not self.node.delays and not self.node.white_noises:
+            return Forces(self.scope, self.compile)
+        return Forces(self.scope.with_inputs((*self.node.delays, *self.node.white_noises)), self.compile)
 
     @cached_property
     def proof(self) -> Proof | None:
-        """That there is only one steady state, if that can be shown."""
+        """That there is only one steady state, if that can be shown. A delay may keep the state from it."""
+        if self.node.delays or self.node.white_noises:
+            return None
         return prove_unique(self.scope.with_arrays(Arrays(self.arrays.dtype)))
 
     def forget_operators(self) -> None:

@@ -46,6 +46,15 @@ class RungeKutta:
     error: tuple[float, ...] = ()
     order: int = 1
     share_of_motion: float = 1e-4  # that the error may be, while settling
+    bulge: tuple[float, ...] = ()  # weights that raise the cubic through a step's ends to fourth order
+
+    def curve(self, trial: Trial, step: Array) -> list[Array]:
+        """How the state departs from a straight line within the step, as the terms that `History` nests."""
+        if not self.bulge:
+            return []
+        length, change = step.astype(trial.points[0].dtype)[:, None], trial.points[-1] - trial.points[0]
+        early = length * trial.drifts[0] - change
+        return [early, change - length * trial.drifts[-1] - early, length * _combined(self.bulge, trial.drifts)]
 
     def trial(self, dynamics: Dynamics, motion: Motion, origin: Origin, step: Array) -> Trial:
         xp, length = dynamics.arrays.xp, step.astype(origin.state.dtype)[:, None]
@@ -73,7 +82,11 @@ DORMAND_PRINCE = RungeKutta(
     ),
     (71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40),
     5,
-)
+    bulge=(
+        -12715105075 / 11282082432, 0, 87487479700 / 32700410799, -10690763975 / 1880347072,
+        701980252875 / 199316789632, -1453857185 / 822651844, 69997945 / 29380423,
+    ),
+)  # fmt: skip
 
 
 @dataclass(frozen=True)

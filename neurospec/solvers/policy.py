@@ -26,6 +26,7 @@ from neurospec.spec import schema
 SMALL_SYSTEM = 64  # up to this many states, following closely in double precision costs little more than loosely
 DENSE_SIZE, LARGEST_DENSE_SIZE = 300, 2048  # up to which an implicit step inverts the Jacobian
 MAX_EULER_STEPS = 10**7
+LONGEST_HISTORY = 2**26  # steps times states
 
 # By the precision that was asked for: the residual at which a state is steady, and the accuracy of a time step.
 DESCENT_TOLERANCE = {np.float32: 2e-5, np.float64: 1e-11}
@@ -35,6 +36,7 @@ ROUGH_TOLERANCE = {np.float32: 2e-5, np.float64: 1e-9}  # for Euler's steps, and
 SETTLING_TOLERANCE = {np.float32: 1e-9, np.float64: 1e-11}
 # By the precision of the steps themselves.
 STEP_ACCURACY = {np.float32: 1e-6, np.float64: 1e-8}
+NOISY_ACCURACY = 1e-3  # of a variance
 KINK_ACCURACY = 1e-6  # each passage of a kink must be located this closely
 IMPLICIT_ACCURACY = {True: 1e-6, False: 1e-5}  # with a matrix and without. The step that is taken is an order closer
 
@@ -48,7 +50,10 @@ class Policy:
 
     def for_steady_state(self, dynamics: Dynamics) -> Iterator[Chain]:
         """From the quickest to the surest. Each takes the samples that those before it declined."""
-        if self.settings.method == "descent":
+        if dynamics.node.delays:
+            if self.settings.method == "descent":
+                raise InputError(f"Node {dynamics.node.name!r} has delays, so it descends no cost.")
+        elif self.settings.method == "descent":
             yield from self._descending(dynamics, any_minimum=True)
         elif self.settings.method is None:
             yield from self._shortcuts(dynamics)
@@ -76,8 +81,10 @@ class Policy:
         step, exact = self.settings.step, dynamics if self.is_traced else dynamics.in_double
         is_rough = step is not None or exact.arrays.dtype is np.float32
         tolerance = self._tolerance(ROUGH_TOLERANCE if is_rough else SETTLING_TOLERANCE, dynamics)
-        if step is not None:
-            yield [exact.prepared(Settling, EULER, 0.0, step, tolerance, np.inf)]
+        if step is not None or dynamics.node.delays:
+            method, accuracy = (EULER, 0.0) if step else (DORMAND_PRINCE, _step_accuracy(exact))
+            for capacity in self._capacities(exact):
+                yield [exact.prepared(Settling, method, accuracy, step, tolerance, np.inf, capacity)]
             return
         implicit = self._implicit_method(dynamics)
         patience = np.inf if implicit is None else 400 if dynamics.size <= SMALL_SYSTEM else 2000
@@ -103,12 +110,33 @@ class Policy:
         # Single precision cannot place a switch in time closely enough.
         if (dynamics.size <= SMALL_SYSTEM or dynamics.node.uses_time) and not self.is_traced:
             dynamics = dynamics.in_double
+        if dynamics.node.delays or dynamics.node.white_noises:
+            accuracy = tolerance or (NOISY_ACCURACY if dynamics.node.white_noises else _step_accuracy(dynamics))
+            for capacity in self._capacities(dynamics):
+                yield [dynamics.prepared(Course, EULER if step else DORMAND_PRINCE, accuracy, step, False, capacity)]
+            return
         is_single, implicit = dynamics.arrays.dtype is np.float32, self._implicit_method(dynamics)
         method = EULER if step else BOGACKI_SHAMPINE if is_single and not self.is_traced else DORMAND_PRINCE
         yield [dynamics.prepared(Course, method, tolerance or _step_accuracy(dynamics), step, implicit is not None)]
         if implicit is not None:
             accuracy = tolerance or IMPLICIT_ACCURACY[implicit.is_dense]
             yield [dynamics.in_double.prepared(Course, implicit, accuracy, None, False)]
+
+    def _capacities(self, dynamics: Dynamics) -> list[int]:
+        """How many steps of the past to keep. A sample that needs more starts again with the next."""
+        node, step = dynamics.node, self.settings.step
+        if not node.delays:
+            return [0]
+        if not node.white_noises and dynamics.forces.can_stick:
+            raise InputError(
+                f"Node {node.name!r} has both delays and a jump in its drift at which a unit can stick, as "
+                "-sign(x) does. Round the jump off, as in tanh(x/0.01)."
+            )
+        if step and any(((lag > 0) & (lag < step * (1 - 1e-9))).any() for lag in dynamics.lags):
+            raise InputError(f"A fixed step of {step:g} is longer than a delay of node {node.name!r}. Shorten it.")
+        first = 2 ** int(np.clip(16 - np.log2(dynamics.size), 6, 10 if self.is_traced else 8))
+        longer = [first * 8**k for k in range(1, 6) if first * 8**k * dynamics.size <= LONGEST_HISTORY]
+        return [first] if self.is_traced else [first, *longer]
 
     def _precisions(self, dynamics: Dynamics) -> Iterator[Dynamics]:
         """Rounding may be all that stands in a solver's way, so what fails in single is tried again in double."""

@@ -7,7 +7,7 @@ value, except through `arrays.loop` and `arrays.when`, so a backend can also tra
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -51,6 +51,13 @@ class Solver(ABC, Generic[State]):
         return Solution(state, status, residual, steps, np.full(count, self.route, np.int8))
 
 
+class Tables(NamedTuple):
+    """Large tables, in which a step writes only to a place that nothing reads yet. `choose` need not copy them."""
+
+    spans: Array
+    terms: Array
+
+
 def first_status(*cases: tuple[Array, Status]) -> Array:
     """For each sample, the status of the first condition that holds, or else RUNNING."""
     xp, status = namespace(*(condition for condition, _ in cases)), np.int8(Status.RUNNING)
@@ -59,14 +66,16 @@ def first_status(*cases: tuple[Array, Status]) -> Array:
     return status
 
 
-def map_arrays(function: Callable[..., Array], *trees: Any) -> Any:
-    """Apply `function` to the corresponding arrays of some states."""
+def map_arrays(function: Callable[..., Array], *trees: Any, shares_tables: bool = False) -> Any:
+    """Apply `function` to the corresponding arrays of some states. Shared tables are those of the first."""
     first = trees[0]
     if isinstance(first, Solution):
         return Solution(*map_arrays(function, *(list(vars(tree).values()) for tree in trees)))
+    if first is None or (shares_tables and isinstance(first, Tables)):
+        return first
     if not isinstance(first, list | tuple):
-        return None if first is None else function(*trees)
-    parts = [map_arrays(function, *branches) for branches in zip(*trees, strict=True)]
+        return function(*trees)
+    parts = [map_arrays(function, *branches, shares_tables=shares_tables) for branches in zip(*trees, strict=True)]
     return first._make(parts) if hasattr(first, "_make") else parts
 
 
@@ -91,4 +100,4 @@ def choose(samples: Array, chosen: Any, others: Any) -> Any:
             return new
         return namespace(samples, new, old).where(samples.reshape(-1, *[1] * (new.ndim - 1)), new, old)
 
-    return map_arrays(rows, chosen, others)
+    return map_arrays(rows, chosen, others, shares_tables=True)

@@ -1,7 +1,7 @@
 """Time steps with error control, in which each sample has its own time and step."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from neurospec.operators.arrays import Array
 from neurospec.solvers.barriers import Barriers
 from neurospec.solvers.dynamics import Dynamics
 from neurospec.solvers.friction import force_on, heading
+from neurospec.solvers.history import History
 from neurospec.solvers.methods import Motion, Origin, Rosenbrock, RungeKutta, Trial
 from neurospec.solvers.schedule import Schedule
 from neurospec.solvers.solution import Status
@@ -32,6 +33,8 @@ class Path(NamedTuple):
     noise: Array  # how much of each unit's drift may be rounding
     fault: Array  # the last point at which the drift was not finite
     fault_step: Array  # the count of steps then, or 0
+    past: Any = None  # the `Past` of a node with delays
+    pace: Any = None  # the `Pace` of a node with white noise
 
 
 def blows_up(size: Array, speed: Array) -> Array:
@@ -44,30 +47,41 @@ class Stepper:
 
     def __init__(
         self, dynamics: Dynamics, method: RungeKutta | Rosenbrock, accuracy: float, fixed_step: float | None,
-        is_settling: bool,
+        is_settling: bool, capacity: int = 0,
     ) -> None:  # fmt: skip
         self.dynamics, self.arrays, self.xp = dynamics, dynamics.arrays, dynamics.arrays.xp
         self.method, self.fixed_step, self.is_settling = method, fixed_step, is_settling
         self.accuracy: Array = accuracy
+        self.capacity = capacity  # of the history, in steps
         self.multiplicative = dynamics.multiplicative
-        self.kink = dynamics.forces.kink if dynamics.forces.can_stick else None
-        self.function = dynamics.drift if self.kink is None else dynamics.forces.split
-        self.schedule, self.barriers = dynamics.prepared(Schedule), dynamics.prepared(Barriers)
+        can_stick = not dynamics.node.white_noises and dynamics.forces.can_stick  # noise shakes a unit loose
+        self.kink = dynamics.forces.kink if can_stick else None
+        self.function = dynamics.forces.split if can_stick and not dynamics.node.delays else dynamics.driven_drift
+        self.schedule, self.history = dynamics.prepared(Schedule), None
+        self.barriers = None if dynamics.node.white_noises else dynamics.prepared(Barriers)
+        if dynamics.node.delays:
+            self.history = History(dynamics, capacity, 5 if getattr(method, "bulge", ()) else 2)
 
     def start(self, inputs: Fields, count: int) -> Path:
         xp, time, none = self.xp, np.zeros(count), np.zeros(count, np.int32)
         state, context = self.initial(inputs, count)
-        drift = self.drift(context, state, time)
+        past = self.history and self.history.start(state[:, : self.dynamics.size], time)
+        path = Path(inputs, context, state, state, time, time, none, none, state, state, state, none, past)
+        drift = self.drift(path, state, time)
         peak, speed = self.arrays.detached((abs(state), abs(drift).max(axis=1)))
         size = peak.max(axis=1)
         step = time + (self.fixed_step or xp.where((size > 0) & (speed > 0), xp.minimum(size / speed, 1) / 100, 1e-4))
-        return Path(inputs, context, state, drift, time, step, none, none, peak, 0 * peak, state, none)
+        return path._replace(drift=drift, step=step, peak=peak, noise=0 * peak)
 
     def initial(self, inputs: Fields, count: int) -> tuple[Array, Fields]:
         return self.function.start(inputs, count)
 
-    def drift(self, context: Fields, state: Array, time: Array, side: Array = None) -> Array:
-        forces = self.function(state, context, time)
+    def driving(self, path: Path, state: Array, time: Array) -> Fields:
+        """What the drift takes beside the state and the time."""
+        return () if self.history is None else self.history.delayed(path.past, state, time)
+
+    def drift(self, path: Path, state: Array, time: Array, side: Array = None) -> Array:
+        forces = self.function(state, path.context, time, self.driving(path, state, time))
         if self.kink is None:
             return forces
         side = heading(self.xp, state - self.kink, *forces) if side is None else side
@@ -78,17 +92,29 @@ class Stepper:
         side = None
         if self.kink is not None:
             side = heading(self.xp, path.state - self.kink, *self.function(path.state, path.context, path.time))
-        return partial(self.drift, path.context, side=side), side
+        return partial(self.drift, path, side=side), side
+
+    def clear_step(self, path: Path, longest: Array) -> tuple[Array, Array]:
+        """The length of the next step, and whether it is the instant that crosses a switch in time."""
+        step = self.xp.minimum(path.step, longest)
+        if self.fixed_step:
+            return step, np.False_
+        step = step if self.history is None else self.xp.minimum(step, self.history.shortest)
+        return self.schedule.clear_step(self.arrays.detached(path.inputs), path.time, step)
+
+    def arrived(self, path: Path, state: Array, drift: Array, step: Array, curve: list[Array]) -> Path:
+        time, polynomial = path.time + step, [path.state, state - path.state, *curve] if self.history else []
+        past = self.history and self.history.extended(path.past, path.time, time, polynomial)
+        return path._replace(state=state, drift=drift, time=time, past=past)
 
     def advance(self, path: Path, longest: Array = np.inf) -> Path:
         """Try one step. A sample whose error is too large stays where it is, and gets a shorter step."""
-        xp, step, is_crossing = self.xp, self.xp.minimum(path.step, longest), np.False_
-        if not self.fixed_step:
-            step, is_crossing = self.schedule.clear_step(self.arrays.detached(path.inputs), path.time, step)
+        xp, (step, is_crossing) = self.xp, self.clear_step(path, longest)
         motion, side = self.motion(path)
         trial = self.method.trial(self.dynamics, motion, Origin(path.inputs, path.state, path.drift, path.time), step)
         trial = trial if side is None else self._stopped_at_kinks(path, trial, side, step)
-        arrived = path._replace(state=trial.points[-1], drift=trial.drifts[-1], time=path.time + step)
+        curve = self.method.curve(trial, step) if self.history and isinstance(self.method, RungeKutta) else []
+        arrived = self.arrived(path, trial.points[-1], trial.drifts[-1], step, curve)
         if self.fixed_step:
             return arrived._replace(steps=path.steps + 1, fault=arrived.state)
 
@@ -110,6 +136,7 @@ class Stepper:
         )
 
     def passes_barrier(self, path: Path, state: Array, step: Array) -> Array:
+        assert self.barriers is not None
         return self.barriers.are_passed(path.inputs, path.state, state, path.time, step)
 
     def failure(self, path: Path) -> Array:
@@ -119,7 +146,10 @@ class Stepper:
         diverges = (size > DIVERGED) | (is_stalled & blows_up(size, speed))
         has_fault = ~self.xp.isfinite(speed) | ((path.fault_step > 0) & (path.steps < path.fault_step + 20))
         return first_status(
-            (diverges, Status.DIVERGED), (is_stalled & has_fault, Status.NOT_FINITE), (is_stalled, Status.TOO_SLOW)
+            (diverges, Status.DIVERGED),
+            (is_stalled & has_fault, Status.NOT_FINITE),
+            (is_stalled, Status.TOO_SLOW),
+            (np.False_ if self.history is None else self.history.is_full(path.past), Status.DECLINED),
         )
 
     def last_state(self, path: Path, status: Array) -> Array:
@@ -163,9 +193,9 @@ class Stepper:
         _, above, below = self.function(path.state, path.context, path.time)
         has_passed = (above != below) & (side * (state - self.kink) < 0)
         stopped = xp.where(has_passed, self.kink, state)
-        onward = self.drift(path.context, stopped, time) / drift
+        onward = self.drift(path, stopped, time) / drift
         beyond = xp.where(has_passed & (onward > 0), xp.minimum(onward, 10) * (state - self.kink), 0)
-        arrived = self.drift(path.context, stopped + beyond, time)
+        arrived = self.drift(path, stopped + beyond, time)
         # The others felt the unit on its wrong course, and a unit that was held may have been due to leave.
         missed = xp.where(has_passed, 0.1 * beyond, step.astype(state.dtype)[:, None] * (arrived - drift) / 2)
         error = None if trial.error is None else abs(trial.error) + abs(missed)

@@ -1,13 +1,15 @@
 """From a node of a spec to its parsed equations, with every mistake located."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeVar
 
 import sympy
 from sympy import Expr, Symbol
 
-from neurospec.errors import suggestion
+from neurospec.errors import SpecError, suggestion
 from neurospec.spec import schema
 from neurospec.spec.resolved import Spec
 from neurospec.spec.statements import Statement, TextError, names_in, split_statements
@@ -15,10 +17,12 @@ from neurospec.symbolic import primitives as p
 from neurospec.symbolic.arithmetic import combined, rebuilt
 from neurospec.symbolic.derivative import gradient
 from neurospec.symbolic.names import BUILT_IN, Names
-from neurospec.symbolic.node import OUT, Node, Parameter, Primitive, TooLargeError, inline
+from neurospec.symbolic.node import OUT, Delay, Draw, Node, Parameter, Primitive, TooLargeError, inline
+from neurospec.symbolic.noise import NoiseError, check_noise, new_draw, renewed_draws
 from neurospec.symbolic.pairwise import PairwiseError
-from neurospec.symbolic.parser import parse, parse_operator
+from neurospec.symbolic.parser import NOISES, parse, parse_operator
 from neurospec.symbolic.poles import has_exponential, without_removable_poles
+from neurospec.symbolic.printing import plain
 
 # The names that an operator's own formula may use, beside parameters.
 FORMULA_VARIABLES = {"filter": ("f", "fx", "fy"), "matrix": ("i", "j", "n"), "kernel": ("x", "y")}
@@ -75,6 +79,8 @@ class NodeBuilder:
         self.sources = [other for other in (*spec.document.inputs, *spec.document.nodes) if other != name]
         self.parameters: dict[Symbol, Parameter] = {}
         self.costs: dict[Symbol, Expr] = {}
+        self.draws: dict[Symbol, Draw] = {}
+        self.delays: dict[Symbol, Delay] = {}
         self._check_definitions()
         functions = frozenset(name for name, statement in self.statements.items() if statement.arguments)
         own = [*self.wiring, *self.node.parameters, *(set(self.statements) - functions)]
@@ -109,21 +115,26 @@ class NodeBuilder:
         used = set().union(*(expr.free_symbols for expr in (*variables.values(), *drifts.values(), *initial.values())))
         # An input counts even where it is switched off, as in 0*r.
         used |= {p.symbol(name) for statement in self.statements.values() for name in statement.mentions}
+        used |= set().union(*(delay.lag.free_symbols for delay in self.delays.values()))
+        delays = {name: delay for name, delay in self.delays.items() if name in used}
         wiring = {name: name for name in self.sources if name in self.outer - self.shared} | self.wiring
         node = Node(
             self.name,
             inputs={p.symbol(name): source for name, source in wiring.items() if p.symbol(name) in used},
-            variables=variables,
+            variables={name: delay.state for name, delay in delays.items()} | variables,
             drifts=drifts,
             initial=initial,
             parameters=self.parameters,
             operators=operators,
             texts={p.symbol(name): (self.name, statement.text) for name, statement in self.statements.items()},
-            units=dict.fromkeys(drifts, self.node.units) if self.node.units else {},
+            units=dict.fromkeys(drifts or self.draws, self.node.units) if self.node.units else {},
             open_names=frozenset(self.names.open_names or ()),
             costs=self.costs,
+            draws={name: draw for name, draw in self.draws.items() if name in used},
+            delays=delays,
         )
         self._check_use(node)
+        self._check_noise_and_delays(node)
         return node
 
     def _check_definitions(self) -> None:
@@ -192,9 +203,21 @@ class NodeBuilder:
                 options["formula"] = parse(given.formula, self.constants.with_values(own))
         return Primitive(f"{self.name}.{name}", given, options)
 
+    def _names_for(self, equation: str) -> Names:
+        draw = partial(new_draw, self.draws, self.name, equation)
+        noises = {kind: (arity, partial(draw, kind)) for kind, arity in NOISES.items()}
+        states = (name for name, statement in self.statements.items() if statement.is_state)
+        return replace(self.names, noises=noises, delays={name: partial(self._delay, name) for name in states})
+
+    def _delay(self, state: str, lag: Expr) -> Symbol:
+        name = p.symbol(state if lag == 0 else f"{state}({plain(p.TIME - lag)})")
+        if lag != 0:
+            self.delays[name] = Delay(p.symbol(state), lag)
+        return name
+
     def _right_side(self, statement: Statement) -> Expr:
         with self.spec.locating(*self.path, "equations"):
-            right = parse(statement.text, self.names, statement.right_start)
+            right = parse(statement.text, self._names_for(statement.name), statement.right_start)
             if not statement.factor_end:
                 return right
             if (factor := parse(statement.text, self.names, 0, statement.factor_end)) == 0:
@@ -227,7 +250,7 @@ class NodeBuilder:
         given, path = self.node.initial.get(state.name), (*self.path, "initial", state.name)
         if isinstance(given, str):
             with self.spec.locating(*path):
-                return parse(given, self.names)
+                return parse(given, self._names_for(f"{state}(0)"))
         return sympy.S.Zero if given is None else self._add_parameter(f"initial.{state.name}", given, path)
 
     def _check_use(self, node: Node) -> None:
@@ -247,3 +270,18 @@ class NodeBuilder:
             if circular := node.needs([start]) & set(node.drifts):
                 message = f"The initial value of {state} cannot depend on the state {circular.pop()}."
                 raise self.spec.error(message, (*self.path, "initial", state.name))
+
+    def _check_noise_and_delays(self, node: Node) -> None:
+        def error(message: str, equation: Symbol) -> SpecError:
+            text = node.texts.get(equation, ("", ""))[1]
+            return self.spec.error(message, (*self.path, "equations"), text, 0, len(text))
+
+        for name, delay in node.delays.items():
+            if not node.is_constant(delay.lag):
+                equation = next(key for key, expr in {**node.variables, **node.drifts}.items() if expr.has(name))
+                raise error(f"The delay of {name} can depend on parameters alone.", equation)
+        try:
+            check_noise(node)
+            renewed_draws(node)
+        except NoiseError as misuse:
+            raise error(str(misuse), misuse.name) from None

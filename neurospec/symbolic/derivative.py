@@ -110,7 +110,7 @@ def _partial(expr: Expr, index: int) -> Expr:
             if index == 0:  # sympy's own g·x**g/x is NaN at 0
                 return exponent * base ** (exponent - 1)
             return expr * p.Log(p.Where(p.Greater(p.Abs(x), 0), base, 1))
-        case p.Sign() | p.Side() | p.Greater() | p.GreaterEqual():
+        case p.Sign() | p.Side() | p.Greater() | p.GreaterEqual() | p.Poisson():
             return ZERO
         case p.Exprel():
             return p.Call(p.Opaque(_exprel_slope()), x)

@@ -29,6 +29,9 @@ class Names:
     closed: frozenset[str] = frozenset()  # unknown names that the mapping did not fill
     not_here: frozenset[str] = frozenset()
     picks: dict[p.OperatorName, schema.Channel] = field(default_factory=dict)  # collects those that the text implies
+    # What only an equation can say: the functions that draw noise, and a state's earlier value, given the delay.
+    noises: Mapping[str, Function] = field(default_factory=dict)
+    delays: Mapping[str, Callable[[Expr], Expr]] = field(default_factory=dict)
 
     def value(self, name: str, before_at: bool) -> Value | None:
         if name in self.values:
@@ -41,7 +44,10 @@ class Names:
         return Linear(p.Apply(unknown, p.OPERAND)) if before_at else unknown
 
     def function(self, name: str) -> Function | None:
-        return self.functions.get(name)
+        return self.functions.get(name) or self.noises.get(name)
+
+    def delay(self, name: str) -> Callable[[Expr], Expr] | None:
+        return self.delays.get(name)
 
     def picking(self, channel: str, among: Sequence[str] = ()) -> Symbol:
         """The operator that picks a channel. Its adjoint puts a field `among` the others."""

@@ -40,6 +40,23 @@ class Primitive:
     options: Mapping[str, Expr]
 
 
+@dataclass(frozen=True)
+class Draw:
+    """One call of white_noise, normal or poisson. Its symbol stands for standard normal values."""
+
+    kind: str
+    equation: str
+    stream: str  # names its random numbers
+
+
+@dataclass(frozen=True)
+class Delay:
+    """`state(t - lag)`. Its symbol is also a variable that equals the state, as it does at any steady state."""
+
+    state: Symbol
+    lag: Expr
+
+
 @dataclass(frozen=True, eq=False)
 class Node:
     name: str
@@ -53,6 +70,12 @@ class Node:
     units: Mapping[Symbol, int]  # the states whose size the spec states
     open_names: frozenset[Symbol] = frozenset()  # until `equivalent_to` fills them
     costs: Mapping[Symbol, Expr] = field(default_factory=dict)  # by x, for each gradient(cost, x), written out
+    draws: Mapping[Symbol, Draw] = field(default_factory=dict)
+    delays: Mapping[Symbol, Delay] = field(default_factory=dict)
+
+    @property
+    def white_noises(self) -> tuple[Symbol, ...]:
+        return tuple(name for name, draw in self.draws.items() if draw.kind == "white_noise")
 
     @property
     def states(self) -> tuple[Symbol, ...]:
@@ -61,6 +84,11 @@ class Node:
     @cached_property
     def uses_time(self) -> bool:
         return any(expr.has(p.TIME) for expr in (*self.variables.values(), *self.drifts.values()))
+
+    @property
+    def can_settle(self) -> bool:
+        """Whether nothing in its equations keeps it from a steady state."""
+        return not self.uses_time and not self.white_noises
 
     def needs(self, exprs: Iterable[Expr]) -> set[Symbol]:
         """Every symbol that the expressions use, directly or through variables."""
@@ -81,7 +109,7 @@ class Node:
         return [variable for variable in self.variables if variable in needed]
 
     def is_constant(self, expr: Expr) -> bool:
-        return not self.needs([expr]) & {*self.inputs, *self.drifts, p.TIME, p.OPERAND}
+        return not self.needs([expr]) & {*self.inputs, *self.drifts, *self.draws, p.TIME, p.OPERAND}
 
     def inlined(self, expr: Expr, keep: Iterable[Symbol] = ()) -> Expr:
         """`expr` with variables replaced by their definitions."""
@@ -105,16 +133,30 @@ class Node:
                 return replace(value, formula=rewritten(value.formula))
             if isinstance(value, Primitive):
                 return replace(value, options=moved(value.options, rewritten))
+            if isinstance(value, Delay):
+                return Delay(rewritten(value.state), rewritten(value.lag))
             return None if value is None else value.xreplace(names)
 
         tables = (self.variables, self.drifts, self.initial, self.parameters, self.operators)
         variables, drifts, initial, parameters, operators = (moved(table, rewritten) for table in tables)
         inputs, texts, units = map(moved, (self.inputs, self.texts, self.units))
-        return Node(self.name, inputs, variables, drifts, initial, parameters, operators, texts, units)
+        node = Node(self.name, inputs, variables, drifts, initial, parameters, operators, texts, units)
+        return replace(node, draws=moved(self.draws), delays=moved(self.delays, rewritten))
+
+    def with_inputs(self, names: Iterable[Symbol]) -> "Node":
+        """With some draws or delays taken as given from outside, after its other inputs."""
+        given = {name: name.name for name in names}
+
+        def without(table: Mapping[Symbol, Any]) -> dict[Symbol, Any]:
+            return {name: value for name, value in table.items() if name not in given}
+
+        variables, draws, delays = map(without, (self.variables, self.draws, self.delays))
+        return replace(self, inputs={**self.inputs, **given}, variables=variables, draws=draws, delays=delays)
 
     def qualified_names(self) -> dict[Symbol, Symbol]:
         """Each of its own names as node.name, so that it can stand beside another node's."""
-        fields = {name: p.symbol(f"{self.name}.{name}") for name in (*self.variables, *self.drifts, *self.parameters)}
+        own = (*self.variables, *self.drifts, *self.parameters, *self.draws)
+        fields = {name: p.symbol(f"{self.name}.{name}") for name in own}
         return fields | {name: p.OperatorName(f"{self.name}.{name}") for name in self.operators}
 
 
@@ -125,9 +167,10 @@ def merged(nodes: Sequence[Node]) -> Node:
         node.renamed(node.qualified_names() | {k: outputs.get(v, p.symbol(v)) for k, v in node.inputs.items()})
         for node in nodes
     ]
+    names = "inputs", "variables", "drifts", "initial", "parameters", "operators", "texts", "units"
     tables: dict[str, Any] = {
         table: {name: value for part in parts for name, value in getattr(part, table).items()}
-        for table in ("inputs", "variables", "drifts", "initial", "parameters", "operators", "texts", "units")
+        for table in (*names, "draws", "delays")
     }
     tables["inputs"] = {name: source for name, source in tables["inputs"].items() if source not in outputs}
     for state, start in tables["initial"].items():  # a start may read an earlier node, which is at its own start

@@ -15,7 +15,7 @@ from sympy import Expr, Symbol
 from neurospec.errors import suggestion
 from neurospec.spec.statements import MAX_CHARACTERS, TextError, without_comments
 from neurospec.symbolic import primitives as p
-from neurospec.symbolic.arithmetic import combined, negated
+from neurospec.symbolic.arithmetic import combined, negated, simplified
 from neurospec.symbolic.derivative import adjoint
 from neurospec.symbolic.pairwise import OUTSIDE, PairwiseError, applied, own
 from neurospec.symbolic.poles import without_removable_poles
@@ -39,6 +39,7 @@ FUNCTIONS: dict[str, tuple[int, Callable[..., Expr]]] = {
     "gradient": (2, p.Gradient),
     "own": (1, own),
 }
+NOISES = {"white_noise": 0, "normal": 0, "poisson": 1}  # with the number of their arguments
 _SUMS: dict[type, str] = {ast.Add: "+", ast.Sub: "-"}
 _PRODUCTS: dict[type, str] = {ast.Mult: "*", ast.Div: "/"}
 _COMPARISONS: dict[type, Callable[[Expr, Expr], Expr]] = {
@@ -72,6 +73,7 @@ class Names(Protocol):
 
     def value(self, name: str, before_at: bool) -> Value | None: ...
     def function(self, name: str) -> tuple[int, Callable[..., Expr]] | None: ...
+    def delay(self, name: str) -> Callable[[Expr], Expr] | None: ...
     def hint(self, name: str) -> str: ...
     def picking(self, channel: str, among: Sequence[str] = ()) -> Symbol: ...
 
@@ -285,10 +287,28 @@ class _Parser:
         found = self.names.function(name) or FUNCTIONS.get(name)
         if found is None:
             known = self.names.value(name, False)
-            hint = suggestion(name, FUNCTIONS) if known is None else f" Did you mean {name} * (...)?"
+            if isinstance(known, Expr) and len(node.args) == 1 and (time := self.number(node.args[0])).has(p.TIME):
+                return self.delayed(name, time, node)
+            if name in NOISES:
+                self.fail(
+                    f"Give {name}(...) an equation of the node. It cannot stand in a function or a setting.", node
+                )
+            hint = suggestion(name, [*FUNCTIONS, *NOISES]) if known is None else f" Did you mean {name} * (...)?"
             hint = f" Did you mean {name} @ (...)?" if isinstance(known, Linear) else hint
             self.fail(f"Unknown function {name!r}.{hint}", node.func)
         arity, function = found
         if len(node.args) != arity:
             self.fail(f"{name} takes {arity} argument{'s' * (arity > 1)}, not {len(node.args)}.", node)
         return function(*map(self.number, node.args))
+
+    def delayed(self, name: str, time: Expr, node: ast.Call) -> Expr:
+        """`x(t - d)`."""
+        if (delay := self.names.delay(name)) is None:
+            self.fail(
+                "Only a state of this node can be delayed, and only in an equation: write f(x(t - d)) for a "
+                f"function of it. For a product, write {name} * (...).",
+                node,
+            )
+        if (lag := p.TIME - simplified(time)).has(p.TIME):
+            self.fail(f"Write {name}(t - d), with a delay d that does not change, or {name} * (...).", node)
+        return delay(lag)

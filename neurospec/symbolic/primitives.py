@@ -19,6 +19,7 @@ def symbol(name: str) -> Symbol:
 
 
 TIME = Symbol("t")  # not declared real, so it differs from a user's own t
+KEY = symbol("key[0]"), symbol("key[1]")  # two words that number the white noise of a trial
 OPERAND = symbol("·")  # a formula of operators is an expression that is linear in this
 
 
@@ -176,6 +177,10 @@ class Where(Real):
     @classmethod
     def eval(cls, condition: Expr, yes: Expr, no: Expr) -> Expr | None:
         return yes if yes == no else None
+
+
+class Poisson(Real):
+    """A count with the given rate, at the quantile of a standard normal draw."""
 
 
 class Gradient(Real):

@@ -30,6 +30,8 @@ def _call_parts(expr: Expr) -> tuple[str, tuple[Expr, ...]]:
         return expr.definition.name, expr.args[1 : 1 + expr.definition.arity]
     if isinstance(expr, p.Apply):  # a sum or a mean
         return expr.operator.name.removesuffix("()"), (expr.operand,)
+    if isinstance(expr, p.Poisson):
+        return "poisson", expr.args[:1]
     return _NAMES.get(type(expr), type(expr).__name__), expr.args
 
 

@@ -82,7 +82,9 @@ class Observer:
         self.nodes = [nodes] if isinstance(nodes, str) else list(dict.fromkeys(nodes or self._spatial_nodes()))
         for name in set(self.nodes) & set(BASELINES):
             raise InputError(f"The node {name!r} has the name of a baseline. Rename it.")
-        self.responses = model.simulate(self.tiles, self.nodes, **settings)
+        run = model.stream(self.tiles, self.nodes, **settings)
+        run.plan.require_noiseless("one response to measure a distance from")
+        self.responses = run.result()
 
     def _tiled(self, scene: Scene) -> Tiles:
         tiles = self.model.stimuli(scene, sampling=self.sampling)

@@ -72,6 +72,7 @@ class Responses:
         self.blocks: Iterable[Result]
         layouts: list[Layout]
         if isinstance(source, Result):
+            source.require_no_trials()
             if stimuli is not None or settings:
                 raise InputError("A result has its own stimuli, times and settings, so it takes no others.")
             for name in set(wanted) - set(source):
@@ -93,7 +94,9 @@ class Responses:
             if dequantise:
                 stimuli = continuous(source, stimuli, seed, groups)
             wanted = nodes_to_pool(source, stimuli, wanted, settings.get("time"))
-            run = source.stream(stimuli, wanted, **settings)
+            if "trials" in settings:
+                raise InputError("Trials of one sample are not independent samples. Take more samples instead.")
+            run = source.stream(stimuli, wanted, seed=seed, **settings)
             if "compile" not in settings:
                 effort = 1 if run.plan.times is None else TIME_COURSE_EFFORT
                 run = run.with_settings(compile=len(run) * run.plan.largest_field * effort > COMPILE_ABOVE)

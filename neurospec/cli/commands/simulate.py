@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -29,6 +29,7 @@ def simulate(
     assume: o.Assume = None,
     time: Annotated[float | None, typer.Option(help="Give the time course up to this time.")] = None,
     moments: Annotated[int, typer.Option(min=2, max=10**6, help="How many times of the course to keep.")] = 201,
+    trials: Annotated[int | None, typer.Option(min=1, help="Run each sample this often, with fresh noise.")] = None,
     method: Annotated[str | None, typer.Option(help="numpy: adaptive, euler. scipy: RK45, LSODA, Radau...")] = None,
     step: Annotated[float | None, typer.Option(help="Euler's time step.")] = None,
     tolerance: Annotated[float | None, typer.Option(help="The residual at which a state is steady.")] = None,
@@ -45,9 +46,17 @@ def simulate(
     model = o.load_model(spec, assignments)
     stimuli = o.open_inputs(model, inputs, patches, seed, assume, sampling=sampling, dequantise=dequantise)
     times = np.linspace(0, time, moments) if time is not None and 0 < time < np.inf else time
-    settings = {"method": method, "step": step, "tolerance": tolerance, "threads": threads, "scheduler": scheduler}
-    run = model.stream(stimuli, o.names(keep), backend=backend, precision=precision, time=times, **settings)
-    run = run.with_settings(compile=len(run) * run.plan.largest_field > COMPILE_ABOVE)
+    settings: dict[str, Any] = {
+        "method": method,
+        "step": step,
+        "tolerance": tolerance,
+        "threads": threads,
+        "scheduler": scheduler,
+    }
+    run = model.stream(
+        stimuli, o.names(keep), backend=backend, precision=precision, time=times, seed=seed, trials=trials, **settings
+    )
+    run = run.with_settings(compile=len(run) * (trials or 1) * run.plan.largest_field > COMPILE_ABOVE)
     if plot:
         from neurospec.plots import scenes, style
 
@@ -60,7 +69,7 @@ def simulate(
         advance = stack.enter_context(progress("Simulating", len(run)))
         for block in run:
             if plot and summary.count < scenes.samples_shown(stimuli):
-                shown.append(block)
+                shown.append(block.first_trial())
             if out:
                 write(block)
             summary.add(block)

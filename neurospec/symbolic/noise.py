@@ -1,0 +1,93 @@
+"""Noise in a node's equations. Each call of white_noise, normal or poisson has a symbol of its own: a draw."""
+
+from collections.abc import Iterable, Mapping
+
+import sympy
+from sympy import Expr, Symbol
+
+from neurospec.symbolic import primitives as p
+from neurospec.symbolic.derivative import leaves, slope
+from neurospec.symbolic.node import OUT, Draw, Node
+
+
+class NoiseError(Exception):
+    """A misuse of noise, in the equation for `name`."""
+
+    def __init__(self, message: str, name: Symbol) -> None:
+        super().__init__(message)
+        self.name = name
+
+
+def new_draw(draws: dict[Symbol, Draw], node: str, equation: str, kind: str, rate: Expr | None = None) -> Expr:
+    """Add a draw to `draws`, and give the call's value. Editing other equations leaves its stream as it was."""
+    earlier = sum(draw.equation == equation and draw.kind == kind for draw in draws.values())
+    name = p.symbol(f"{kind}[{equation}{f', {earlier + 1}' * bool(earlier)}]")
+    draws[name] = Draw(kind, equation, f"{node}.{name}")
+    return name if rate is None else p.Poisson(rate, name)
+
+
+def check_noise(node: Node) -> None:
+    """White noise has no value at any one time, so only the terms of a drift can be proportional to it."""
+    white = set(node.white_noises)
+    for name, draw in node.draws.items():
+        equation = p.symbol(draw.equation)
+        if equation in node.drifts and name not in white:
+            raise NoiseError(
+                f"In a drift, write white_noise() for noise that changes in time. For one draw that holds for the "
+                f"whole trial, give {draw.kind}(...) an equation of its own.",
+                equation,
+            )
+        if name in white and (name in node.needs([OUT, *node.initial.values()]) or not node.drifts):
+            raise NoiseError(
+                "white_noise() has no value at any one time, so it can only drive a drift, as in "
+                "dx/dt = -x + 0.1*white_noise(). Elsewhere, write normal().",
+                equation,
+            )
+    for state, drift in node.drifts.items():
+        if node.needs([drift]) & white and not _is_affine(node.inlined(drift), white):
+            raise NoiseError(
+                "white_noise() is infinite at each instant, so a drift can only add it, times any factor. To pass "
+                "noise through a function, smooth it first, as in dn/dt = -n/tau + white_noise().",
+                state,
+            )
+
+
+def _is_affine(expr: Expr, noises: set[Symbol]) -> bool:
+    if expr in noises or not expr.has(*noises):
+        return True
+    if isinstance(expr, p.Apply):
+        return _is_affine(expr.operand, noises)
+    if isinstance(expr, p.Call):
+        return _is_affine(expr.expanded(), noises)
+    if isinstance(expr, p.Where):
+        return not expr.args[0].has(*noises) and all(_is_affine(branch, noises) for branch in expr.args[1:])
+    noisy = [part for part in expr.args if part.has(*noises)]
+    return (expr.is_Add or (expr.is_Mul and len(noisy) == 1)) and all(_is_affine(part, noises) for part in noisy)
+
+
+def noise_term(expr: Expr, noises: Iterable[Symbol]) -> Expr:
+    """The part of an affine expression that is proportional to the noises."""
+    noises, terms = list(noises), []
+    for leaf in leaves(expr):
+        if leaf.has(*noises):
+            inner = leaf.func(leaf.operator, noise_term(leaf.operand, noises)) if isinstance(leaf, p.Apply) else leaf
+            terms.append(slope(expr, leaf) * inner)
+    return sympy.Add(*terms)
+
+
+def renewed_draws(node: Node) -> list[Symbol]:
+    """The draws that a time course makes afresh at each kept time: those in a changing value that drives no state."""
+    driving = node.needs([*node.drifts.values(), *node.initial.values()])
+    moving = {*node.states, p.TIME}
+    changing: Mapping[Symbol, Expr] = {
+        name: expr for name, expr in node.variables.items() if node.needs([expr]) & moving
+    }
+    for name, expr in changing.items():
+        if name in driving and any(node.needs([count.args[0]]) & moving for count in expr.atoms(p.Poisson)):
+            raise NoiseError(
+                "A count whose rate changes in time cannot drive a state. Write the drive of a Poisson process as "
+                "rate + sqrt(rate)*white_noise().",
+                name,
+            )
+    read = set().union(*(expr.free_symbols for expr in changing.values()))
+    return [name for name in node.draws if name in read - driving]

@@ -24,6 +24,7 @@ IMAGE_FORMATS = {
     ".npy": "npy",
     ".mat": "mat",
 }
+RESULT_SUFFIXES = (".nc", ".nc4", ".netcdf", ".h5")
 
 
 Name = str | os.PathLike[str]

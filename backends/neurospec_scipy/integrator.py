@@ -55,6 +55,10 @@ class Integrator:
     def jacobian(self, time: float, state: np.ndarray) -> np.ndarray:
         return -self.dynamics.restoring.finite(self.dynamics.point(self.inputs, state[None], np.array(time))).dense()[0]
 
+    def show(self, inputs: Fields) -> None:
+        """Go on with other inputs."""
+        self.inputs, self.context, self.solver = inputs, self.dynamics.drift.start(inputs, 1)[1], None
+
     def restart(self, state: np.ndarray) -> None:
         self.state, self.solver = state, None
 

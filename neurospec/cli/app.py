@@ -22,12 +22,12 @@ app = typer.Typer(
 
 
 def command(
-    name: str, group: typer.Typer = app, checks_out: bool = False
+    name: str, group: typer.Typer = app, checks_out: bool = False, animates: bool = False
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Register a command that answers a mistake with one message, and never writes over a file that it reads.
 
     Its `out` and `plot` are checked before it starts. With `checks_out`, the command itself calls `check_output`
-    for what `out` stands for, such as the files of a folder.
+    for what `out` stands for, such as the files of a folder. With `animates`, its plot may be a GIF.
     """
 
     def register(function: Callable[..., None]) -> Callable[..., None]:
@@ -35,7 +35,7 @@ def command(
         def guarded(**arguments: Any) -> None:
             try:
                 with tracking():
-                    _check_outputs(None if checks_out else arguments.get("out"), arguments.get("plot"))
+                    _check_outputs(None if checks_out else arguments.get("out"), arguments.get("plot"), animates)
                     function(**arguments)
             except BrokenPipeError:
                 raise
@@ -48,10 +48,10 @@ def command(
     return register
 
 
-def _check_outputs(out: Path | None, plot: Path | None) -> None:
+def _check_outputs(out: Path | None, plot: Path | None, animates: bool) -> None:
     if out:
         check_output(out)
     if plot:
         from neurospec.plots.style import check_path
 
-        check_path(plot)
+        check_path(plot, animates)

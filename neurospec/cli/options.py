@@ -57,9 +57,12 @@ def read_options(assumptions: Iterable[str] | None) -> "ReadOptions":
 
 
 def open_inputs(
-    model: "Model", inputs: list[str] | None, patches: int | None, seed: int, assume: list[str] | None, **sampling: Any
-) -> Any:
+    model: "Model", inputs: list[str] | None, patches: int | None, seed: int, assume: list[str] | None,
+    movies: bool = False, **sampling: Any,
+) -> Any:  # fmt: skip
     """Stimuli for `model.simulate`: None if the model takes none, and an array for a table of its input's values."""
+    from neurospec.stimuli.movies import Movie, stills_needed
+
     declared = list(model.spec.document.inputs.values())
     if not declared:
         if inputs or patches:
@@ -74,7 +77,10 @@ def open_inputs(
         if patches and patches > len(table):
             raise InputError(f"{inputs[0]} has {len(table)} samples, fewer than the {patches} asked for.")
         return table[:patches]
-    return model.stimuli(inputs or (), patches, seed, options=read_options(assume), **sampling)
+    stimuli = model.stimuli(inputs or (), patches, seed, options=read_options(assume), **sampling)
+    if isinstance(stimuli, Movie) and not movies:
+        raise stills_needed(stimuli.scene_names[0])
+    return stimuli
 
 
 def _table(inputs: list[str], declared: Any) -> Any:

@@ -109,6 +109,11 @@ def is_quantised(result: Result) -> bool:
 
 def _scenes_behind(model: Simulator, result: Result) -> Stimuli:
     """The patches that a result came from. Its own pixels will not do, for they show few of each scene's levels."""
+    if "movie" in result.attrs["stimuli"]:
+        raise InputError(
+            "This result is from a movie, whose quantised pixels cannot be spread over their steps. To measure it as "
+            "it is, with those steps counted as redundancy, give --no-dequantise, or dequantise=False."
+        )
     entries = result.attrs.get(FILES, {})  # version 0.2 recorded paths instead
     folders = [Path.cwd(), *(file.path.parent for file in result.files), photographs()[0].parent]
 

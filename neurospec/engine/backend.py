@@ -13,8 +13,9 @@ from neurospec.engine.loss import Loss, LossFunction
 from neurospec.errors import InputError, suggestion
 from neurospec.operators.arrays import Array, Arrays
 from neurospec.solvers.chains import solve
-from neurospec.solvers.course import Course
+from neurospec.solvers.course import Course, Leg
 from neurospec.solvers.dynamics import Dynamics
+from neurospec.solvers.playback import NO_FRAME, Playback, SolverPlayback, Stops, frame_of
 from neurospec.solvers.policy import Policy
 from neurospec.solvers.settings import Settings
 from neurospec.solvers.solution import Solution, Status
@@ -51,6 +52,12 @@ class Backend:
         """The states at increasing `times`, from the initial state at 0."""
         return solve(Policy(settings).for_time_course(dynamics, times[-1]), partial(self.follow, times), inputs, count)
 
+    def playback(self, dynamics: Dynamics, count: int, end: float, settings: Settings) -> Playback:
+        """A time course up to `end` whose inputs will come as frames."""
+        if type(self).time_course is not Backend.time_course:
+            raise InputError("This backend's own solver cannot take a movie. Use the numpy backend.")
+        return SolverPlayback(Policy(settings).for_time_course(dynamics, end), self.play, count)
+
     def iterate(self, solver: Solver, inputs: Fields, count: int, start: Array | None) -> Solution:
         """Step a solver until no sample is running."""
         solution = Solution.pending(np.empty((count, solver.dynamics.size), solver.arrays.dtype))
@@ -71,15 +78,25 @@ class Backend:
 
     def follow(self, times: np.ndarray, course: Course, inputs: Fields, count: int, start: None) -> Solution:
         """Step a time course from each of `times` to the next."""
-        states = np.empty((count, len(times), course.dynamics.recorded.size), course.arrays.dtype)
-        leg = course.init(inputs, count, start)
-        for moment, time in enumerate(times):
-            leg = course.aim(leg, time, times[-1])
+        return self.play(course, None, [field[:, None] for field in inputs], count, Stops.without_frames(times))[0]
+
+    def play(self, course: Course, leg: Leg | None, frames: Fields, count: int, stops: Stops) -> tuple[Solution, Leg]:
+        """Step a time course through a block of frames, each input being (sample, frame, channel, unit).
+
+        It goes on from `leg`, or starts with the first frame. The leg that it gives is for the next block.
+        """
+        states = np.empty((count, stops.is_kept.sum(), course.dynamics.recorded.size), course.arrays.dtype)
+        leg, moment = leg or course.init(frame_of(frames, 0), count, None), 0
+        for time, frame, is_kept, end in zip(*stops, strict=True):
+            leg = course.aim(leg, time, end)
             while (leg.status == Status.RUNNING).any():
                 leg = course.step(leg)
-            solution = course.terminate(leg)
-            states[:, moment] = solution.state
-        return replace(solution, state=states)
+            if is_kept:
+                states[:, moment] = course.terminate(leg).state
+                moment += 1
+            if frame != NO_FRAME:
+                leg = course.show(leg, frame_of(frames, frame))
+        return replace(course.terminate(leg), state=states), leg
 
     def differentiate(self, loss: Loss, precision: str) -> LossFunction:
         """From parameters, by key, to the loss and its gradient. The loss is NaN where the model fails."""

@@ -1,6 +1,6 @@
 """The part of a model that a run needs, bound to its sizes and compiled for a backend."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -92,6 +92,10 @@ class Stage:
     outputs: Mapping[str, Symbol]  # by the name that each has in the result
     is_timed: bool
 
+    def inputs(self, fields: Mapping[str, Array], rows: Trials) -> list[Array]:
+        bound = self.bound
+        return [fields[source] for source in bound.sources] + (bound.noise(rows.key) if bound.noisy else [])
+
 
 def locate(graph: Graph, name: str) -> tuple[str, Symbol]:
     """The node and the variable behind `node` or `node.variable`."""
@@ -109,8 +113,10 @@ def locate(graph: Graph, name: str) -> tuple[str, Symbol]:
 class Plan:
     def __init__(
         self, binder: Binder, given: Mapping[str, Space], keep: Sequence[str], backend: Backend, arrays: Arrays,
-        times: np.ndarray | None = None,
+        times: np.ndarray | None = None, moving: Collection[str] = (),
     ) -> None:  # fmt: skip
+        """`moving` names the given fields that are movies. Those that follow from them at once join them."""
+        self.moving = set(moving)
         self.keep, self.backend, self.arrays, self.times = tuple(keep), backend, arrays, times
         self.spaces = dict(given)
         self.stages: list[Stage] = []
@@ -134,9 +140,11 @@ class Plan:
                 )
             outputs = {node.name: OUT} | {name: inner for name, (owner, inner) in places.items() if owner == node.name}
             self._add(binder, node, outputs, is_timed=False)
-        if times is not None:
-            if not timed:
-                raise InputError("A time was given, but nothing that is kept changes in time.")
+            if self.moving & set(node.inputs.values()):
+                self.moving |= set(outputs)
+        if times is not None and not timed and self.moving.isdisjoint(keep):
+            raise InputError("A time was given, but nothing that is kept changes in time.")
+        if timed:
             outputs = {name: p.symbol(f"{owner}.{inner}") for name, (owner, inner) in places.items() if owner in timed}
             self._add(binder, merged(list(timed.values())), outputs, is_timed=True)
 
@@ -149,7 +157,7 @@ class Plan:
         self.stages.append(Stage(bound, outputs, is_timed))
 
     def is_timed(self, name: str) -> bool:
-        return any(stage.is_timed and name in stage.outputs for stage in self.stages)
+        return name in self.moving or any(stage.is_timed and name in stage.outputs for stage in self.stages)
 
     @property
     def solved(self) -> list[str]:
@@ -189,29 +197,36 @@ class Plan:
     def _run_stage(
         self, stage: Stage, values: Mapping[str, Array], rows: Trials, settings: Settings
     ) -> tuple[dict[str, Array], Solution | None]:
-        bound, count = stage.bound, len(rows.rows)
-        inputs = [values[source] for source in bound.sources] + (bound.noise(rows.key) if bound.noisy else [])
-        if not bound.node.drifts:
-            return self._read(stage, inputs, [], rows), None
-        dynamics = bound.dynamics
-        if stage.is_timed and self.times is not None:
-            solution, stack = self.backend.time_course(dynamics, inputs, count, self.times, settings), dynamics.recorded
-        else:
-            solution, stack = self.backend.steady_state(dynamics, inputs, count, settings), dynamics.stack
-        raise_failure(dynamics, inputs, solution, rows.rows.start, rows.each)
-        states = stack.split(solution.state.reshape(-1, stack.size).astype(self.arrays.dtype, copy=False))
-        return self._read(stage, inputs, states, rows), solution
+        inputs, count = stage.inputs(values, rows), len(rows.rows)
+        times, solution = self.times if stage.is_timed else None, None
+        if stage.bound.node.drifts:
+            dynamics = stage.bound.dynamics
+            if times is None:
+                solution = self.backend.steady_state(dynamics, inputs, count, settings)
+            else:
+                solution = self.backend.time_course(dynamics, inputs, count, times, settings)
+            raise_failure(dynamics, inputs, solution, rows.rows.start, rows.each)
+        if times is not None:
+            inputs = [self.arrays.xp.repeat(field, len(times), axis=0) for field in inputs]
+        return self.read(stage, inputs, solution, rows, times), solution
 
-    def _read(self, stage: Stage, inputs: list[Array], states: list[Array], rows: Trials) -> dict[str, Array]:
+    def read(
+        self, stage: Stage, inputs: list[Array], solution: Solution | None, rows: Trials,
+        times: np.ndarray | None = None,
+    ) -> dict[str, Array]:  # fmt: skip
+        """A stage's outputs. With `times`, each input holds every row at every time, and noise is drawn for each."""
         xp, bound, count, moments = self.arrays.xp, stage.bound, len(rows.rows), 1
-        clock = np.zeros((1, 1, 1), self.arrays.dtype)
-        if stage.is_timed and self.times is not None:
-            moments = len(self.times)
-            inputs = [xp.repeat(field, moments, axis=0) for field in inputs]
-            clock = np.tile(self.times, count).astype(self.arrays.dtype).reshape(-1, 1, 1)
+        states, clock = [], np.zeros((1, 1, 1), self.arrays.dtype)
+        if solution is not None:
+            stack = bound.dynamics.recorded if stage.is_timed else bound.dynamics.stack
+            states = stack.split(solution.state.reshape(-1, stack.size).astype(self.arrays.dtype, copy=False))
+        if times is not None:
+            moments = len(times)
+            clock = np.tile(times, count).astype(self.arrays.dtype).reshape(-1, 1, 1)
         arguments, read = dict(zip(bound.arguments_of(stage.is_timed), [*inputs, *states, clock], strict=True)), {}
-        if stage.is_timed and bound.noisy:
-            arguments.update(zip(bound.renewed, draw(bound.noisy, bound.renewed, rows.key, self.times), strict=True))
+        if times is not None and bound.noisy:
+            renewed = bound.renewed if stage.is_timed else bound.draws
+            arguments.update(zip(renewed, draw(bound.noisy, renewed, rows.key, times), strict=True))
         fields = bound.readout(tuple(stage.outputs.values()), stage.is_timed)(*arguments.values())
         for (name, variable), field in zip(stage.outputs.items(), fields, strict=True):
             if not np.isfinite(field).all():
@@ -220,5 +235,5 @@ class Plan:
                 raise explain_not_finite(bound.scope, point, [variable], rows.samples[row // moments])
             shape = (count * moments, *self.spaces[name].shape)
             field = field if field.shape == shape else xp.broadcast_to(field, shape)
-            read[name] = field.reshape(count, moments, *shape[1:]) if stage.is_timed else field
+            read[name] = field if times is None else field.reshape(count, moments, *shape[1:])
         return read

@@ -65,6 +65,13 @@ def draw_mosaic(
     return picture
 
 
+def equalised(values: np.ndarray, layout: Pyramid) -> np.ndarray:
+    """Values (..., unit) with each scale divided by its own largest magnitude."""
+    scales = np.repeat(layout.band_scales, layout.band_sizes)
+    peaks = np.array([np.abs(values[..., scales == scale]).max() or 1 for scale in range(layout.low_pass + 1)])
+    return values / peaks[scales]
+
+
 def draw_field(axes: Axes, values: np.ndarray, layout: Layout, equalise: bool = True) -> None:
     """Draw one channel of one sample. Signed fields get a diverging map, centred on 0.
 
@@ -77,9 +84,7 @@ def draw_field(axes: Axes, values: np.ndarray, layout: Layout, equalise: bool = 
         axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
         return
     if isinstance(layout, Pyramid) and equalise:
-        scales = np.repeat(layout.band_scales, layout.band_sizes)
-        peaks = np.array([np.abs(values[scales == scale]).max() or 1 for scale in range(layout.low_pass + 1)])
-        values = values / peaks[scales]
+        values = equalised(values, layout)
     peak = float(np.abs(values).max()) or 1.0
     colours, norm = (DIVERGING, Normalize(-peak, peak)) if values.min() < 0 else ("gray", Normalize(values.min(), peak))
     if isinstance(layout, Pyramid):

@@ -5,16 +5,17 @@ from matplotlib.figure import Figure
 
 from neurospec.operators.spaces import Pyramid
 from neurospec.plots.fields import draw_field
+from neurospec.plots.movies import MOST_CHANNELS, MOST_LINES, has_pictures, plot_frames, time_label
 from neurospec.plots.style import SEQUENTIAL, styled
 from neurospec.simulation.result import Result
 
-MOST_CHANNELS = 4  # more than this is a spectrum, which is drawn as its mean
-MOST_LINES = 8
 ACROSS = 4
 
 
 def plot_result(result: Result, sample: int = 0) -> Figure:
-    return plot_layers(result, sample) if result.times is None else plot_time_course(result, sample)
+    if result.times is None:
+        return plot_layers(result, sample)
+    return (plot_frames if has_pictures(result) else plot_time_course)(result, sample)
 
 
 @styled
@@ -68,7 +69,7 @@ def plot_time_course(result: Result, sample: int = 0) -> Figure:
             mesh = axes.pcolormesh(times, units, course[:, units].T, cmap=SEQUENTIAL, rasterized=True)
             figure.colorbar(mesh, label="response")
             axes.set(ylabel="unit")
-        axes.set(title=name, xlabel="time")
+        axes.set(title=name, xlabel=time_label(result))
     if plane:
         (across_name, x), (up_name, y) = plane.items()
         panels[-1].plot(x, y)

@@ -10,7 +10,8 @@ from matplotlib.figure import Figure, FigureBase
 
 from neurospec.operators.spaces import Image, Pyramid, Scalar, Space
 from neurospec.plots.fields import draw_field
-from neurospec.plots.layers import MOST_CHANNELS, plot_result
+from neurospec.plots.layers import plot_result
+from neurospec.plots.movies import MOST_CHANNELS, Excerpt
 from neurospec.plots.style import styled
 from neurospec.simulation.feed import CONES
 from neurospec.simulation.result import Result
@@ -59,7 +60,7 @@ def plot_simulation(result: Result | Sequence[Result], stimuli: Any) -> Figure:
     """
     blocks = [result] if isinstance(result, Result) else list(result)
     if blocks[0].times is not None:
-        return plot_result(blocks[0])
+        return plot_result(Excerpt(blocks).result())
     shown = assembled(blocks, stimuli) if samples_shown(stimuli) > 1 else blocks[0]
     has_colour = any(map(_is_colour, shown.spaces.values()))
     if not has_colour or not isinstance(stimuli, Patches) or "cones" not in stimuli.quantities:

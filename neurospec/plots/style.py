@@ -14,6 +14,7 @@ from neurospec.errors import InputError
 from neurospec.files import check_output, replacing
 
 FORMATS = (".png", ".pdf", ".svg")
+ANIMATION = ".gif"
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")  # Okabe & Ito
 SEQUENTIAL, DIVERGING = "viridis", "RdBu_r"
 STYLE: dict[Any, Any] = {
@@ -66,10 +67,11 @@ def panel_grid(count: int, columns: int, height: float) -> tuple[Figure, list[An
     return figure, [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
 
 
-def check_path(path: str | os.PathLike[str]) -> None:
+def check_path(path: str | os.PathLike[str], may_move: bool = False) -> None:
     """Refuse a figure's name before the work that it would show."""
-    if Path(path).suffix.lower() not in FORMATS:
-        raise InputError(f"A figure's name ends in {', '.join(FORMATS)}, not as {path} does.")
+    formats = (*FORMATS, ANIMATION) if may_move else FORMATS
+    if Path(path).suffix.lower() not in formats:
+        raise InputError(f"A figure's name ends in {', '.join(formats)}, not as {path} does.")
     check_output(path)
 
 

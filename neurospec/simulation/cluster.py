@@ -35,7 +35,7 @@ class ClusterRun(Run):
         for result in spread(respond, numbered, self.scheduler):
             origin = {key: values[start : start + result.count] for key, values in self.feed.origin.items()}
             start += result.count
-            yield replace(result, describe=self.describe, origin=origin)
+            yield replace(result, describe=self.describe, origin=origin, time_unit=self.time_unit)
 
     def result(self) -> Result:
         whole, start = self._allocated(0, len(self)), 0

@@ -76,6 +76,22 @@ def _shaped(name: str, given: Any, usual: Space) -> tuple[np.ndarray, Space]:
 
 
 def from_stimuli(stimuli: "Stimuli", document: schema.Document, graph: Graph, wanted: Sequence[str]) -> Feed:
+    from neurospec.stimuli.movies import Movie, stills_needed
+
+    if isinstance(stimuli, Movie):
+        raise stills_needed(stimuli.scene_names[0])
+    quantities, spaces = scene_inputs(stimuli, document, graph, wanted)
+
+    def blocks(size: int) -> Iterator[Block]:
+        for block in stimuli.blocks(sorted(set(quantities.values())), size):
+            yield {name: block[q].reshape(len(block[q]), *spaces[name].shape) for name, q in quantities.items()}
+
+    return described(stimuli, spaces, blocks)
+
+
+def scene_inputs(
+    stimuli: "Stimuli", document: schema.Document, graph: Graph, wanted: Sequence[str]
+) -> tuple[dict[str, schema.Quantity], dict[str, Space]]:
     """Each input takes the quantity that it names. Scenes that lack it enter at a later node that names theirs."""
     quantities = {name: given.scene for name, given in document.inputs.items() if given.scene in stimuli.quantities}
     for name, node in document.nodes.items():
@@ -87,12 +103,10 @@ def from_stimuli(stimuli: "Stimuli", document: schema.Document, graph: Graph, wa
         have = ", ".join(stimuli.quantities)
         raise InputError(f"The input {name!r} needs {document.inputs[name].scene}, and these scenes give only {have}.")
     quantities = {name: quantity for name, quantity in quantities.items() if name in needed}
-    spaces = {name: _scene_space(name, quantity, stimuli, document) for name, quantity in quantities.items()}
+    return quantities, {name: _scene_space(name, quantity, stimuli, document) for name, quantity in quantities.items()}
 
-    def blocks(size: int) -> Iterator[Block]:
-        for block in stimuli.blocks(sorted(set(quantities.values())), size):
-            yield {name: block[q].reshape(len(block[q]), *spaces[name].shape) for name, q in quantities.items()}
 
+def described(stimuli: "Stimuli", spaces: Mapping[str, Space], blocks: Callable[[int], Iterator[Block]]) -> Feed:
     def provenance() -> dict[str, Any]:
         return stimuli.provenance | {"scene_names": stimuli.scene_names}
 

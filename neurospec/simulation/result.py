@@ -10,6 +10,7 @@ import numpy as np
 from neurospec.errors import InputError, suggestion
 from neurospec.files import InputFile
 from neurospec.operators.spaces import Image, Pyramid, Space, Units, coordinate
+from neurospec.simulation.time_units import unit_name
 from neurospec.solvers.solution import Route
 
 if TYPE_CHECKING:
@@ -41,6 +42,19 @@ def labels(space: Space) -> tuple[tuple[str, ...], Coordinates]:
     return dimensions, coordinates
 
 
+@dataclass(frozen=True)
+class Place:
+    """Where a block of a movie's result lies in the whole."""
+
+    samples: slice
+    moments: slice
+    times: np.ndarray  # of the whole
+
+    def of(self, block: "Result", name: str) -> tuple[slice, ...]:
+        trials = [slice(None)] if block.trials else []
+        return (self.samples, *trials, self.moments) if block.is_timed(name) else (self.samples,)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(Mapping[str, "xarray.DataArray"]):
     """`result["wc"]` is labelled. `result.arrays["wc"]` is the same data as a plain array."""
@@ -53,6 +67,8 @@ class Result(Mapping[str, "xarray.DataArray"]):
     origin: Mapping[str, np.ndarray] = field(default_factory=dict)  # scene, top and left of each sample
     files: tuple[InputFile, ...] = ()  # the one that it was opened from, if any
     trials: int | None = None  # the length of the axis that follows the samples, if there is one
+    time_unit: float | None = None  # in seconds, if the spec or the movie says
+    place: Place | None = None
 
     def __getitem__(self, name: str) -> "xarray.DataArray":
         import xarray
@@ -63,7 +79,10 @@ class Result(Mapping[str, "xarray.DataArray"]):
         coordinates |= self._by_sample()
         if self.is_timed(name):
             dimensions, coordinates["time"] = ("time", *dimensions), ("time", np.asarray(self.times))
-        return xarray.DataArray(self.arrays[name], coordinates, (*self._leading, *dimensions), name)
+        field = xarray.DataArray(self.arrays[name], coordinates, (*self._leading, *dimensions), name)
+        if self.is_timed(name) and self.time_unit is not None:
+            field["time"].attrs["units"] = unit_name(self.time_unit)
+        return field
 
     def __contains__(self, name: object) -> bool:
         return name in self.arrays
@@ -84,6 +103,16 @@ class Result(Mapping[str, "xarray.DataArray"]):
     def count(self) -> int:
         """The number of samples."""
         return len(next(iter(self.arrays.values())))
+
+    @property
+    def all_times(self) -> np.ndarray:
+        """The times of the whole time course, of which a block of a movie's result holds only some."""
+        return np.asarray(self.place.times if self.place else self.times)
+
+    @property
+    def finished(self) -> int:
+        """How many samples this block brings to their end."""
+        return self.count if self.place is None or self.place.moments.stop == len(self.place.times) else 0
 
     def is_timed(self, name: str) -> bool:
         return self.arrays[name].ndim > len(self._leading) + len(self.spaces[name].user_shape)
@@ -115,6 +144,11 @@ class Result(Mapping[str, "xarray.DataArray"]):
         reports = {node: {key: change(v) for key, v in report.items()} for node, report in self.reports.items()}
         arrays = {name: change(values) for name, values in self.arrays.items()}
         return replace(self, arrays=arrays, reports=reports, trials=None)
+
+    def whole_shape(self, name: str) -> tuple[int, ...]:
+        """That of one sample of a field, at all times."""
+        trials, moments = [self.trials] if self.trials else [], [len(self.all_times)] if self.is_timed(name) else []
+        return (*trials, *moments, *self.spaces[name].user_shape)
 
     def _by_sample(self) -> Coordinates:
         return {name: ("sample", values) for name, values in self.origin.items()}

@@ -1,7 +1,7 @@
 """One simulation: a plan, fed block by block, with each block's chunks spread over the backend's threads."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from neurospec.memory import require_memory
 from neurospec.simulation.feed import Block, Feed
 from neurospec.simulation.result import REPORTS, Result
 from neurospec.solvers.settings import Settings
+from neurospec.solvers.solution import Solution
 
 BLOCK_BYTES = 2**25
 
@@ -25,6 +26,7 @@ class Run:
     describe: Callable[[], dict[str, Any]]
     seed: int
     trials: int | None
+    time_unit: float | None = field(default=None, kw_only=True)  # in seconds
 
     def __len__(self) -> int:
         return self.feed.count
@@ -55,12 +57,12 @@ class Run:
     def _length(self, block: Block) -> int:
         return len(next(iter(block.values()))) if block else len(self)
 
-    def _shape(self, name: str) -> tuple[int, ...]:
-        moments = () if self.plan.times is None or not self.plan.is_timed(name) else (len(self.plan.times),)
+    def _shape(self, name: str, times: np.ndarray | None) -> tuple[int, ...]:
+        moments = () if times is None or not self.plan.is_timed(name) else (len(times),)
         return (*moments, *self.plan.spaces[name].user_shape)
 
-    def _bytes(self, name: str) -> int:
-        return (self.trials or 1) * int(np.prod(self._shape(name))) * np.dtype(self.plan.arrays.dtype).itemsize
+    def _bytes(self, name: str, times: np.ndarray | None) -> int:
+        return (self.trials or 1) * int(np.prod(self._shape(name, times))) * np.dtype(self.plan.arrays.dtype).itemsize
 
     @property
     def _chunk_size(self) -> int:
@@ -69,23 +71,27 @@ class Run:
 
     @property
     def _block_size(self) -> int:
-        per_sample = sum(map(self._bytes, self.plan.keep)) + 8 * sum(space.size for space in self.feed.spaces.values())
+        kept = sum(self._bytes(name, self.plan.times) for name in self.plan.keep)
+        per_sample = kept + 8 * sum(space.size for space in self.feed.spaces.values())
         samples = max(1, self._chunk_size // (self.trials or 1))
         chunks = max(1, BLOCK_BYTES // (per_sample * samples))
         return samples * (chunks + chunks % 2 * (chunks > 1))
 
-    def _allocated(self, start: int, count: int) -> Result:
-        plan, sizes = self.plan, {name: count * self._bytes(name) for name in self.plan.keep}
+    def _allocated(self, start: int, count: int, times: np.ndarray | None = None) -> Result:
+        """For all the times that are kept, unless only some are given."""
+        plan, times = self.plan, self.plan.times if times is None else times
+        sizes = {name: count * self._bytes(name, times) for name in plan.keep}
         require_memory(
             sizes, "Keep fewer nodes, samples, trials or times, or stream it with model.stream(...) or --out."
         )
         lead = (count, self.trials) if self.trials else (count,)
         return Result(
-            arrays={name: np.empty((*lead, *self._shape(name)), plan.arrays.dtype) for name in plan.keep},
+            arrays={name: np.empty((*lead, *self._shape(name, times)), plan.arrays.dtype) for name in plan.keep},
             spaces={name: plan.spaces[name] for name in plan.keep},
             reports={node: {key: np.empty(lead, kind) for key, kind in REPORTS.items()} for node in plan.solved},
             describe=self.describe,
-            times=plan.times,
+            times=times,
+            time_unit=self.time_unit,
             origin={key: values[start : start + count] for key, values in self.feed.origin.items()},
             trials=self.trials,
         )
@@ -94,25 +100,37 @@ class Run:
         each = self.trials or 1
 
         def work(chunk: slice) -> None:
-            """A chunk is some rows of the block, and a row is one trial of a sample."""
-            samples = slice(chunk.start // each, -(-chunk.stop // each))
-            first = first_sample + samples.start
-            given = {name: self._checked(name, values[samples], first) for name, values in block.items()}
-            trials = Trials(self.seed, each, range(first_sample * each + chunk.start, first_sample * each + chunk.stop))
-            fields, solutions = self.plan.run(given, samples.stop - samples.start, self.settings, trials)
+            trials = self._trials(first_sample, chunk)
+            given = self._samples_of(block, first_sample, trials)
+            count = int(trials.samples[-1] - trials.samples[0]) + 1
             rows = slice(offset * each + chunk.start, offset * each + chunk.stop)
-            for name, values in fields.items():
-                shape = (-1, *self._shape(name))
-                result.arrays[name].reshape(shape)[rows] = values.reshape(shape)
-            for node, solution in solutions.items():
-                for key, values in result.reports[node].items():
-                    values.reshape(-1)[rows] = getattr(solution, key)
+            self._store(result, rows, *self.plan.run(given, count, self.settings, trials))
 
-        length = self._length(block) * each
-        pairs = -(-length // (2 * self._chunk_size))  # chunks of like size, in pairs, keep two threads busy
-        size = -(-length // (2 * pairs)) if 2 * length > self._chunk_size else length
-        chunks = [slice(start, min(start + size, length)) for start in range(0, length, size)]
-        self.plan.backend.for_each(work, chunks, self.settings)
+        self.plan.backend.for_each(work, self._chunks(self._length(block) * each, self._chunk_size), self.settings)
+
+    def _chunks(self, length: int, most: int) -> list[slice]:
+        """A chunk is some rows of a block, and a row is one trial of a sample."""
+        pairs = -(-length // (2 * most))  # chunks of like size, in pairs, keep two threads busy
+        size = -(-length // (2 * pairs)) if 2 * length > most else length
+        return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+    def _trials(self, first_sample: int, chunk: slice) -> Trials:
+        each = self.trials or 1
+        return Trials(self.seed, each, range(first_sample * each + chunk.start, first_sample * each + chunk.stop))
+
+    def _samples_of(self, block: Block, first_sample: int, trials: Trials) -> Block:
+        """The samples of a block that these rows are trials of."""
+        first, last = trials.samples[[0, -1]].tolist()
+        samples = slice(first - first_sample, last + 1 - first_sample)
+        return {name: self._checked(name, values[samples], first) for name, values in block.items()}
+
+    def _store(self, result: Result, rows: slice, fields: Block, solutions: Mapping[str, Solution]) -> None:
+        for name, values in fields.items():
+            shape = (-1, *self._shape(name, result.times))
+            result.arrays[name].reshape(shape)[rows] = values.reshape(shape)
+        for node, solution in solutions.items():
+            for key, values in result.reports[node].items():
+                values.reshape(-1)[rows] = getattr(solution, key)
 
     def _checked(self, name: str, values: np.ndarray, first_sample: int) -> np.ndarray:
         with np.errstate(over="ignore"):

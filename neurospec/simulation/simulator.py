@@ -19,11 +19,13 @@ from neurospec.provenance import FILES, remember_folders, with_files
 from neurospec.simulation.feed import Feed, declared_space, from_arrays, from_stimuli
 from neurospec.simulation.result import Result
 from neurospec.simulation.run import Run
+from neurospec.simulation.time_units import seconds_in
 from neurospec.solvers.settings import Settings
 from neurospec.spec.resolved import Spec
 from neurospec.symbolic.graph import build_graph
 
 if TYPE_CHECKING:
+    from neurospec.simulation.frames import Frames
     from neurospec.stimuli import Stimuli
 
 DEFAULT_MOMENTS = 201
@@ -112,6 +114,14 @@ class Simulator:
         first = [name for name in held if not set(self.graph.upstream([name])[:-1]) & set(held)]
         return replace(result, arrays={k: result.arrays[k] for k in first}, spaces={k: result.spaces[k] for k in first})
 
+    def require_stills(self, stimuli: Any) -> None:
+        """Refuse a movie. What pools a run's blocks needs this, since a movie's blocks are stretches of time."""
+        from neurospec.simulation.frames import is_movie
+        from neurospec.stimuli.movies import stills_needed
+
+        if is_movie(self.earliest(stimuli) if isinstance(stimuli, Result) else stimuli):
+            raise stills_needed("The input")
+
     def feed(self, stimuli: Any, keep: Sequence[str]) -> Feed:
         from neurospec.stimuli import Stimuli
 
@@ -119,12 +129,19 @@ class Simulator:
             return stimuli
         if isinstance(stimuli, Result):
             stimuli = stimuli.trials_as_samples()
+            self.require_stills(stimuli)
             first = self.earliest(stimuli)
             feed = from_arrays(first.arrays, first.spaces.__getitem__)
             return replace(feed, origin=stimuli.origin, files=stimuli.files, earlier=stimuli.describe)
         owners = [locate(self.graph, name)[0] for name in keep]
         if isinstance(stimuli, Stimuli):
             return from_stimuli(stimuli, self._written.document, self.graph, owners)
+        return from_arrays(self._by_name(stimuli, owners), self._usual_space)
+
+    def _usual_space(self, name: str) -> Space:
+        return self.spaces([name])[name]
+
+    def _by_name(self, stimuli: Any, owners: Sequence[str]) -> Mapping[str, Any]:
         if not isinstance(stimuli, Mapping):
             needed = [name for name in self.graph.upstream(owners) if name in self.graph.inputs]
             if len(needed) != (stimuli is not None):
@@ -133,7 +150,28 @@ class Simulator:
             stimuli = dict.fromkeys(needed, stimuli)
         for name in set(stimuli) - set(self.graph.names):
             raise InputError(f"There is no input or node {name!r}.{suggestion(name, self.graph.names)}")
-        return from_arrays(stimuli, lambda name: self.spaces([name])[name])
+        return stimuli
+
+    def _movie_feed(self, stimuli: Any, keep: Sequence[str], time: Any) -> tuple[Feed, "Frames", float | None] | None:
+        """The inputs that are still, those that move, and the run's unit of time. None if nothing moves."""
+        from neurospec.simulation import frames
+
+        owners, document = [locate(self.graph, name)[0] for name in keep], self._written.document
+        stimuli = self.earliest(stimuli).trials_as_samples() if isinstance(stimuli, Result) else stimuli
+        if not frames.is_movie(stimuli):
+            return None
+        given = {} if isinstance(stimuli, frames.Movie) else self._by_name(stimuli, owners)
+        nodes = [self.graph.nodes[name] for name in self.graph.upstream(owners) if name in self.graph.nodes]
+        has_time_constants = any(node.drifts or node.uses_time for node in nodes if node.name not in given)
+        clock = frames.Clock(self.name, seconds_in(document.time_unit), has_time_constants)
+        if isinstance(stimuli, frames.Movie):
+            end = None if _is_each_frame(time) else float(np.max(moments_of(time)))  # type: ignore[arg-type]
+            return *frames.from_movie(stimuli, document, self.graph, owners, clock, end), clock.unit
+        usual = stimuli.spaces.__getitem__ if isinstance(stimuli, Result) else self._usual_space
+        feed, moving = frames.from_timed_arrays(given, usual, clock)
+        if isinstance(stimuli, Result):
+            feed = replace(feed, origin=stimuli.origin, files=stimuli.files, earlier=stimuli.describe)
+        return feed, moving, clock.unit
 
     def simulate(self, stimuli: Any = None, keep: str | Sequence[str] | None = None, **options: Any) -> Result:
         """Run the model and hold the whole result. The options are those of `stream`."""
@@ -146,7 +184,7 @@ class Simulator:
         *,
         backend: str | Backend = "numpy",
         precision: str | None = None,
-        time: float | Sequence[float] | np.ndarray | None = None,
+        time: float | Sequence[float] | np.ndarray | str | None = None,
         seed: int = 0,
         trials: int | None = None,
         scheduler: Any = None,
@@ -156,9 +194,11 @@ class Simulator:
 
         Args:
             stimuli: an array with samples first, a dict of them by input or node, or `self.stimuli(...)`.
+                An xarray with a `time` coordinate is a movie, in which each frame holds until the next.
             keep: nodes, or `node.variable`. Only what these need is run. By default, every node.
             precision: "single" or "double". By default, the backend's own.
             time: a duration or a list of times, for a time course instead of steady states.
+                A movie needs one, and can also be kept at its "frames". Times are in the spec's unit.
             seed: fixes the draws of any noise.
             trials: how many times to run each sample, with other draws. The result then has a `trial` axis.
             scheduler: to run on Dask: "local", "local:4", an address, a scheduler file, a cluster or a client.
@@ -180,20 +220,35 @@ class Simulator:
             if choice is not None and choice not in offered:
                 raise InputError(f"This backend has no {what} {choice!r}. Choose from: {', '.join(offered)}.")
         names = list(dict.fromkeys([keep] if isinstance(keep, str) else keep or ()))
-        feed = self.feed(stimuli, names or self._ends())
+        movie = None if time is None else self._movie_feed(stimuli, names or self._ends(), time)
+        if movie is None:
+            feed, frames = self.feed(stimuli, names or self._ends()), None
+            unit, times = seconds_in(self._written.document.time_unit), moments_of(time)
+        else:
+            feed, frames, unit = movie
+            times = moments_of(_movie_moments(frames.times, time))
         if not names:
             names = self.graph.upstream(self._ends(), feed.spaces)
-            moving = [self.graph.nodes[name] for name in names if time is not None and name not in feed.spaces]
+            has_states = time is not None and frames is None  # a movie's result is large enough without them
+            moving = [self.graph.nodes[name] for name in names if has_states and name not in feed.spaces]
             names += [f"{node.name}.{state}" for node in moving if len(node.states) > 1 for state in node.states]
-        plan = Plan(self.binder, feed.spaces, names, solver, solver.arrays(precision), moments_of(time))
+        plan = Plan(
+            self.binder, feed.spaces, names, solver, solver.arrays(precision), times, frames.names if frames else ()
+        )
         used = {"backend": backend if isinstance(backend, str) else type(backend).__name__, "precision": precision}
         noise = {"seed": seed, "trials": trials} if any(stage.bound.noisy for stage in plan.stages) else {}
         describe = partial(self._describe, feed, used | asdict(chosen) | noise)
+        if frames is not None:
+            from neurospec.simulation.movie_run import MovieRun
+
+            if scheduler is not None:
+                raise InputError("A movie runs in this process, on threads, so it takes no scheduler.")
+            return MovieRun(plan, feed, chosen, describe, seed, trials, frames, time_unit=unit)
         if scheduler is None:
-            return Run(plan, feed, chosen, describe, seed, trials)
+            return Run(plan, feed, chosen, describe, seed, trials, time_unit=unit)
         from neurospec.simulation.cluster import ClusterRun
 
-        return ClusterRun(plan, feed, chosen, describe, seed, trials, self, scheduler)
+        return ClusterRun(plan, feed, chosen, describe, seed, trials, self, scheduler, time_unit=unit)
 
     def _ends(self) -> list[str]:
         return [name for name in self.graph.nodes if not self.graph.wiring.out_degree(name)]
@@ -211,9 +266,25 @@ def versions() -> dict[str, str]:
     return {package: version(package) for package in ("neurospec", "numpy", "scipy", "sympy")}
 
 
+def _is_each_frame(time: Any) -> bool:
+    return isinstance(time, str) and time == "frames"
+
+
+def _movie_moments(frame_times: np.ndarray, time: Any) -> Any:
+    """A duration is kept at each frame before it, and at its end."""
+    if _is_each_frame(time):
+        return frame_times
+    if np.ndim(time):
+        return time
+    end = np.max(moments_of(time))  # type: ignore[arg-type]
+    return np.append(frame_times[(frame_times < end) & ~np.isclose(frame_times, end, 1e-9, 0)], end)
+
+
 def moments_of(time: Any) -> np.ndarray | None:
     if time is None:
         return None
+    if _is_each_frame(time):
+        raise InputError("These stimuli are still, so they have no frames. Give a duration or a list of times.")
     times = np.array(time)
     times = times.astype(float) if times.dtype.kind in "iuf" else np.empty(0)
     if times.ndim == 0 and 0 < times < np.inf:

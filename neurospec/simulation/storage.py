@@ -6,6 +6,7 @@ says which variable holds what, since one file can have several layouts whose ax
 
 import io
 import json
+import math
 import os
 import shutil
 from collections.abc import Callable, Iterator
@@ -19,16 +20,17 @@ import h5netcdf
 import numpy as np
 
 from neurospec.errors import InputError, suggestion
-from neurospec.files import check_output, note_inputs, replacing
+from neurospec.files import RESULT_SUFFIXES, check_output, note_inputs, reading, replacing, require_file
 from neurospec.operators.spaces import Image, Layout, Pyramid, Scalar, Space, Units
 from neurospec.provenance import FILES, require_not_recorded
 from neurospec.simulation.result import Result, labels
+from neurospec.simulation.time_units import seconds_in, unit_name
 
 FORMAT_VERSION = 2  # which added the axis of trials. A file without one is written as format 1
 
 
 def check_name(path: str | os.PathLike[str]) -> None:
-    if Path(path).suffix.lower() not in (".nc", ".nc4", ".netcdf", ".h5"):
+    if Path(path).suffix.lower() not in RESULT_SUFFIXES:
         raise InputError(f"Results are NetCDF, so name the file with .nc, not {path}.")
 
 
@@ -111,17 +113,18 @@ class _Writer:
     def write(self, block: Result) -> None:
         if self.last is None:
             self._lay_out(block)
-        columns = dict(block.arrays)
-        columns |= {self.contents["origin"][key]: values for key, values in block.origin.items()}
+        rows = slice(self.written, self.written + block.count)
+        for name, values in block.arrays.items():
+            self.file.variables[name][block.place.of(block, name) if block.place else rows] = values
+        columns = {self.contents["origin"][key]: values for key, values in block.origin.items()}
         for node, report in block.reports.items():
             columns |= {self.contents["reports"][node][key]: values for key, values in report.items()}
-        stop = self.written + block.count
         for name, values in columns.items():
-            self.file.variables[name][self.written : stop] = values
-        self.written, self.last = stop, block
+            self.file.variables[name][rows] = values
+        self.written, self.last = self.written + block.finished, block
 
     def _lay_out(self, block: Result) -> None:
-        needed = sum(values[0].nbytes for values in block.arrays.values()) * self.count
+        needed = self.count * sum(math.prod(block.whole_shape(name)) * v.itemsize for name, v in block.arrays.items())
         if needed > (free := shutil.disk_usage(self.folder).free):
             raise InputError(
                 f"The file needs {needed / 1e9:.1f} GB, and the disk has {free / 1e9:.1f}. Keep fewer nodes."
@@ -138,7 +141,9 @@ class _Writer:
             node: {key: by_sample(f"{node}_{key}".replace(", ", "_"), values) for key, values in report.items()}
             for node, report in block.reports.items()
         }
-        time = None if block.times is None else self._dimension("time", len(block.times), block.times)
+        time = None if block.times is None else self._dimension("time", len(block.all_times), block.all_times)
+        if time and block.time_unit is not None:
+            self.file.variables[time].attrs["units"] = unit_name(block.time_unit)
         for name, values in block.arrays.items():
             dimensions, coordinates = self._axes(block.spaces[name])
             self._variable(name, (*lead, *[time] * block.is_timed(name), *dimensions), values.dtype)
@@ -205,6 +210,25 @@ def _decoded(entry: dict[str, Any]) -> Space:
     return Space(layout, tuple(entry["channels"]))
 
 
+@contextmanager
+def opened_course(path: str | os.PathLike[str], name: str | None = None) -> Iterator[Any]:
+    """Yield a NetCDF file's only variable in time, or the one named, as an xarray that is read when it is used."""
+    import xarray
+
+    from neurospec.stimuli.stills import time_dimension
+
+    require_file(Path(path).expanduser())
+    with reading(str(path)):
+        file = xarray.open_dataset(path, engine="h5netcdf", cache=False, decode_timedelta=False)
+    with file:
+        timed = [str(key) for key, field in file.items() if time_dimension(field)]
+        if not timed:
+            raise InputError(f"{path} holds no time course.")
+        if name not in timed and (name or len(timed) > 1):
+            raise InputError(f"{path} holds the time courses {', '.join(timed)}. Name one with --assume variable=NAME.")
+        yield file[name or timed[0]]
+
+
 def open_result(path: str | os.PathLike[str], keep: list[str] | None = None) -> Result:
     """Read a saved result, or only the fields in `keep`."""
     files = note_inputs(path)
@@ -238,4 +262,5 @@ def open_result(path: str | os.PathLike[str], keep: list[str] | None = None) -> 
             origin=read(contents["origin"]),
             files=files,
             trials=contents.get("trials"),
+            time_unit=contents["time"] and seconds_in(file.variables[contents["time"]].attrs.get("units")),
         )

@@ -17,17 +17,19 @@ class Summary:
         self._reports: dict[str, list[Any]] = defaultdict(list)
 
     def add(self, block: Result) -> None:
-        self.count += block.count
+        self.count += block.finished
         for name, values in block.arrays.items():
+            if not block.finished and not block.is_timed(name):
+                continue
             rows = values.reshape(len(values), -1)
             low, high = float(rows.min()), float(rows.max())
             if max(-low, high) > 1e15:  # its squares would overflow single precision
                 rows = rows.astype(float)
             mean = float(rows.mean())
             variance = sum(float(np.vecdot(part := piece - mean, part).sum()) for piece in _pieces(rows)) / rows.size
-            self._shapes[name] = values.shape[1:]
-            self._blocks[name].append((len(rows), mean, variance, low, high))
-        for node, report in block.reports.items():
+            self._shapes[name] = block.whole_shape(name)
+            self._blocks[name].append((rows.size, mean, variance, low, high))
+        for node, report in block.reports.items() if block.finished else ():
             self._reports[node].append(report)
 
     def fields(self) -> dict[str, dict[str, Any]]:

@@ -24,9 +24,13 @@ def solve(chains: Iterator[Chain], run: Run, inputs: Fields, count: int) -> Solu
     return solution
 
 
+def in_precision_of(solver: Solver, inputs: Fields) -> list[Array]:
+    return [field.astype(solver.arrays.dtype, copy=False) if field.dtype.kind == "f" else field for field in inputs]
+
+
 def _through(chain: Chain, run: Run, inputs: Fields, count: int, start: Array, **wanted: Array) -> Solution:
     solver, *rest = chain
-    inputs = [field.astype(solver.arrays.dtype, copy=False) if field.dtype.kind == "f" else field for field in inputs]
+    inputs = in_precision_of(solver, inputs)
     if count <= solver.largest_batch:
         solution = run(solver, inputs, count, start, **wanted)
     else:

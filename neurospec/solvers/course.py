@@ -9,7 +9,7 @@ from neurospec.operators.arrays import Array
 from neurospec.solvers.dynamics import Dynamics
 from neurospec.solvers.methods import Rosenbrock, RungeKutta
 from neurospec.solvers.solution import Solution, Status
-from neurospec.solvers.solver import Solver, choose, first_status
+from neurospec.solvers.solver import Solver, choose, first_status, map_arrays
 from neurospec.solvers.stepping import Path, Stepper
 from neurospec.solvers.stochastic import NoisyStepper
 
@@ -24,14 +24,17 @@ class Leg(NamedTuple):
     path: Path
     status: Array  # DONE once the sample has reached `goal`
     goal: Array
-    end: Array  # of the whole course
+    end: Array  # of the whole course, or of a movie's frame
     earlier: Array  # the state before the last step
     step_limit: Array
     checked: Array  # the time at the last check of the pace
 
 
 class Course(Solver[Leg]):
-    """For each kept time, a backend calls `aim`, steps until no sample is running, and calls `terminate`."""
+    """For each kept time, a backend calls `aim`, steps until no sample is running, and calls `terminate`.
+
+    Where a frame of a movie begins, it stops likewise and calls `show`.
+    """
 
     def __init__(
         self, dynamics: Dynamics, method: RungeKutta | Rosenbrock, accuracy: float, fixed_step: float | None,
@@ -53,6 +56,24 @@ class Course(Solver[Leg]):
     def aim(self, leg: Leg, goal: Array, end: Array) -> Leg:
         aimed = leg._replace(goal=0 * leg.goal + goal, end=0 * leg.end + end, step_limit=leg.path.steps + MAX_STEPS)
         return choose(leg.status == Status.DONE, self._judged(aimed), leg)
+
+    def show(self, leg: Leg, inputs: Fields) -> Leg:
+        """Go on with other inputs. A sample that has failed keeps those on which it did."""
+        return choose(leg.status == Status.DONE, leg._replace(path=self.stepper.with_inputs(leg.path, inputs)), leg)
+
+    def shown(self, leg: Leg) -> Fields:
+        return leg.path.inputs
+
+    def resumed(self, leg: Leg) -> Leg:
+        """A copy of a leg in NumPy's arrays, for this solver to go on from. Its precision and history may be larger."""
+
+        def widened(values: np.ndarray) -> np.ndarray:
+            return values.astype(self.arrays.dtype, copy=False) if values.dtype == np.float32 else values
+
+        leg, history = map_arrays(widened, leg), self.stepper.history
+        if history is None or leg.path.past is None:
+            return leg
+        return leg._replace(path=leg.path._replace(past=history.copied(leg.path.past)))
 
     def step(self, leg: Leg) -> Leg:
         path, longest = leg.path, np.inf

@@ -46,6 +46,11 @@ class History:
         cursors = [np.zeros((count, lag.shape[1]), np.int32) for lag in self.lags]
         return Past(Tables(spans, terms), self._delayed_part(state), time, np.zeros(count, np.int32), cursors)
 
+    def copied(self, past: Past) -> Past:
+        """With rings of its own, at this capacity. A ring that is repeated has each step in its right place."""
+        places = np.arange(self.capacity)
+        return past._replace(tables=Tables(*(table.take(places, axis=1, mode="wrap") for table in past.tables)))
+
     def restarted(self, past: Past, state: Array, time: Array) -> Past:
         """As if the state had always had this value."""
         cursors = [0 * cursor + past.count[:, None] for cursor in past.cursors]

@@ -73,6 +73,11 @@ class Stepper:
         step = time + (self.fixed_step or xp.where((size > 0) & (speed > 0), xp.minimum(size / speed, 1) / 100, 1e-4))
         return path._replace(drift=drift, step=step, peak=peak, noise=0 * peak)
 
+    def with_inputs(self, path: Path, inputs: Fields) -> Path:
+        _, context = self.initial(inputs, len(path.state))
+        path = path._replace(inputs=inputs, context=context)
+        return path._replace(drift=self.drift(path, path.state, path.time))
+
     def initial(self, inputs: Fields, count: int) -> tuple[Array, Fields]:
         return self.function.start(inputs, count)
 

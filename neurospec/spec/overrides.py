@@ -58,7 +58,9 @@ def _full_path(parts: list[str], merged: dict[str, Any]) -> list[str]:
     if head in schema.Document.model_fields and head != "extends":
         return parts
     owners = [f"{name}.{head}" for name, node in merged["nodes"].items() if head in node.get("parameters", {})]
-    known = [*merged["nodes"], *merged["inputs"]] if rest else [*merged["parameters"], "samples_per_degree"]
+    known = (
+        [*merged["nodes"], *merged["inputs"]] if rest else [*merged["parameters"], "samples_per_degree", "time_unit"]
+    )
     hint = f" Did you mean {' or '.join(owners)}?" if owners else suggestion(head, known)
     raise SpecError(f"Cannot set {'.'.join(parts)!r}: keys look like node.parameter.{hint}")
 

@@ -34,6 +34,10 @@ def _one_of(what: str) -> Discriminator:
 _Number = Annotated[Number, Tag("<number>")]
 _Text = Annotated[str, Tag("<text>")]
 Formula = Annotated[_Number | _Text, _one_of("a number or a formula")]
+TimeUnit = Annotated[
+    Annotated[Number, Field(ge=1e-9, le=1e9), Tag("<number>")] | Annotated[Literal["s", "ms"], Tag("<text>")],
+    _one_of("'s', 'ms' or a number of seconds"),
+]
 
 
 class Section(BaseModel):
@@ -355,6 +359,7 @@ class Document(Section):
     description: str = ""
     extends: str | None = Field(None, description="A shipped name, or a path relative to the spec")
     samples_per_degree: Annotated[Number, Field(gt=0)] | None = None
+    time_unit: TimeUnit | None = Field(None, description="Of t and the time constants: s, ms, or so many seconds")
     parameters: dict[Name, Parameter] = Field({}, description="Visible in every node")
     inputs: dict[Name, Input] = {}
     nodes: Annotated[dict[Name, Node], Field(max_length=MAX_NODES)] = {}

@@ -1,5 +1,7 @@
 """From stored codes to linear light."""
 
+from functools import lru_cache
+
 import numpy as np
 
 WIDEST_GAP_RATIO = 3
@@ -14,11 +16,17 @@ def linearise(codes: np.ndarray, transfer: str | float, full_scale: float) -> np
     if transfer in ("linear", "signed"):
         return codes.astype(float, order="C")
     if _tabulable(codes):
-        return linearise(np.arange(int(codes.max()) + 1.0), transfer, full_scale).take(codes)
+        return _table(codes.dtype.itemsize, transfer, full_scale).take(codes)
     values = codes.astype(float, order="C") / full_scale
     if isinstance(transfer, float):
         return np.sign(values) * abs(values) ** transfer
     return np.where(values > 0.04045, ((abs(values) + 0.055) / 1.055) ** 2.4, values / 12.92)
+
+
+@lru_cache(maxsize=8, typed=True)
+def _table(width: int, transfer: str | float, full_scale: float) -> np.ndarray:
+    """The light of every code of so many bytes. Each frame of a movie needs the same."""
+    return linearise(np.arange(256.0**width), transfer, full_scale)
 
 
 def srgb_encoded(light: np.ndarray) -> np.ndarray:

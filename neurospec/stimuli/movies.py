@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -69,6 +69,9 @@ class Movie(Stimuli):
         if seconds > self.duration * (1 + ROUNDING):
             raise InputError(f"{self.scene_names[0]} ends at {self.duration:g} s, before the last time, {seconds:g} s.")
         return self
+
+    def varied(self, changes: Mapping[str, float]) -> Stimuli:
+        raise stills_needed(self.scene_names[0])
 
     def pieces(self, quantities: tuple[str, ...], most: int) -> Iterator[Block]:
         raise stills_needed(self.scene_names[0])

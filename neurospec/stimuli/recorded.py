@@ -39,8 +39,6 @@ def recorded_unit_mismatch(record: Record) -> str:
 
 def made_again(record: Record, locate: Locate) -> Stimuli:
     """The same samples. `locate` gives the path of a file that the record names, and leaves other text as it is."""
-    if "movie" in record:
-        raise InputError("They were a movie, whose frames cannot be dequantised: measure it without dequantising.")
     parts = [_part_again(part, locate) for part in _parts(record)]
     return parts[0] if len(parts) == 1 else Joined(parts)
 

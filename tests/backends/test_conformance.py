@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+import xarray
 
 import neurospec
 from neurospec.engine.backend import find_backend
@@ -83,6 +84,44 @@ def test_a_faint_input_may_come_late(backend):
 def test_an_input_may_jump(backend):
     course = node("dx/dt = where(t > 1.23, u, 0) - x\nout = x").simulate([[1.0, 500]], "n", backend=backend, time=3)
     np.testing.assert_allclose(course["n"][0, -1], (1 - np.exp(1.23 - 3)) * np.array([1, 500]), rtol=1e-4)
+
+
+@pytest.mark.parametrize("rate", [3, 1e6], ids=["gentle", "stiff"])
+def test_a_low_pass_filter_follows_a_movie_from_block_to_block(backend, rate, monkeypatch):
+    monkeypatch.setattr("neurospec.simulation.movie_run.BLOCK_VALUES", 48)
+    begins, kept = np.array([0, 0.3, 0.31, 1, 1.5, 2, 2.2]), np.array([0.2, 0.3, 0.305, 1.7, 2.2, 4])
+    frames = np.random.default_rng(0).normal(size=(2, len(begins), 2))
+    movie = xarray.DataArray(frames, {"time": begins}, ("sample", "time", "unit"))
+    model = node("dx/dt = a*(u - x)\nout = x", parameters=f"{{ a = {rate} }}")
+    try:
+        found = model.simulate(movie, "n", backend=backend, time=kept)["n"]
+    except InputError as refusal:  # open to a backend that has a solver of its own
+        assert backend not in ("numpy", "scipy", "jax") and "cannot take a movie" in str(refusal)
+        return
+    step_responses = 1 - np.exp(-rate * np.maximum(kept[:, None] - begins, 0))
+    np.testing.assert_allclose(found, step_responses @ np.diff(frames, axis=1, prepend=0), atol=2e-5)
+
+
+def test_a_movie_may_drive_a_node_with_a_delay_and_noise(backend, monkeypatch):
+    monkeypatch.setattr("neurospec.simulation.movie_run.BLOCK_VALUES", 1)
+    model = node("dx/dt = u - x(t - 0.3) + 0.1*white_noise()\nout = x")
+    movie = xarray.DataArray([[1.0, 2], [0, -1]], {"time": [0, 0.5]}, ("time", "unit"))
+    options = {"time": [0.25, 1], "precision": "double", "compile": False}
+    try:
+        found = model.simulate(movie, "n", backend=backend, **options)["n"]
+    except InputError as refusal:
+        assert backend not in ("numpy", "jax") and "Use the numpy backend" in str(refusal)
+        return
+    monkeypatch.undo()
+    np.testing.assert_allclose(found, model.simulate(movie, "n", **options)["n"], rtol=1e-5)
+
+
+@pytest.mark.parametrize("backend", ["numpy", "scipy", "jax"], indirect=True)
+def test_a_failure_in_a_later_frame_is_named(backend):
+    movie = xarray.DataArray(np.ones((2, 4, 2)), {"time": range(4)}, ("sample", "time", "unit"))
+    movie[1, 2] = -4
+    with pytest.raises(NumericalError, match=r"sample 1: .*negative number \(-4\)"):
+        node("dx/dt = sqrt(u) - x\nout = x").simulate(movie, backend=backend, time=[5])
 
 
 def test_the_winner_is_the_one_that_the_dynamics_choose(backend):

@@ -24,7 +24,7 @@ def test_a_movie_is_not_taken_for_stills(model, dims):
     movie = xarray.DataArray(FRAMES, dims=dims)
     for use in (
         lambda: model.simulate(movie, "dn"),
-        lambda: model.simulate({"luminance": movie}, "wc", time=1),
+        lambda: model.simulate({"luminance": movie}, "wc"),
         lambda: model.simulate(xarray.Dataset({"luminance": movie}), "dn"),
         lambda: model.log_det("dn", movie),
         lambda: model.delta_t("dn", movie),

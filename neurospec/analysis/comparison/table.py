@@ -69,6 +69,7 @@ def compare(
     runs = [_run(entry, stimuli, options) for entry in entries]
     for entry in entries:
         with blaming(entry):
+            entry.model.require_stills(stimuli)
             nodes_to_pool(entry.model, stimuli, [entry.node], options.get("time"))
     space = runs[0].plan.spaces[reference.node]
     for entry, run in zip(entries, runs, strict=True):

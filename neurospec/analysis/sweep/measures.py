@@ -43,6 +43,7 @@ class Point:
     _summaries: dict[str, Summary | NumericalError] = field(default_factory=dict)
 
     def require_one_unit(self, *nodes: str) -> None:
+        self.model.require_stills(self.held)
         nodes_to_pool(self.model, self.held, nodes, self.settings.get("time"))
 
     def summary(self, node: str) -> Summary:

@@ -1,6 +1,8 @@
 """`neurospec simulate`."""
 
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,14 +11,22 @@ import typer
 from neurospec.cli import options as o
 from neurospec.cli.app import command
 from neurospec.cli.output import progress, report, table
+from neurospec.errors import InputError
+from neurospec.files import RESULT_SUFFIXES
 
 COMPILE_ABOVE = 3e7  # values in the largest field, over all samples: a shorter run cannot repay the compiler's start
 
 
-@command("simulate")
+@command("simulate", animates=True)
 def simulate(
     spec: o.Spec,
-    inputs: o.Inputs = None,
+    inputs: Annotated[
+        list[str] | None,
+        typer.Argument(
+            help="Images, folders, videos, a saved time course, or patterns such as grating:contrast=0.5,drift=4. "
+            "By default, bundled photographs."
+        ),
+    ] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE.nc", help="Stream the result to NetCDF.")] = None,
     keep: Annotated[list[str] | None, typer.Option(help="Nodes or node.variable. By default, every node.")] = None,
     patches: o.Patches = None,
@@ -27,73 +37,122 @@ def simulate(
     precision: o.Precision = None,
     assignments: o.Set = None,
     assume: o.Assume = None,
-    time: Annotated[float | None, typer.Option(help="Give the time course up to this time.")] = None,
-    moments: Annotated[int, typer.Option(min=2, max=10**6, help="How many times of the course to keep.")] = 201,
+    time: Annotated[
+        float | None, typer.Option(help="Give the time course up to this time, in the spec's unit.")
+    ] = None,
+    moments: Annotated[
+        int | None, typer.Option(min=2, max=10**6, help="How many times to keep. By default 201, or each frame.")
+    ] = None,
+    frame_rate: Annotated[
+        float | None, typer.Option(help="Play a folder or stack as a movie, at so many frames a second.")
+    ] = None,
     trials: Annotated[int | None, typer.Option(min=1, help="Run each sample this often, with fresh noise.")] = None,
     method: Annotated[str | None, typer.Option(help="numpy: adaptive, euler. scipy: RK45, LSODA, Radau...")] = None,
     step: Annotated[float | None, typer.Option(help="Euler's time step.")] = None,
     tolerance: Annotated[float | None, typer.Option(help="The residual at which a state is steady.")] = None,
     threads: o.Threads = None,
     scheduler: o.Scheduler = None,
-    plot: o.Plot = None,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw a figure: .png, .pdf or .svg. Or animate it: .gif.")
+    ] = None,
     as_json: o.Json = False,
 ) -> None:
     """Run a model, and summarise each node."""
     import numpy as np
 
-    from neurospec.simulation.summary import Summary
+    from neurospec.simulation.frames import is_movie
+    from neurospec.simulation.movie_run import MovieRun
 
     model = o.load_model(spec, assignments)
-    stimuli = o.open_inputs(model, inputs, patches, seed, assume, sampling=sampling, dequantise=dequantise)
-    times = np.linspace(0, time, moments) if time is not None and 0 < time < np.inf else time
-    settings: dict[str, Any] = {
-        "method": method,
-        "step": step,
-        "tolerance": tolerance,
-        "threads": threads,
-        "scheduler": scheduler,
-    }
-    run = model.stream(
-        stimuli, o.names(keep), backend=backend, precision=precision, time=times, seed=seed, trials=trials, **settings
-    )
-    run = run.with_settings(compile=len(run) * (trials or 1) * run.plan.largest_field > COMPILE_ABOVE)
-    if plot:
-        from neurospec.plots import scenes, style
+    settings: dict[str, Any] = {"method": method, "step": step, "tolerance": tolerance, "threads": threads}
+    settings |= {"scheduler": scheduler, "seed": seed, "trials": trials}
+    stream = partial(model.stream, keep=o.names(keep), backend=backend, precision=precision, **settings)
+    with _opened(model, inputs, patches, seed, assume, sampling, dequantise, frame_rate) as stimuli:
+        run = stream(stimuli=stimuli, time="frames" if time is None and is_movie(stimuli) else time)
+        if moments and run.plan.times is not None:
+            run = stream(stimuli=stimuli, time=np.linspace(0, run.plan.times[-1], moments))
+        frames = len(run.frames.times) if isinstance(run, MovieRun) else 1
+        run = run.with_settings(compile=len(run) * (trials or 1) * run.plan.largest_field * frames > COMPILE_ABOVE)
+        summary = _gone_through(run, stimuli, out, plot)
 
-    summary, shown = Summary(), []
-    with ExitStack() as stack:
-        if out:
-            from neurospec.simulation.storage import writing
-
-            write = stack.enter_context(writing(out, len(run)))
-        advance = stack.enter_context(progress("Simulating", len(run)))
-        for block in run:
-            if plot and summary.count < scenes.samples_shown(stimuli):
-                shown.append(block.first_trial())
-            if out:
-                write(block)
-            summary.add(block)
-            advance(block.count)
-    if plot:
-        style.save(scenes.plot_simulation(shown, stimuli), plot)
-
+    times = run.plan.times
+    end = "" if times is None else f"{times[-1]:g}"
+    if times is not None and run.time_unit:
+        end += f" ({times[-1] * run.time_unit:g} s)"
     fields, solves = summary.fields(), summary.convergence()
     rows = (
         [name, "×".join(map(str, f["shape"])), f["mean"], f["sd"], f["min"], f["max"]] for name, f in fields.items()
     )
     report(
-        {"model": model.name, "samples": len(run), "seed": seed, "nodes": fields, "convergence": solves, "out": out},
+        {"model": model.name, "samples": len(run), "seed": seed, "nodes": fields, "convergence": solves, "out": out}
+        | ({} if times is None else {"end": times[-1], "seconds_per_time_unit": run.time_unit}),
         as_json,
         f"{model.name}: {len(run)} sample{'s' * (len(run) > 1)}, {backend} backend",
         table(["node", "shape", "mean", "sd", "min", "max"], rows),
-        "\n".join(_convergence_line(node, solve, time) for node, solve in solves.items()),
+        "\n".join(_convergence_line(node, solve, end) for node, solve in solves.items()),
         "\n".join(f"Wrote {path}" for path in (out, plot) if path),
     )
 
 
-def _convergence_line(node: str, solve: dict, time: float | None) -> str:
+@contextmanager
+def _opened(
+    model: Any, inputs: list[str] | None, patches: int | None, seed: int, assume: list[str] | None, sampling: str,
+    dequantise: bool, frame_rate: float | None,
+) -> Iterator[Any]:  # fmt: skip
+    """Yield the stimuli. A saved time course stays open, since it is read as the run goes."""
+    if not any(Path(name).suffix.lower() in RESULT_SUFFIXES for name in inputs or ()):
+        how = {"sampling": sampling, "dequantise": dequantise, "frame_rate": frame_rate}
+        stimuli = o.open_inputs(model, inputs, patches, seed, assume, movies=True, **how)
+        if frame_rate is not None and not hasattr(stimuli, "frames"):
+            raise InputError("--frame-rate goes with images, videos and patterns.")
+        yield stimuli
+        return
+    from neurospec.simulation.storage import opened_course
+
+    options = o.read_options(assume)
+    is_sampled = patches or dequantise or frame_rate is not None or sampling != "random"
+    if not inputs or len(inputs) > 1 or is_sampled or options.given.keys() - {"variable"}:
+        raise InputError("A saved time course is taken alone and as it is, with no sampling and no frame rate.")
+    with opened_course(inputs[0], options.variable) as course:
+        yield course
+
+
+def _gone_through(run: Any, stimuli: Any, out: Path | None, plot: Path | None) -> Any:
+    """Write and draw the run's blocks as they come, and give their summary."""
+    from neurospec.simulation.summary import Summary
+
+    if plot:
+        from neurospec.plots import movies, scenes, style
+
+        excerpt, is_animated = movies.Excerpt(), plot.suffix.lower() == style.ANIMATION
+        if is_animated:
+            movies.check_animation(plot, run.plan.times)
+    summary, shown, times = Summary(), [], run.plan.times
+    with ExitStack() as stack:
+        if out:
+            from neurospec.simulation.storage import writing
+
+            write = stack.enter_context(writing(out, len(run)))
+        advance = stack.enter_context(progress("Simulating", len(run) * (1 if times is None else len(times))))
+        for block in run:
+            if plot and times is not None:
+                excerpt.add(block)
+            elif plot and summary.count < scenes.samples_shown(stimuli):
+                shown.append(block.first_trial())
+            if out:
+                write(block)
+            summary.add(block)
+            advance(block.count * (1 if times is None else len(block.times)))
+    if plot and is_animated:
+        movies.save_animation(excerpt.result(), plot)
+    elif plot:
+        style.save(scenes.plot_simulation(shown or excerpt.result(), stimuli), plot)
+    return summary
+
+
+def _convergence_line(node: str, solve: dict, end: str) -> str:
     steps = f"{solve['mean_steps']:.1f} steps (at most {solve['max_steps']})"
-    if time is not None:
-        return f"{node}: integrated to t = {time:g} in {steps}"
+    if end:
+        return f"{node}: integrated to t = {end} in {steps}"
     routes = ", ".join(f"{count} by {route}" for route, count in solve["routes"].items())
     return f"{node}: converged in {steps}, largest residual {solve['max_residual']:.1e}; {routes}"

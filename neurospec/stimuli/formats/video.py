@@ -70,7 +70,10 @@ class Video:
                 stamps.append(frame.pts)
             if not stamps:
                 raise InputError(f"{path} holds no frames. It may be truncated.")
-            self.count, self.edges = len(stamps), _edges(stamps, frame.duration, stream.time_base)
+            ticks = np.array(stamps, float)
+            if stream.container.format.name == "avi":  # which stamps frames in the order of their storage
+                ticks.sort()
+            self.count, self.edges = len(ticks), _edges(ticks, frame.duration, stream.time_base)
 
     def frames(self) -> Iterator[np.ndarray]:
         """Each frame's codes as (row, column, colour), from 0 at black to `WHITE`."""
@@ -139,8 +142,7 @@ def _to_the_stated_end(path: Path, stream: Any) -> Iterator[Any]:
         raise InputError(f"{path} is truncated: it should last {stated:g} s, and it ends at {float(end):g} s.")
 
 
-def _edges(stamps: list[int | None], last_length: int, tick: Fraction) -> np.ndarray | None:
-    ticks = np.array(stamps, float)
+def _edges(ticks: np.ndarray, last_length: int, tick: Fraction) -> np.ndarray | None:
     if not (np.isfinite(ticks).all() and (np.diff(ticks) > 0).all()):
         return None
     last_length = last_length or (ticks[-1] - ticks[-2] if len(ticks) > 1 else 1)

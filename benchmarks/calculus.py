@@ -1,9 +1,10 @@
-"""Matrix-free log-determinants against the dense ones at full scale: python benchmarks/calculus.py"""
+"""Matrix-free log-determinants against the dense ones at full scale: python benchmarks/calculus.py [IMAGE...]"""
 
+import sys
 from functools import partial
 
 import numpy as np
-from common import print_table, seconds, van_hateren
+from common import print_table, seconds
 
 import neurospec
 
@@ -38,7 +39,7 @@ def rows(patches: dict[str, np.ndarray]):
 
 
 if __name__ == "__main__":
-    drawn = neurospec.load("retina_v1_wc").stimuli(van_hateren(), 200, dequantise=True).array()
+    drawn = neurospec.load("retina_v1_wc").stimuli(sys.argv[1:], 200, dequantise=True).array()
     ranked = drawn[np.argsort(drawn.std(axis=(1, 2)) / drawn.mean(axis=(1, 2)))]
     header = [
         "node",

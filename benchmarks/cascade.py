@@ -1,9 +1,16 @@
-"""The main job against hand-written JAX, the paper's method and the machine's limit: python benchmarks/cascade.py"""
+"""The main job against hand-written JAX, the paper's method and the machine's limit.
 
+    python benchmarks/cascade.py [IMAGE...]
+
+Without images it uses the bundled photographs.
+"""
+
+import sys
 from functools import partial
 
 import numpy as np
-from common import print_table, seconds, van_hateren
+from common import print_table, seconds
+from images import mosaic
 
 import neurospec
 from neurospec.operators.arrays import Arrays
@@ -93,10 +100,7 @@ def whole_image(scene: np.ndarray, per_patch: float) -> None:
 
 
 if __name__ == "__main__":
-    scenes = van_hateren()
-    import retina_v1
-
-    stimuli = retina_v1.van_hateren_patches(scenes, PATCHES)
+    stimuli = neurospec.load("retina_v1_wc").stimuli(sys.argv[1:], PATCHES).array().astype(float)
     ours = race(stimuli)
     limits(stimuli, ours)
-    whole_image(np.pad(neurospec.read_scene(scenes[0]).luminance, ((0, 0), (2, 2)), "edge"), ours)
+    whole_image(mosaic(sys.argv[1:], 1024, 1536), ours)

@@ -1,20 +1,11 @@
-"""What the benchmarks share: the public data and baselines beside the checkout, and a stopwatch."""
+"""What the benchmarks share: the path to the cascade written by hand, tables, and a stopwatch."""
 
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-SHARED = Path(__file__).parents[2] / "shared"
-
-
-def van_hateren() -> list[Path]:
-    """The scenes. This also makes the reference implementations importable."""
-    scenes = sorted((SHARED / "data" / "vanhateren").glob("*.iml"))
-    if not scenes:
-        sys.exit("This benchmark needs the public data and baselines in ../shared, which are not part of the project.")
-    sys.path.insert(0, str(SHARED / "reference"))
-    return scenes
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "oracles"))  # for retina_v1
 
 
 def seconds(work: Callable[[], object]) -> float:

@@ -2,15 +2,14 @@
 
     python benchmarks/edits.py [IMAGE...]
 
-Each case is the whole cascade, from luminance to its steady state, with default settings and warm. The images are
-van Hateren's if they are beside the checkout, and otherwise the bundled photographs. The error is the worst, over a
-few patches, against close integration in double precision.
+Each case is the whole cascade, from luminance to its steady state, with default settings and warm. Without images it
+uses the bundled photographs. The error is the worst, over a few patches, against close integration in double precision.
 """
 
 import sys
 
 import numpy as np
-from common import SHARED, print_table, seconds
+from common import print_table, seconds
 
 import neurospec
 from neurospec.spec.library import shipped_specs
@@ -48,8 +47,7 @@ def cases() -> dict[str, neurospec.Model]:
 
 def main() -> None:
     models = cases()
-    scenes = sys.argv[1:] or sorted((SHARED / "data" / "vanhateren_more").glob("*.iml"))
-    patches = models["retina_v1_wc"].stimuli(scenes, PATCHES, seed=12).array()
+    patches = models["retina_v1_wc"].stimuli(sys.argv[1:], PATCHES, seed=12).array()
     nodes = {name: list(model.spec.document.nodes)[-1] for name, model in models.items()}
     results = {name: model.simulate(patches, nodes[name]) for name, model in models.items()}
     times = dict.fromkeys(models, np.inf)

@@ -1,7 +1,8 @@
 """Every command and call at one sample, the usual size and ten times that: python benchmarks/everything.py [NAME...]
 
 Each figure comes from a new process. A command is timed from start to exit. A call is timed cold, with its imports
-and loading, then warm. Where one sample means nothing, the smallest size that does is used.
+and loading, then warm. Where one sample means nothing, the smallest size that does is used. The images are
+the bundled photographs.
 """
 
 import json
@@ -12,14 +13,14 @@ import tempfile
 import time
 from pathlib import Path
 
-from common import print_table, van_hateren
+from common import print_table
 
 PREPARE = """
 import time; start = time.perf_counter()
 import json, neurospec
 from pathlib import Path
 model = neurospec.load({spec!r})
-stimuli = model.stimuli([{scenes!r}], {n}, dequantise=True)
+stimuli = model.stimuli([], {n}, dequantise=True)
 def call():
     {call}
 call()
@@ -28,7 +29,7 @@ call()
 print(json.dumps([cold, time.perf_counter() - start]))
 """
 WC, ANALYSIS = "retina_v1_wc", "from neurospec.analysis"
-FROM_SCENES = "{spec} {scenes} --patches {n}"
+FROM_SCENES = "{spec} --patches {n}"
 # name: (spec, sizes, command, call)
 JOBS = {
     "simulate": (
@@ -113,15 +114,15 @@ JOBS = {
     "learn (updates)": (
         "sparse_coding",
         (1, 150, 1500),
-        "learn {spec} {scenes} --updates {n} --out learned.nc --overwrite",
-        "neurospec.learning.learn(model, [{scenes!r}], updates={n})",
+        "learn {spec} --updates {n} --out learned.nc --overwrite",
+        "neurospec.learning.learn(model, updates={n})",
     ),
     "dictionary": ("sparse_coding", (200, 2000, 20000), f"dictionary {FROM_SCENES}", None),
     "sweep (points)": (
         WC,
         (2, 10, 100),
-        "sweep {spec} {scenes} --patches 32 --vary dn.beta=1..8:{n} --measure mismatch --checkpoints kept",
-        f"{ANALYSIS}.sweep import sweep; patches = model.stimuli([{{scenes!r}}], 32);"
+        "sweep {spec} --patches 32 --vary dn.beta=1..8:{n} --measure mismatch --checkpoints kept",
+        f"{ANALYSIS}.sweep import sweep; patches = model.stimuli([], 32);"
         "sweep(model, {{'dn.beta': range(1, {n} + 1)}}, ['mismatch'], patches)",
     ),
     "fit": (
@@ -158,21 +159,14 @@ def measured(arguments: list[str], folder: str) -> tuple[float, float, str]:
         return took, usage.ru_maxrss / 1024, output.read()
 
 
-def write_pairs(folder: str, count: int) -> None:
-    data = scenes.parent / "quality"
-    rows = [row.split(",") for row in (data / "scores.csv").read_text().splitlines()[1:]]
-    chosen = (rows[7 * index % len(rows)] for index in range(count))
-    lines = (f"{data / row[0]},{data / row[1]},{row[2]}" for row in chosen)
-    Path(folder, "pairs.csv").write_text("\n".join(["reference,distorted,dmos", *lines]))
-
-
 def rows(names: list[str]):
     for name in names:
         spec, sizes, command, call = JOBS[name]
         for n in sizes:
             with tempfile.TemporaryDirectory() as folder:
-                write_pairs(folder, n if "quality" in name else 0)
-                values, row = {"spec": spec, "scenes": str(scenes), "n": n}, [name, f"{n:,}", "", "", "", "", ""]
+                if "quality" in name:  # in another process, since a child's peak memory starts from this one's
+                    measured([str(Path(__file__).resolve().with_name("images.py")), str(n)], folder)
+                values, row = {"spec": spec, "n": n}, [name, f"{n:,}", "", "", "", "", ""]
                 if command:
                     took, memory, _ = measured(["-m", "neurospec", *command.format(**values).split()], folder)
                     row[2:4] = took, round(memory)
@@ -183,7 +177,6 @@ def rows(names: list[str]):
 
 
 if __name__ == "__main__":
-    scenes = van_hateren()[0].parent
     if not sys.argv[1:]:
         with tempfile.TemporaryDirectory() as scratch:
             runs = {"import typer, for comparison": ["-c", "import typer"]}

@@ -1,19 +1,18 @@
 """Accuracy, coverage and speed of neurospec.information with default settings, as Markdown tables.
 
-    python benchmarks/information.py [--seeds N] [SECTION ...]
+    python benchmarks/information.py [--seeds N] [--images FOLDER] [SECTION ...]
 
-The sections `reference`, `speed` and `largest` need ../shared/reference, and `wavelets` needs ../shared/data.
+The section `wavelets` uses the images, or without them the bundled photographs.
 """
 
 import argparse
-import sys
 import time
-from pathlib import Path
 
 import numpy as np
 from information_families import FURTHER, MONOTONE_MAPS, flattened, normalised, signed_power
 from information_groups import GROUPS, PAIRS
 from scipy import stats
+from total_correlation import FAMILIES, sixty_textbook_layers
 
 from neurospec.information import (
     delta_t,
@@ -22,9 +21,6 @@ from neurospec.information import (
     mutual_information_map,
     total_correlation,
 )
-
-SHARED = Path(__file__).resolve().parents[2] / "shared"
-sys.path.append(str(SHARED / "reference"))
 
 SAMPLES = 10_000
 WIDTHS = 3, 10, 50, 100
@@ -54,8 +50,6 @@ def correlated(n, d, rng, correlation=0.5, freedom=np.inf):
 
 
 def reference(seeds):
-    from total_correlation import FAMILIES
-
     yield "Family", "d", "Truth (nats)", "Mean absolute error", "Allowed", "Met"
     for name, family in FAMILIES.items():
         for column, d in enumerate(WIDTHS):
@@ -93,7 +87,7 @@ def wavelets(seeds):
     from neurospec import load, stimuli
     from neurospec.analysis.windows import Window
 
-    scenes = stimuli.find_scenes(SHARED / "data" / "vanhateren")
+    scenes = stimuli.find_scenes(options.images)
     patches = stimuli.random_patches(scenes, count=1500, shape=(40, 40), seed=0)
     result = load("retina_v1_dn").simulate(patches, keep=["v1"], precision="double", compile=False)
     units = Window("dense", 10).units(result.spaces["v1"].layout)
@@ -117,8 +111,6 @@ def coverage(seeds):
 
 
 def _against_yardstick(cases, n):
-    from total_correlation import FAMILIES, sixty_textbook_layers
-
     yield "Family", "Table", "Error", "Seconds", "Sixty textbook layers", "Ratio"
     for name, d in cases:
         samples, truth = FAMILIES[name](n, d, np.random.default_rng(d))
@@ -208,6 +200,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", default=list(SECTIONS), help=", ".join(SECTIONS))
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--images")
     options = parser.parse_args()
     total_correlation(correlated(500, 3, np.random.default_rng(0), freedom=3)[0])  # Imports stay out of the timings.
     for section in options.sections:

@@ -1,9 +1,14 @@
-"""The cost and the error of pairwise terms, on patches and on whole images. Run it with one thread."""
+"""The cost and the error of pairwise terms, on patches and on whole images. Run it with one thread.
 
+python benchmarks/pairwise.py [IMAGE...]
+"""
+
+import sys
 import time
 
 import numpy as np
-from common import print_table, van_hateren
+from common import print_table
+from images import mosaic
 
 import neurospec
 
@@ -18,9 +23,9 @@ OPERANDS = {
 
 
 def patches(light: np.ndarray, side: int) -> np.ndarray:
-    """Tiles of one scene, compressed and then stretched from 0 to 1, so that both sizes have the same range."""
+    """Tiles of one image, compressed and then stretched from 0 to 1, so that both sizes have the same range."""
     tiles = light[:400, :1200].reshape(400 // side, side, -1, side).swapaxes(1, 2).reshape(-1, side, side)
-    tiles = tiles + np.random.default_rng(0).random(tiles.shape)  # without repeated values, which would cost less
+    tiles = tiles + 1e-3 * np.random.default_rng(0).random(tiles.shape)  # repeated values would cost less
     tiles = tiles / (tiles + tiles.mean(axis=(1, 2), keepdims=True))
     tiles -= tiles.min(axis=(1, 2), keepdims=True)
     return (tiles / tiles.max(axis=(1, 2), keepdims=True)).astype(np.float32)
@@ -49,7 +54,7 @@ def measure(operand: str, stimuli: np.ndarray) -> tuple[float, float]:
 
 
 if __name__ == "__main__":
-    light = np.fromfile(van_hateren()[0], ">u2").reshape(1024, 1536).astype(float)
+    light = mosaic(sys.argv[1:], 400, 1200).astype(float)
     rows = []
     for operand in OPERANDS:
         (small, small_error), (large, large_error) = (measure(operand, patches(light, side)) for side in SIDES)

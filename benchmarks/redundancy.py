@@ -2,12 +2,11 @@
 
     python benchmarks/redundancy.py [--seeds N] [--patches N] [IMAGES ...]
 
-Without images it uses ../shared/data/vanhateren if that is there, and else the default photographs.
+Without images it uses the bundled photographs.
 """
 
 import argparse
 import time
-from pathlib import Path
 
 import numpy as np
 from scipy import stats
@@ -18,7 +17,6 @@ from neurospec.analysis.plane import delta_t_plane
 from neurospec.analysis.redundancy import along_layers
 from neurospec.analysis.redundancy_comparison import paired
 
-SCENES = Path(__file__).resolve().parents[2] / "shared" / "data" / "vanhateren"
 SAMPLES = 50_000
 ELEMENT_WISE = ("sign(v1) * abs(v1)**0.6", "v1 / (0.5 + abs(v1))", "v1 + v1**3", "v1 + 3")
 FOLDING = """
@@ -127,7 +125,7 @@ def sparse_codes(seeds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("images", nargs="*", default=[SCENES] if SCENES.is_dir() else [])
+    parser.add_argument("images", nargs="*")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--patches", type=int, default=2000)
     images, seeds, patches = vars(parser.parse_args()).values()

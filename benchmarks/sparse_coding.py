@@ -1,7 +1,9 @@
-"""Inference and learning with |x|, side by side with SPAMS and scikit-learn, on whitened van Hateren patches.
+"""Inference and learning with |x|, side by side with SPAMS and scikit-learn, on whitened patches.
 
-python benchmarks/sparse_coding.py            # the races
-python benchmarks/sparse_coding.py --priors   # also Gabor fits under each prior, and total correlations
+python benchmarks/sparse_coding.py [IMAGE...]            # the races
+python benchmarks/sparse_coding.py [IMAGE...] --priors   # also Gabor fits under each prior, and total correlations
+
+Without images it uses the bundled photographs.
 """
 
 import argparse
@@ -11,7 +13,7 @@ from functools import partial
 
 import numpy as np
 import spams
-from common import print_table, seconds, van_hateren
+from common import print_table, seconds
 from sklearn.decomposition import MiniBatchDictionaryLearning, sparse_encode
 from threadpoolctl import threadpool_limits
 
@@ -26,10 +28,10 @@ TRAINING, HELD_OUT = 200_000, 10_000
 LADDER = (50, 75, 100, 150, 200, 300, 450, 700)  # updates: the first whole run to reach SPAMS's cost is timed
 
 
-def whitened_patches() -> tuple[np.ndarray, np.ndarray]:
+def whitened_patches(images: list[str]) -> tuple[np.ndarray, np.ndarray]:
     """Training and held-out patches, as (sample, pixel) at unit variance."""
     coder = learning.find_coder(neurospec.load("sparse_coding"))
-    patches = coder.patches(coder.model.stimuli(van_hateren(), TRAINING + HELD_OUT, seed=1)).reshape(-1, 144)
+    patches = coder.patches(coder.model.stimuli(images, TRAINING + HELD_OUT, seed=1)).reshape(-1, 144)
     patches = np.random.default_rng(1).permutation(patches) / patches.std()
     return patches[:TRAINING], patches[TRAINING:]
 
@@ -99,20 +101,20 @@ def learning_rows(training: np.ndarray, held_out: np.ndarray, beta: float) -> li
     return [*rows, [beta, "scikit-learn, cd", "100 × 256", time, f"{exact_cost(held_out, dictionary, beta):.3f}", ""]]
 
 
-def priors(held_out: np.ndarray) -> None:
+def priors(images: list[str], held_out: np.ndarray) -> None:
     specs = {"abs(x)": "sparse_coding", "log(1 + x²)": "sparse_coding_dn", "−exp(−x²)": "sparse_coding_gaussian"}
-    learned = {prior: learning.learn(neurospec.load(name), van_hateren(), gain="unit") for prior, name in specs.items()}
+    learned = {prior: learning.learn(neurospec.load(name), images, gain="unit") for prior, name in specs.items()}
     components = learning.principal_components(held_out)
     sets = {prior: found.coder.bases for prior, found in learned.items()} | {"PCA": components.T, "pixels": np.eye(144)}
     fits = {name: learning.fit_gabors(bases.reshape(-1, 12, 12)) for name, bases in sets.items()}
     rows = ([name, f"{(fit.r_squared > 0.7).mean():.0%}", f"{fit.passes.mean():.0%}"] for name, fit in fits.items())
     print_table(["Bases", "R² above 0.7", "Also localised, oriented and band-pass"], rows)
-    redundancy(learned["log(1 + x²)"].model)
+    redundancy(images, learned["log(1 + x²)"].model)
 
 
-def redundancy(model: neurospec.Model) -> None:
+def redundancy(images: list[str], model: neurospec.Model) -> None:
     """Each representation as it is, and through the spec's own normalisation, calibrated for it."""
-    stimuli = model.stimuli(van_hateren(), 20_000, seed=2, dequantise=True)
+    stimuli = model.stimuli(images, 20_000, seed=2, dequantise=True)
     found = model.simulate(stimuli, ["whitened", "code"], method="descent").arrays
     pixels = found["whitened"].reshape(-1, 144)
     rows = []
@@ -130,7 +132,9 @@ def redundancy(model: neurospec.Model) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--priors", action="store_true")
-    with_priors, (training, held_out) = parser.parse_args().priors, whitened_patches()
+    parser.add_argument("images", nargs="*")
+    options = parser.parse_args()
+    training, held_out = whitened_patches(options.images)
     dictionary = ours_learned(training, 0.6, 300)  # this also loads the compiled solver
     warnings.filterwarnings("ignore", module="sklearn")
     # Each library spreads its work over two threads by itself, and BLAS's own would only get in their way.
@@ -141,8 +145,8 @@ def main() -> None:
         )
         rows = (row for beta in BETAS for row in learning_rows(training, held_out, beta))
         print_table(["β", "Learning 144 bases", "Batches", "Seconds", "Held-out cost", "Times as fast as SPAMS"], rows)
-    if with_priors:
-        priors(held_out)
+    if options.priors:
+        priors(options.images, held_out)
 
 
 if __name__ == "__main__":

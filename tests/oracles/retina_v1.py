@@ -93,11 +93,11 @@ def band_mixing():
 
 
 @cache
-def neighbourhood(sigma=0.08):
+def neighbourhood(sigma=0.08, xp=np, dtype=np.float64):
     """G, the unit-volume Gaussian over space, scale and orientation, as a function of (n, 10025)."""
     sides = [int(BAND_SIDE[first]) for first, _ in SAME_SIDE]
-    pools = {(a, b): gaussian_pool(a, b, sigma) for a in sides for b in sides}
-    mixing = band_mixing()
+    pools = {(a, b): xp.asarray(gaussian_pool(a, b, sigma), dtype) for a in sides for b in sides}
+    mixing = xp.asarray(band_mixing(), dtype)
 
     def apply(values):
         n = len(values)
@@ -114,7 +114,7 @@ def neighbourhood(sigma=0.08):
                     mixed = (mix @ group).reshape(n, b - a, side_in, side_in)
                     total = total + (pool @ mixed @ pool.T).reshape(n, b - a, -1)
             result.append(total.reshape(n, -1))
-        return np.concatenate(result, axis=1)
+        return xp.concatenate(result, axis=1)
 
     return apply
 
@@ -124,10 +124,10 @@ def dn(v1):
     return np.sign(v1) * K * e / (B + MEAN_ENERGY * neighbourhood()(e / MEAN_ENERGY))
 
 
-def saturation(x, scale=MEAN_RESPONSE):
+def saturation(x, scale=MEAN_RESPONSE, xp=np):
     g, u = SATURATION_EXPONENT, abs(x) / scale
     parabola = 0.1**g * ((2 - g) * u / 0.1 + (g - 1) * (u / 0.1) ** 2)
-    return np.sign(x) * scale * np.where(u > 0.1, np.maximum(u, 0.1) ** g, parabola)
+    return xp.sign(x) * scale * xp.where(u > 0.1, xp.maximum(u, 0.1) ** g, parabola)
 
 
 # W = diag(W_LEFT) G diag(W_RIGHT): the first-order mapping, with the slope taken at the mean response.

@@ -22,6 +22,14 @@ def in_order(roots: np.ndarray, noise: float | np.ndarray) -> np.ndarray:
     return np.sort(roots.astype(complex), axis=-1)[..., ::-1]
 
 
+def padded(roots: Sequence[np.ndarray]) -> np.ndarray:
+    """As rows of one table, with -inf where a row has fewer than another."""
+    table = np.full((len(roots), max(map(len, roots), default=1)), -np.inf, complex)
+    for row, own in zip(table, roots, strict=True):
+        row[: len(own)] = own
+    return table
+
+
 def fastest_rate(restoring: Operator) -> float:
     """Roughly, and without the matrix."""
     push = np.random.default_rng(0).standard_normal((1, *restoring.source.shape))

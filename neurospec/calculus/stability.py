@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from neurospec.calculus.chain import BATCH_VALUES, batches, bound_node, fields_of, restoring_at, run_exactly
+from neurospec.calculus.delayed import DelayedRoots, has_delayed_drift
 from neurospec.calculus.spectrum import (
     DENSE_SIZE,
     ROUNDING,
@@ -13,9 +14,12 @@ from neurospec.calculus.spectrum import (
     fastest_rate,
     in_order,
     leading_eigenvalues,
+    padded,
 )
+from neurospec.engine.plan import BoundNode
 from neurospec.errors import ConvergenceError, InputError
 from neurospec.operators.algebra import Operator
+from neurospec.simulation.run import Run
 from neurospec.simulation.simulator import Simulator
 from neurospec.symbolic.primitives import TIME
 
@@ -26,7 +30,8 @@ ACCURACY = 1e-4  # the slowest modes lie close together, so telling them apart a
 @dataclass(frozen=True)
 class Stability:
     # (sample, k) of the drift's Jacobian, the greatest real part first. A unit that is held at a kink returns to
-    # it in a finite time, faster than any exponential, so it counts as -inf.
+    # it in a finite time, faster than any exponential, so it counts as -inf. With delays, the roots of the
+    # characteristic equation.
     eigenvalues: np.ndarray
 
     @property
@@ -44,12 +49,12 @@ def stability(model: Simulator, name: str, stimuli: Any, count: int) -> Stabilit
     node = model.graph.node(name)
     if not node.drifts:
         raise InputError(f"Node {name!r} has no dynamics, so it has no stability to measure.")
-    if node.delays:
-        raise InputError(f"Node {name!r} has delays, so the eigenvalues of its Jacobian do not decide its stability.")
     if count < 1:
         raise InputError("Ask for at least one eigenvalue.")
     run = run_exactly(model, stimuli, list(fields_of(node).values()))
     bound, found = bound_node(run, name), []
+    if has_delayed_drift(node):
+        return _with_delays(bound, run, count)
     size = bound.dynamics.size
     for first, fields in batches(run, max(1, BATCH_VALUES // size**2)):
         point = {symbol: fields[field] for symbol, field in fields_of(node).items()}
@@ -57,6 +62,14 @@ def stability(model: Simulator, name: str, stimuli: Any, count: int) -> Stabilit
         roots = _eigenvalues(name, restoring_at(bound, fields, first), held, count)[:, :count]
         found.append(np.broadcast_to(roots, (len(next(iter(fields.values()))), roots.shape[1])))
     return Stability(np.concatenate(found))
+
+
+def _with_delays(bound: BoundNode, run: Run, count: int) -> Stability:
+    roots, names, found = DelayedRoots(bound.dynamics), fields_of(bound.node), []
+    for _, fields in batches(run, 1):
+        point = {symbol: fields[name] for symbol, name in names.items()} | {TIME: np.zeros((1, 1, 1))}
+        found.append(roots(point, count)[:count])
+    return Stability(padded(found))
 
 
 def _eigenvalues(name: str, restoring: Operator, held: np.ndarray, count: int) -> np.ndarray:

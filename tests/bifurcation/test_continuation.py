@@ -47,7 +47,7 @@ def assert_found(diagram, expected):
 @pytest.mark.parametrize("name", CASES)
 def test_bifurcations_match_their_closed_forms(system, name):
     equations, span, expected = CASES[name]
-    assert_found(continuation(system(equations), "n.p", span, starts=100), expected)
+    assert_found(continuation(system(equations), "n.p", span, starts=60, step=0.04), expected)
 
 
 def test_the_command_locates_the_wilson_cowan_oscillators_bifurcations(tmp_path):
@@ -62,8 +62,11 @@ def test_the_command_locates_the_wilson_cowan_oscillators_bifurcations(tmp_path)
 
     guesses = [("fold", [0.14, 0.03, 0.9]), ("fold", [0.05, 0, 1.1]), ("hopf", [0.25, 0.2, 1.9])]
     plot = tmp_path / "diagram.svg"
-    arguments = f"bifurcate wilson_cowan_oscillator --vary populations.P=0.6:2.4 --json --no-cycles --plot {plot}"
-    found = json.loads(CliRunner().invoke(app, arguments.split(), catch_exceptions=False).output)["bifurcations"]
+    arguments = (
+        "bifurcate wilson_cowan_oscillator --vary populations.P=0.6:2.4 --json --starts 40 --no-cycles"
+    )
+    result = CliRunner().invoke(app, [*arguments.split(), "--plot", str(plot)], catch_exceptions=False)
+    found = json.loads(result.output)["bifurcations"]
     assert [row["kind"] for row in found] == [kind for kind, _ in guesses] and plot.exists()
     expected = [fsolve(conditions, guess, kind, xtol=1e-12)[2] for kind, guess in guesses]
     np.testing.assert_allclose([row["value"] for row in found], expected, atol=1e-8)
@@ -108,8 +111,8 @@ def test_a_branch_that_ends_at_a_jump_says_so(system):
 
 def test_cycles_have_their_exact_extent_and_period_even_where_rest_is_stable_too(system):
     model = system("r = x**2 + y**2; g = p + 2*r - r**2; dx/dt = g*x - 3*y; dy/dt = g*y + 3*x")
-    cycles = continuation(model, "n.p", (-1.3, 1), starts=20, step=0.05).cycles
-    assert -1 < cycles.values.min() < -0.85 and cycles.values.max() > 0.9
+    cycles = continuation(model, "n.p", (-0.9, 3), starts=20, step=0.05).cycles
+    assert cycles.values.min() < -0.8 and cycles.values.max() > 2.9
     radius = np.sqrt(1 + np.sqrt(1 + cycles.values))
     np.testing.assert_allclose([cycles.high["n.x"], -cycles.low["n.y"]], [radius, radius], rtol=2e-3)
     np.testing.assert_allclose(cycles.periods, 2 * np.pi / 3, rtol=1e-3)

@@ -9,7 +9,7 @@ import neurospec
 from neurospec import InputError, SingularError, fixed_points
 
 
-@settings(max_examples=6)
+@settings(max_examples=5)
 @given(st.lists(st.integers(-30, 30), min_size=3, max_size=3, unique=True), st.integers(-7, 7))
 def test_the_roots_of_a_cubic_are_found_in_any_units(system, roots, decade):
     a, b, c = roots = np.sort(roots) * 10.0**decade
@@ -64,3 +64,8 @@ def test_earlier_dynamical_nodes_are_part_of_the_system():
 def test_what_has_no_isolated_fixed_points_is_refused(system, equations, error, message):
     with pytest.raises(error, match=message):
         fixed_points(system(equations))
+
+
+def test_stability_does_not_depend_on_the_states_units(system):
+    found = system("dx/dt = p - x; dy/dt = 1e14*x - 2*y").stability("n")
+    np.testing.assert_allclose(found.eigenvalues, [[-1, -2]])

@@ -11,9 +11,10 @@ from neurospec.analysis.bifurcation.atlas import MOST_BRANCHES, Atlas, Path
 from neurospec.analysis.bifurcation.curve import Curve
 from neurospec.analysis.bifurcation.cycles import Cycles, find_cycles
 from neurospec.analysis.bifurcation.following import Follower
-from neurospec.analysis.bifurcation.points import new_search, padded, reached, search_notes, summarised
+from neurospec.analysis.bifurcation.points import new_search, reached, search_notes, summarised
 from neurospec.analysis.bifurcation.search import Found, Search, joined
 from neurospec.analysis.bifurcation.system import System, two_numbers
+from neurospec.calculus.spectrum import padded
 from neurospec.calculus.stability import Stability
 from neurospec.errors import ConvergenceError, InputError
 from neurospec.simulation.simulator import Simulator
@@ -110,7 +111,8 @@ def continuation(
         on_step: called with 1 for each point that is found.
 
     >>> import neurospec
-    >>> diagram = continuation(neurospec.load("wilson_cowan_oscillator"), "populations.P", (1.15, 2.4))
+    >>> model = neurospec.load("wilson_cowan_oscillator")
+    >>> diagram = continuation(model, "populations.P", (1.15, 2.4), starts=4)
     >>> list(diagram.bifurcations.kind)
     ['hopf']
     """

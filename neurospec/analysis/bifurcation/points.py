@@ -9,6 +9,7 @@ import numpy as np
 from neurospec.analysis.bifurcation.curve import Curve
 from neurospec.analysis.bifurcation.search import Found, Search
 from neurospec.analysis.bifurcation.system import System
+from neurospec.calculus.spectrum import padded
 from neurospec.calculus.stability import Stability
 from neurospec.errors import ConvergenceError, InputError
 from neurospec.simulation.simulator import Simulator
@@ -104,13 +105,6 @@ def reached(system: System, span: Sequence[float]) -> Found:
             "fixed point. Start from values at which the model settles."
         )
     return Found(point.place[None, :-1], values, exact)
-
-
-def padded(roots: Sequence[np.ndarray]) -> np.ndarray:
-    table = np.full((len(roots), max(map(len, roots), default=1)), -np.inf, complex)
-    for row, own in zip(table, roots, strict=True):
-        row[: len(own)] = own
-    return table
 
 
 def summarised(states: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

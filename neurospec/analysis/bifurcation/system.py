@@ -10,12 +10,13 @@ import numpy as np
 from sympy import Expr, Symbol
 
 from neurospec.calculus import spectrum
+from neurospec.calculus.delayed import DelayedRoots, has_delayed_drift
 from neurospec.compiler.kinks import SWITCHES
 from neurospec.compiler.linearise import Linearisation
 from neurospec.compiler.scope import Scope
 from neurospec.compiler.staging import Staged
 from neurospec.compiler.tape import Tape
-from neurospec.errors import ConvergenceError, InputError, suggestion
+from neurospec.errors import ConvergenceError, InputError, NoisyError, suggestion
 from neurospec.operators.algebra import Operator
 from neurospec.operators.spaces import Space
 from neurospec.simulation.simulator import Simulator
@@ -57,6 +58,10 @@ class Equations:
         slopes = Jacobians(self.node, VALUE)
         rows = tuple((slopes.of_drift(state),) for state in self.node.states)
         return Linearisation(self.scope, Blocks(rows, self.node.states, (VALUE,)), self.arguments)
+
+    @cached_property
+    def delayed_roots(self) -> DelayedRoots | None:
+        return DelayedRoots(self.dynamics) if has_delayed_drift(self.node) else None
 
     @cached_property
     def switches(self) -> Tape:
@@ -105,16 +110,19 @@ class Flow:
 
     def raw_roots(self, state: np.ndarray) -> tuple[np.ndarray, float]:
         """All for a small system, and otherwise the unstable and a few more; and the least real part that counts."""
+        if self.equations.delayed_roots:
+            roots = self.equations.delayed_roots(self.point(state[None]), 1)
+            return roots[: (roots.real >= 0).sum() + 2 * SPARE_ROOTS], 0.0
         restoring = self.equations.restoring(self.point(state[None]))
         if len(state) <= spectrum.DENSE_SIZE:
             return _eigenvalues(-restoring.dense()[0])
         fastest, count = spectrum.fastest_rate(restoring), SPARE_ROOTS
         while count < spectrum.DENSE_SIZE / 4:
-            roots = spectrum.leading_eigenvalues(restoring, count, ACCURACY, shift=fastest)
-            if roots is None:
+            leading = spectrum.leading_eigenvalues(restoring, count, ACCURACY, shift=fastest)
+            if leading is None:
                 break
-            if roots.real.min() < 0:
-                return roots, spectrum.ROUNDING * fastest
+            if leading.real.min() < 0:
+                return leading, spectrum.ROUNDING * fastest
             count *= 3
         raise ConvergenceError(
             f"The leading eigenvalues of {self.equations.node.name!r} did not converge, or too many of them are "
@@ -128,23 +136,27 @@ class System:
     def __init__(self, model: Simulator, node: str | None, stimulus: Any, key: str | None = None) -> None:
         """`key` names the parameter that varies, which the model holds as one number."""
         self.model, self.name, self.stimulus, self.key = model, _dynamical_node(model, node), stimulus, key
-        run = model.stream(stimulus, self.name, precision="double", compile=False, time=[0])
+        state = f"{self.name}.{model.graph.node(self.name).states[0]}"
+        run = model.stream(stimulus, state, precision="double", compile=False, time=[0])
         if len(run) != 1:
             raise InputError(f"Fixed points are found at one stimulus, and {len(run)} were given.")
         if not run.plan.stages[-1].bound.node.drifts:
             raise InputError(f"Node {self.name!r} does not run on this stimulus: give fields from before it.")
         *earlier, bound = (stage.bound for stage in run.plan.stages)
-        self.backend, self._scope = bound.backend, bound.scope
-        self.stack, self.size = bound.dynamics.stack, bound.dynamics.size
-        self.names = [str(state) for state in bound.node.states]
-        _require_fixed_points(bound.dynamics)
+        for stage in earlier:
+            if stage.noisy:
+                raise NoisyError(stage.node.name, "one value at which to find fixed points")
+        self.backend, self._scope = bound.backend, bound.noisy or bound.scope  # noise in a readout does no harm
+        _require_fixed_points(self._scope)
+        self._as_written = Equations(self._scope)
+        whole, dynamics = self._scope.node, self._as_written.dynamics
+        self.stack, self.size, self.names = dynamics.stack, dynamics.size, [str(state) for state in whole.states]
         self._inputs = self._inputs_of(model)
         self._moves_inputs = any(key in stage.node.keys for stage in earlier)
-        opened = None if key is None or self._moves_inputs else _with_parameter_as_input(bound.node, key)
-        is_used = _is_moved(opened) if opened else self._moves_inputs or key in bound.node.keys
+        opened = None if key is None or self._moves_inputs else _with_parameter_as_input(whole, key)
+        is_used = _is_moved(opened) if opened else self._moves_inputs or key in whole.keys
         if key is not None and not is_used:
             raise InputError(f"The dynamics of {self.name!r} do not depend on {key}.")
-        self._as_written = Equations(bound.scope)
         self._for_any_value = opened and Equations(self._bound(opened, {VALUE: Space()}))
         self._rebuilt = lru_cache(maxsize=4)(self._rebuild)
 
@@ -188,12 +200,9 @@ class System:
         """(2, size): the least and the greatest value of each unit."""
         limits = np.tile([[-np.inf], [np.inf]], self.size)
         for name, ends in (within or {}).items():
-            index = self.names.index(self.state_name(name))
+            index = self.names.index(full_name(name, self.names))
             limits[:, self.stack.ends[index] : self.stack.ends[index + 1]] = np.sort(two_numbers(ends, name))[:, None]
         return limits
-
-    def state_name(self, name: str) -> str:
-        return full_name(name, self.names)
 
     def _inputs_of(self, model: Simulator) -> list[np.ndarray]:
         sources = self._scope.node.inputs
@@ -247,8 +256,12 @@ def _dynamical_node(model: Simulator, name: str | None) -> str:
     return name or moving[-1]
 
 
-def _require_fixed_points(dynamics: Dynamics) -> None:
-    node = dynamics.node
+def _require_fixed_points(scope: Scope) -> None:
+    node, dynamics = scope.node, Dynamics(scope, lambda tape: tape)
+    if node.needs([*node.drifts.values(), *node.initial.values()]) & node.draws.keys():
+        raise NoisyError(node.name, "fixed points")
+    if has_delayed_drift(node):
+        DelayedRoots(dynamics)  # which refuses a large system, before any work is done
     if p.TIME in node.needs(node.drifts.values()):
         raise InputError(
             f"The dynamics of {node.name!r} depend on the time t, so they have no fixed points. "
@@ -267,14 +280,15 @@ def _is_moved(node: Node) -> bool:
 
 
 def _with_parameter_as_input(node: Node, key: str) -> Node | None:
-    """So that one compiled form serves every value. None if the parameter shapes an operator."""
+    """So that one compiled form serves every value. None if the parameter shapes an operator or sets a delay."""
     formulas = {name: VALUE if given.key == key else given.formula for name, given in node.parameters.items()}
     uses = networkx.DiGraph({name: formula.free_symbols for name, formula in formulas.items() if formula is not None})
     if VALUE not in uses:
         return None
     moved = networkx.ancestors(uses, VALUE)
     primitives = [operator for operator in node.operators.values() if isinstance(operator, Primitive)]
-    if any(option.free_symbols & moved for operator in primitives for option in operator.options.values()):
+    fixed = [option for operator in primitives for option in operator.options.values()]
+    if any(expr.free_symbols & moved for expr in (*fixed, *(delay.lag for delay in node.delays.values()))):
         return None
     in_order = [name for name in reversed(list(networkx.topological_sort(uses))) if name in moved]
     return replace(

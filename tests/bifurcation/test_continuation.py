@@ -62,9 +62,7 @@ def test_the_command_locates_the_wilson_cowan_oscillators_bifurcations(tmp_path)
 
     guesses = [("fold", [0.14, 0.03, 0.9]), ("fold", [0.05, 0, 1.1]), ("hopf", [0.25, 0.2, 1.9])]
     plot = tmp_path / "diagram.svg"
-    arguments = (
-        "bifurcate wilson_cowan_oscillator --vary populations.P=0.6:2.4 --json --starts 40 --no-cycles"
-    )
+    arguments = "bifurcate wilson_cowan_oscillator --vary populations.P=0.6:2.4 --json --starts 40 --no-cycles"
     result = CliRunner().invoke(app, [*arguments.split(), "--plot", str(plot)], catch_exceptions=False)
     found = json.loads(result.output)["bifurcations"]
     assert [row["kind"] for row in found] == [kind for kind, _ in guesses] and plot.exists()

@@ -201,7 +201,7 @@ class Scope:
             layout = space.layout
             if given.values is None:
                 if (places := coordinate(layout, given.axis)) is not None:
-                    places = self._in_degrees(key, places) if given.axis in ("x", "y") else places
+                    places = self._in_degrees(key, places) if given.axis in ("x", "y", "spacing") else places
                     return Constant(places.astype(float).reshape(1, 1, -1)), Space(layout)
             elif given.axis == "channel" and space.channels:
                 lengths.append(len(space.channels))

@@ -43,13 +43,15 @@ class _Thresholds:
         found = find_thresholds(_with_values(self.observer, values), self.shown, self.d_prime, earlier)
         if not is_beside:
             self.last, self.last_numbers = found, numbers
-        return decibels(found.thresholds)
+        return decibels(found.extended)
 
 
 def threshold_data(
     name: str, observer: Observer, shown: Displays, thresholds: ArrayLike, d_prime: ArrayLike = 1, **options: Any
 ) -> Measurements:
     """Thresholds, to be fitted by least squares in decibels.
+
+    Beyond the highest contrast that can be shown, d′ is taken to grow in proportion, so that a fit can start there.
 
     Args:
         name: what the report calls the data set.

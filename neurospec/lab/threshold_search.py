@@ -25,20 +25,29 @@ class Search:
 
     thresholds: np.ndarray
     tried: np.ndarray  # the last contrast that was simulated
+    excess: np.ndarray  # log(d′ / target), there
     slopes: np.ndarray  # of log d′ against log contrast, there
     simulations: np.ndarray
     is_trusted: bool = False  # whether the slopes still hold for the model that is searched next
 
+    @property
+    def _columns(self) -> tuple[np.ndarray, ...]:
+        return self.thresholds, self.tried, self.excess, self.slopes, self.simulations
+
     def __getitem__(self, rows: slice) -> "Search":
-        return Search(
-            self.thresholds[rows], self.tried[rows], self.slopes[rows], self.simulations[rows], self.is_trusted
-        )
+        thresholds, tried, excess, slopes, simulations = (column[rows] for column in self._columns)
+        return Search(thresholds, tried, excess, slopes, simulations, self.is_trusted)
 
     @classmethod
     def joined(cls, parts: list["Search"]) -> "Search":
-        columns = ((part.thresholds, part.tried, part.slopes, part.simulations) for part in parts)
-        thresholds, tried, slopes, simulations = map(np.concatenate, zip(*columns, strict=True))
-        return cls(thresholds, tried, slopes, simulations)
+        columns = zip(*(part._columns for part in parts), strict=True)
+        thresholds, tried, excess, slopes, simulations = map(np.concatenate, columns)
+        return cls(thresholds, tried, excess, slopes, simulations)
+
+    @property
+    def extended(self) -> np.ndarray:
+        """The thresholds, as if d′ grew in proportion to contrast beyond the highest that can be shown."""
+        return np.where(np.isinf(self.thresholds), self.tried * np.exp(-self.excess), self.thresholds)
 
 
 def search(
@@ -62,7 +71,7 @@ def search(
     for turn in range(MOST_STEPS):
         rows = np.flatnonzero(np.isnan(found))
         if not len(rows):
-            return Search(found, np.exp(place), slope, simulations)
+            return Search(found, np.exp(place), last_excess, slope, simulations)
         here = place[rows]
         with np.errstate(divide="ignore", invalid="ignore"):
             excess = np.log(relative_d_prime(rows, np.exp(here)))

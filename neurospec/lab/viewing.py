@@ -15,10 +15,11 @@ from neurospec.model import Model
 from neurospec.simulation.feed import declared_space
 from neurospec.stimuli import PATTERNS, Stimuli
 from neurospec.stimuli.light import daylight_cones
-from neurospec.stimuli.named import Synthetic, given_settings, pattern_name
+from neurospec.stimuli.named import Synthetic, given_settings, pattern_name, with_settings
 from neurospec.stimuli.scene import QUANTITIES
 from neurospec.stimuli.sets import Block, Origin
 
+Size = tuple[int, ...] | None
 HIGHEST_CONTRAST = 100.0  # for a pattern that only adds light
 FAINT = 2.0**-7  # a named pattern is drawn at this contrast and scaled up, so that noise is not clipped at black
 DEFAULT_SAMPLES_PER_DEGREE = 64
@@ -95,7 +96,9 @@ class Displays:
         return np.unique(place, return_index=True)[1], place
 
 
-def displays(model: Model, patterns: Any, background: Any = 0.5, masks: Any = None, pedestals: Any = 0) -> Displays:
+def displays(
+    model: Model, patterns: Any, background: Any = 0.5, masks: Any = None, pedestals: Any = 0, shape: Size = None
+) -> Displays:
     """Conditions for a model. Each argument gives one value for all of them, or one for each.
 
     Args:
@@ -104,9 +107,11 @@ def displays(model: Model, patterns: Any, background: Any = 0.5, masks: Any = No
         background: the light where there is no contrast, relative to white.
         masks: as the patterns, but at their own contrast, as in "grating:contrast=0.2".
         pedestals: the contrast at which the pattern itself is added to the mask.
+        shape: the rows and columns of named patterns, if not those of the model's input.
     """
-    tests = contrast_patterns(model, patterns, is_test=True)
-    under = np.zeros((1, *tests.shape[1:])) if masks is None else contrast_patterns(model, masks, is_test=False)
+    tests = contrast_patterns(model, patterns, True, shape)
+    size = tests.shape[1:]
+    under = np.zeros((1, *size)) if masks is None else contrast_patterns(model, masks, False, size)
     if under.shape[1:] != tests.shape[1:]:
         raise InputError(f"The patterns have the shape {tests.shape[1:]}, and the masks {under.shape[1:]}.")
     levels, raised = per_condition("background", background), per_condition("pedestal", pedestals)
@@ -121,9 +126,8 @@ def displays(model: Model, patterns: Any, background: Any = 0.5, masks: Any = No
         under = under + raised.reshape(-1, *[1] * (tests.ndim - 1)) * tests
     if under.min() < -1 - 1e-9:
         raise InputError(f"A mask with its pedestal reaches a contrast of {under.min():.3g}, which is below black.")
-    shape = (count, *tests.shape[1:])
     are_greys = tests.ndim == 3 and len(_sample_shape(model)) == 2 and len(model.graph.inputs) > 1
-    whole = np.broadcast_to(tests, shape), np.broadcast_to(np.maximum(under, -1), shape)
+    whole = np.broadcast_to(tests, (count, *size)), np.broadcast_to(np.maximum(under, -1), (count, *size))
     return Displays(*whole, np.broadcast_to(levels, count), are_greys)
 
 
@@ -150,18 +154,18 @@ def _sample_shape(model: Model) -> tuple[int, ...]:
     return next((tuple(given.shape) for given in inputs if given.shape), ())
 
 
-def contrast_patterns(model: Model, given: Any, is_test: bool) -> np.ndarray:
+def contrast_patterns(model: Model, given: Any, is_test: bool, shape: Size = None) -> np.ndarray:
     """Patterns or masks, in any form that `displays` takes, as one array with the condition first."""
     is_list = isinstance(given, Sequence) and not isinstance(given, str)
     if is_list and any(item is None or isinstance(item, str | Path) for item in given):
-        drawn = {id(item): contrast_patterns(model, item, is_test) for item in given if item is not None}
-        shapes = {values.shape[1:] for values in drawn.values()} or {_sample_shape(model)}
+        drawn = {id(item): contrast_patterns(model, item, is_test, shape) for item in given if item is not None}
+        shapes = {values.shape[1:] for values in drawn.values()} or {shape or _sample_shape(model)}
         if len(shapes) > 1:
             raise InputError(f"The patterns differ in shape: {sorted(shapes)}.")
         blank = np.zeros((1, *shapes.pop()))
         return np.concatenate([drawn.get(id(item), blank) for item in given])
     if isinstance(given, str) and pattern_name(given) in PATTERNS:
-        return _named(model, given, is_test)[None]
+        return _named(model, given, is_test, shape or _sample_shape(model))[None]
     if isinstance(given, str | Path):
         given = _stored(str(given))
     try:
@@ -195,11 +199,7 @@ def without_contrast(text: str) -> tuple[str, float]:
     if "contrast" not in given:
         raise InputError(f"Give the contrast of {text!r}, as in {name}:contrast=0.3.")
     contrast = given.pop("contrast")
-    return _written(name, given), contrast
-
-
-def _written(name: str, settings: dict[str, float]) -> str:
-    return f"{name}:{','.join(f'{key}={value}' for key, value in settings.items())}"
+    return with_settings(name, given), contrast
 
 
 def _stored(text: str) -> np.ndarray:
@@ -216,15 +216,17 @@ def _stored(text: str) -> np.ndarray:
         raise InputError(f"Cannot read the pattern {text}: {error}") from None
 
 
-def _named(model: Model, text: str, is_test: bool) -> np.ndarray:
-    shape, (name, given) = _sample_shape(model), settings_in(text)
+def _named(model: Model, text: str, is_test: bool, shape: tuple[int, ...]) -> np.ndarray:
+    name, given = settings_in(text)
     if len(shape) != 2:
         raise InputError(f"{model.name} does not take an image of luminance, so give its patterns as arrays.")
     if "mean" in given:
         raise InputError(f"In {text!r}, leave out the mean: the background sets it.")
-    if is_test and given.keys() & {"contrast", "mask_contrast"}:
+    if is_test and any(key.endswith("contrast") for key in given):
         raise InputError(f"In {text!r}, leave out the contrast: that is what is being found.")
-    drawn = Synthetic(
-        _written(name, given | {"contrast": FAINT}) if is_test else text, shape, 1, 0, samples_per_degree(model)
-    )
-    return (drawn.array()[0] / drawn.parameters["mean"] - 1) / (FAINT if is_test else 1)
+
+    def drawn(settings: dict[str, float]) -> np.ndarray:
+        pattern = Synthetic(with_settings(name, settings), shape, 1, 0, samples_per_degree(model))
+        return pattern.array()[0] / pattern.parameters["mean"] - 1
+
+    return drawn(given | {"contrast": FAINT}) / FAINT if is_test else drawn(given)

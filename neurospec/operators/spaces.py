@@ -131,7 +131,11 @@ Layout = Scalar | Units | Image | Pyramid
 
 
 def coordinate(layout: Layout, axis: str) -> np.ndarray | None:
-    """Each unit's place along an axis, if the layout has that axis. x and y are in the input's pixels."""
+    """Each unit's place along an axis, if the layout has that axis. x, y and spacing are in the input's pixels."""
+    if axis == "spacing" and isinstance(layout, Pyramid):
+        return np.repeat(np.sqrt(np.prod(layout.band_strides, axis=1)) * layout.image.spacing, layout.band_sizes)
+    if axis == "spacing" and isinstance(layout, Image):
+        return np.full(layout.size, layout.spacing)
     if axis in ("x", "y"):
         return _from_centre(layout, axis == "x") if isinstance(layout, Image | Pyramid) else None
     if axis == "unit" and not isinstance(layout, Scalar):

@@ -3,20 +3,23 @@
 from typing import Any
 
 import numpy as np
+from cycler import cycler
 from matplotlib.figure import Figure
 
 from neurospec.lab.threshold_table import Condition, Psychometric, ThresholdTable
 from neurospec.lab.viewing import settings_in
-from neurospec.plots.style import log_axis, styled
+from neurospec.plots.style import COLOURS, log_axis, styled
 
-MOST_IN_LEGEND = 10
+LOOKS = cycler(linestyle=["-", "--", "-."]) * cycler(color=COLOURS)
 
 
 @styled
 def plot_thresholds(found: ThresholdTable) -> Figure:
     """Thresholds against the number that varies most among the conditions, and any psychometric functions."""
-    figure = Figure(figsize=(10 if found.psychometric else 5.5, 4))
+    figure = Figure(figsize=(11.5 if found.psychometric else 5.5, 4))
     panels = figure.subplots(1, 2 if found.psychometric else 1, squeeze=False)[0]
+    for axes in panels:
+        axes.set_prop_cycle(LOOKS)
     described = [_settings(condition) for condition in found.conditions]
     keys = dict.fromkeys(key for settings in described for key in settings)
     counts = {key: len({settings.get(key) for settings in described}) for key in keys}
@@ -69,21 +72,21 @@ def _curves(axes: Any, described: list[dict[str, Any]], contrasts: np.ndarray, a
         rows = np.flatnonzero(others == label)
         rows = rows[np.argsort(places[rows])]
         at_zero = is_log & (places[rows] == 0)
-        (line,) = axes.plot(places[rows[~at_zero]], contrasts[rows[~at_zero]], "o-", label=label)
+        (line,) = axes.plot(places[rows[~at_zero]], contrasts[rows[~at_zero]], marker="o", label=label)
         for level in contrasts[rows[at_zero]]:
             axes.axhline(level, color=line.get_color(), linestyle=":")
     if is_log:
         log_axis(axes, "x")
         _ticks(axes.xaxis)
     axes.set(xlabel=along + " (dotted: at 0)" * bool(is_log and places.min() == 0))
-    if 1 < len(set(others)) <= MOST_IN_LEGEND:
+    if 1 < len(set(others)) <= len(LOOKS):
         axes.legend(fontsize=8)
 
 
 def _psychometric(axes: Any, curves: Psychometric, labels: list[str]) -> None:
-    lines = [axes.plot(*points, ".-")[0] for points in zip(curves.contrasts, 100 * curves.correct, strict=True)]
+    lines = [axes.plot(*points, marker=".")[0] for points in zip(curves.contrasts, 100 * curves.correct, strict=True)]
     axes.axhline(100 / curves.alternatives, color="0.45", linestyle=":")
     log_axis(axes, "x")
     axes.set(xlabel="contrast", ylabel=f"% correct of {curves.alternatives} alternatives")
-    if len(labels) <= MOST_IN_LEGEND:
-        axes.legend(lines, labels, fontsize=8)
+    if len(labels) <= len(LOOKS):
+        axes.legend(lines, labels, fontsize=7, loc="upper left", bbox_to_anchor=(1, 1))

@@ -66,8 +66,10 @@ class Table(Section):
     scale: Values | None = Field(None, description="High-pass, each scale from fine to coarse, low-pass")
     band: Values | None = None
     unit: Values | None = None
-    coordinate: Literal["unit", "row", "column", "scale", "band", "x", "y"] | None = Field(
-        None, description="Each unit's own index along this axis, from 0. x and y are degrees from the centre"
+    coordinate: Literal["unit", "row", "column", "scale", "band", "x", "y", "spacing"] | None = Field(
+        None,
+        description="Each unit's own index along this axis, from 0. "
+        "x and y are degrees from the centre, and spacing is the degrees between its band's units",
     )
     measure: str | None = Field(None, description="`calibrate` sets the values to the mean of this formula")
     fit: str | None = Field(

@@ -15,6 +15,8 @@ from neurospec.symbolic.build import NodeBuilder
 from neurospec.symbolic.mapping import Derivation, MappingError, derive_equivalent, with_derived
 from neurospec.symbolic.node import Node
 
+OBSERVER, CHANGE = "observer", "change"  # a node that gives d′, and its input that takes a change in responses
+
 
 @dataclass(frozen=True, eq=False)
 class Graph:
@@ -32,6 +34,12 @@ class Graph:
             what = f"{name!r} is an input, not a node." if name in self.inputs else f"There is no node {name!r}."
             raise InputError(what + suggestion(name, self.nodes))
         return self.nodes[name]
+
+    @property
+    def judged(self) -> str | None:
+        """The node whose change the spec's observer judges, if it has an observer."""
+        inputs = self.nodes[OBSERVER].inputs if OBSERVER in self.nodes else {}
+        return next((source for name, source in inputs.items() if str(name) == CHANGE), None)
 
     def upstream(self, wanted: Iterable[str], given: Iterable[str] = ()) -> list[str]:
         """What must be known to compute `wanted`, in order. Nothing before a `given` name is needed."""

@@ -238,3 +238,13 @@ def test_the_command_crosses_its_conditions(tmp_path, monkeypatch):
     assert [row["threshold"] for row in rows] == pytest.approx(expected, rel=1e-4)
     assert [row["psychometric"]["correct"][4] for row in rows] == pytest.approx([0.7602] * 4, abs=1e-4)
     assert (tmp_path / "a.png").stat().st_size
+
+
+def test_a_fit_can_start_where_nothing_is_seen():
+    model = neurospec.loads(LINEAR.replace("out = 10 *", "out = k *") + "parameters.k = 1e-3")
+    patterns = np.random.default_rng(0).uniform(-1, 1, (3, 16, 16))
+    assert np.isinf(lab.thresholds(model, patterns)).all()
+    measured = 1 / (2 * 0.5 * np.linalg.norm(patterns, axis=(1, 2)))
+    data = lab.threshold_data("faint", lab.observer_of(model), lab.displays(model, patterns), measured)
+    found = lab.fit_function({"observer.k": 1e-3}, data, accuracy=lab.THRESHOLD_ACCURACY, intervals="curvature")
+    assert found.values["observer.k"] == pytest.approx(0.5, rel=1e-3)

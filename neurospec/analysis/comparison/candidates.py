@@ -10,6 +10,7 @@ from typing import Any
 from neurospec.errors import InputError, NeurospecError
 from neurospec.model import Model
 from neurospec.spec.resolved import Spec
+from neurospec.symbolic.graph import OBSERVER
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ def candidates(
             continue
         given, node = item if _is_pair(item) else (item, "") if isinstance(item, Model) else split_node(item)
         model = models[given] if isinstance(given, str) else given
-        ends = [name for name in model.spec.document.nodes if not model.graph.wiring.out_degree(name)]
+        ends = ends_of(model)
         for name in [node] if node else ends if len(items) < fewest else ends[-1:]:
             is_plain = not node and len(items) >= fewest
             found.append(
@@ -53,6 +54,13 @@ def candidates(
         raise InputError("A comparison needs two or more nodes. Name more specs, or nodes as in spec:node.")
     labels = numbered(candidate.label for candidate in found)
     return [Candidate(label, one.model, one.node) for label, one in zip(labels, found, strict=True)]
+
+
+def ends_of(model: Model) -> list[str]:
+    """The nodes that feed no other, in the spec's order. In place of an observer, the node that it judges is last."""
+    ends = [name for name in model.spec.document.nodes if not model.graph.wiring.out_degree(name)]
+    judged = model.graph.judged
+    return [*(name for name in ends if name != OBSERVER), judged] if judged else ends
 
 
 def numbered(labels: Iterable[str]) -> list[str]:

@@ -3,18 +3,23 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from neurospec.analysis.comparison.candidates import ends_of
 from neurospec.engine.plan import locate
 from neurospec.errors import InputError
+from neurospec.lab.noise_law import NoiseLaw, noise_law, noisy_nodes
 from neurospec.model import Model
 from neurospec.operators.spaces import Space
 from neurospec.simulation.feed import from_arrays
-from neurospec.symbolic import primitives as p
+from neurospec.symbolic.graph import OBSERVER
 
-OBSERVER, CHANGE = "observer", p.symbol("change")
+# Beyond these, the ideal observer's evidence is too far from Gaussian for d′ to give its share of correct choices.
+FEWEST_SPIKES = 1
+MOST_FROM_VARIANCE = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,21 +92,67 @@ class PoolingObserver(Observer):
         return largest * np.linalg.norm(scaled, self.exponent, axis=1) / self.criterion
 
 
+class IdealObserver(Observer):
+    """It knows the likelihood of the node's responses to both stimuli.
+
+    d′² is eight times the Bhattacharyya distance. That is exact for Gaussian noise that the test leaves alone, and
+    otherwise holds where the evidence is nearly Gaussian.
+    """
+
+    @cached_property
+    def law(self) -> NoiseLaw:
+        return noise_law(self.model, self.node)
+
+    def __str__(self) -> str:
+        return f"the ideal observer of the {self.law.kind.capitalize()} noise in {self.node}"
+
+    def respond(self, stimuli: Any) -> Responses:
+        mean, variance = self.law.moments(stimuli, **self.settings)
+        return Responses({"mean": mean.astype(float), "variance": variance.astype(float)}, {})
+
+    def d_prime(self, test: Responses, comparison: Responses) -> np.ndarray:
+        return np.sqrt(np.sum(np.add(*self._shares(test, comparison)), axis=1))
+
+    def _shares(self, test: Responses, comparison: Responses) -> tuple[np.ndarray, np.ndarray]:
+        """Each unit's share of d′², from the change in its mean and from that in its variance."""
+        (mean, variance), (base, base_variance) = (one.arrays.values() for one in (test, comparison))
+        if self.law.kind == "poisson":
+            return 4 * (np.sqrt(mean) - np.sqrt(base)) ** 2, np.zeros_like(mean)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            by_mean = np.where(mean == base, 0, 2 * (mean - base) ** 2 / (variance + base_variance))
+            spread = (variance - base_variance) ** 2 / (4 * variance * base_variance)
+            return by_mean, np.where(variance == base_variance, 0, 2 * np.log1p(spread))
+
+    def require_accuracy(self, test: Responses, comparison: Responses, rows: np.ndarray) -> None:
+        test, comparison = test[rows], comparison[rows]
+        by_mean, by_variance = self._shares(test, comparison)
+        if self.law.kind == "poisson":
+            shares = by_mean / by_mean.sum(axis=1, keepdims=True)
+            quieter = np.minimum(test.arrays["mean"], comparison.arrays["mean"])
+            with np.errstate(divide="ignore", invalid="ignore"):
+                is_rough = np.where(shares > 0, shares**2 / quieter, 0).sum(axis=1) > 1 / FEWEST_SPIKES
+            cause = "less than one spike in the quieter interval. Add a spontaneous rate, or count for longer"
+        else:
+            shares = by_variance / (by_mean + by_variance).sum(axis=1, keepdims=True)
+            is_rough = (shares**2).sum(axis=1) > MOST_FROM_VARIANCE**2
+            cause = "the change in a few units' variance. Add noise that the stimulus leaves alone"
+        if is_rough.any():
+            raise InputError(f"d′ would misstate the ideal observer of {self.node!r}, whose choice rests on {cause}.")
+
+
 def judged_node(model: Model) -> str:
     """The node that the spec's observer judges or, if it has none, its last."""
-    if OBSERVER not in model.graph.nodes:
-        if not model.graph.nodes:
-            raise InputError(f"{model.name} has no node.")
-        return [name for name in model.spec.document.nodes if not model.graph.wiring.out_degree(name)][-1]
-    inputs = model.graph.node(OBSERVER).inputs
-    if CHANGE not in inputs:
-        raise InputError("The node 'observer' needs an input named change, as in inputs = { change = \"v1\" }.")
-    if list(inputs.values()).count(inputs[CHANGE]) > 1:
-        raise InputError(
-            f"The node 'observer' takes {inputs[CHANGE]!r} both as its change and as it is. "
-            f"For the second, add a node with out = {inputs[CHANGE]}."
-        )
-    return inputs[CHANGE]
+    if not model.graph.nodes:
+        raise InputError(f"{model.name} has no node.")
+    if OBSERVER in model.graph.nodes:
+        if (judged := model.graph.judged) is None:
+            raise InputError("The node 'observer' needs an input named change, as in inputs = { change = \"v1\" }.")
+        if list(model.graph.node(OBSERVER).inputs.values()).count(judged) > 1:
+            raise InputError(
+                f"The node 'observer' takes {judged!r} both as its change and as it is. "
+                f"For the second, add a node with out = {judged}."
+            )
+    return ends_of(model)[-1]
 
 
 def observer_of(
@@ -111,7 +162,7 @@ def observer_of(
     exponent: float | None = None,
     **settings: Any,
 ) -> Observer:
-    """The observer that a spec states, or one that pools.
+    """The observer that a spec states, the ideal one for a node's noise, or one that pools.
 
     Args:
         model: any model with an input.
@@ -126,6 +177,13 @@ def observer_of(
     node = judged_node(model) if node in (None, OBSERVER) else node
     assert node is not None
     locate(model.graph, node)
+    is_stated = OBSERVER in model.graph.nodes and node == judged_node(model) and criterion is None
+    noisy = noisy_nodes(model, OBSERVER if is_stated else node)
+    if noisy and (is_stated or criterion is not None):
+        raise InputError(
+            f"The node {noisy[0]!r} has noise, and pooling with a criterion needs responses without it. "
+            "Judge an earlier node or, for the ideal observer, leave out the criterion and the node 'observer'."
+        )
     if criterion is not None:
         exponent = 2.0 if exponent is None else exponent
         if not 0 < criterion < np.inf or not exponent >= 1:
@@ -135,8 +193,12 @@ def observer_of(
         return PoolingObserver(model, node, settings, exponent, criterion)
     if exponent is not None:
         raise InputError("An exponent needs a criterion. To change the spec's own observer, set its parameters.")
-    if OBSERVER in model.graph.nodes and node == judged_node(model):
+    if is_stated:
         return SpecObserver(model, node, settings)
+    if noisy:
+        ideal = IdealObserver(model, node, settings)
+        ideal.law  # noqa: B018 (so that noise of an unknown form is refused now)
+        return ideal
     raise NoObserverError(
         f"Nothing in {model.name} says how large a change in {node!r} is seen. Give a criterion, "
         "or add to the spec a node named observer, or noise."

@@ -44,7 +44,7 @@ def check_noise(node: Node) -> None:
                 equation,
             )
     for state, drift in node.drifts.items():
-        if node.needs([drift]) & white and not _is_affine(node.inlined(drift), white):
+        if node.needs([drift]) & white and not is_affine(node.inlined(drift), white):
             raise NoiseError(
                 "white_noise() is infinite at each instant, so a drift can only add it, times any factor. To pass "
                 "noise through a function, smooth it first, as in dn/dt = -n/tau + white_noise().",
@@ -52,17 +52,18 @@ def check_noise(node: Node) -> None:
             )
 
 
-def _is_affine(expr: Expr, noises: set[Symbol]) -> bool:
+def is_affine(expr: Expr, noises: set[Symbol]) -> bool:
+    """Whether the noises are only added, each times a factor that holds none."""
     if expr in noises or not expr.has(*noises):
         return True
     if isinstance(expr, p.Apply):
-        return _is_affine(expr.operand, noises)
+        return is_affine(expr.operand, noises)
     if isinstance(expr, p.Call):
-        return _is_affine(expr.expanded(), noises)
+        return is_affine(expr.expanded(), noises)
     if isinstance(expr, p.Where):
-        return not expr.args[0].has(*noises) and all(_is_affine(branch, noises) for branch in expr.args[1:])
+        return not expr.args[0].has(*noises) and all(is_affine(branch, noises) for branch in expr.args[1:])
     noisy = [part for part in expr.args if part.has(*noises)]
-    return (expr.is_Add or (expr.is_Mul and len(noisy) == 1)) and all(_is_affine(part, noises) for part in noisy)
+    return (expr.is_Add or (expr.is_Mul and len(noisy) == 1)) and all(is_affine(part, noises) for part in noisy)
 
 
 def noise_term(expr: Expr, noises: Iterable[Symbol]) -> Expr:

@@ -62,6 +62,7 @@ class PureFunction:
         """The responses, with each sample's status and each solve's report."""
         if self.precision == "double" and not jax.enable_x64.value:
             raise InputError("Double precision needs JAX's x64. Work inside `with jax.enable_x64(True):`.")
+        self.model.require_stills(stimuli)
         given = {"stimuli": stimuli, "parameters": dict(parameters or {})}
         arrays = jax.tree.map(jnp.asarray, given, is_leaf=lambda x: isinstance(x, list | tuple))
         return self._compiled(**arrays)

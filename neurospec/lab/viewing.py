@@ -15,6 +15,7 @@ from neurospec.model import Model
 from neurospec.simulation.feed import declared_space
 from neurospec.stimuli import PATTERNS, Stimuli
 from neurospec.stimuli.light import daylight_cones
+from neurospec.stimuli.movies import stills_needed
 from neurospec.stimuli.named import Synthetic, given_settings, pattern_name, with_settings
 from neurospec.stimuli.scene import QUANTITIES
 from neurospec.stimuli.sets import Block, Origin
@@ -227,6 +228,8 @@ def _named(model: Model, text: str, is_test: bool, shape: tuple[int, ...]) -> np
 
     def drawn(settings: dict[str, float]) -> np.ndarray:
         pattern = Synthetic(with_settings(name, settings), shape, 1, 0, samples_per_degree(model))
+        if pattern.motion:
+            raise stills_needed(repr(text))
         return pattern.array()[0] / pattern.parameters["mean"] - 1
 
     return drawn(given | {"contrast": FAINT}) / FAINT if is_test else drawn(given)

@@ -259,6 +259,7 @@ def test_what_needs_stills_refuses_a_movie():
         lambda: model.simulate(course),
         lambda: model.log_det("n", movie),
         lambda: model.stability("n", movie),
+        lambda: neurospec.lab.thresholds(model, ["gabor:drift=4"]),
         lambda: in_time(model, movie, "n", 100),
     ):
         with pytest.raises(InputError, match="is a movie"):

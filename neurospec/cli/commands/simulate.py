@@ -100,10 +100,12 @@ def _opened(
     dequantise: bool, frame_rate: float | None,
 ) -> Iterator[Any]:  # fmt: skip
     """Yield the stimuli. A saved time course stays open, since it is read as the run goes."""
+    from neurospec.stimuli import Movie
+
     if not any(Path(name).suffix.lower() in RESULT_SUFFIXES for name in inputs or ()):
         how = {"sampling": sampling, "dequantise": dequantise, "frame_rate": frame_rate}
         stimuli = o.open_inputs(model, inputs, patches, seed, assume, movies=True, **how)
-        if frame_rate is not None and not hasattr(stimuli, "frames"):
+        if frame_rate is not None and not isinstance(stimuli, Movie):
             raise InputError("--frame-rate goes with images, videos and patterns.")
         yield stimuli
         return

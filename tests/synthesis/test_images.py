@@ -212,7 +212,7 @@ def test_the_command_writes_images_a_figure_and_a_record(tmp_path):
     assert "Not converged" in run("metamer", "on_off", *options).output
     assert {path.name for path in tmp_path.iterdir()} == {"reference.png", "metamer.png", "figure.png", "record.json"}
     record = (tmp_path / "record.json").read_text()
-    assert "camera.png" in json.loads(record)["files"] and "skimage" not in record
+    assert "chelsea.png" in json.loads(record)["files"] and "skimage" not in record
     before = (tmp_path / "metamer.png").read_bytes()
     assert "this run reads" in run("metamer", "on_off", "--start", tmp_path / "metamer.png", *options).output
     assert (tmp_path / "metamer.png").read_bytes() == before

@@ -182,7 +182,7 @@ def _run(
     from neurospec.synthesis.results import REFERENCE, output_paths
 
     if image is None:
-        image, size = next(str(path) for path in photographs() if path.stem == "camera"), size or DEFAULT_SIZE
+        image, size = next(str(path) for path in photographs() if path.stem == "chelsea"), size or DEFAULT_SIZE
     figures = [*([out / FIGURE] if out else []), *([plot] if plot else [])]
     for path in [*output_paths(out, [REFERENCE, *images]), out / FIGURE] if out else []:
         check_output(path)

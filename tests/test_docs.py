@@ -11,7 +11,11 @@ from neurospec.cli.main import app
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```(python|console|toml|yaml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-EXTRAS = {"equinox": r"jax|neurospec fit(?!.*--data)|analysis\.fitting", "distributed": r"scheduler"}
+EXTRAS = {
+    "equinox": r"jax|neurospec fit(?!.*--data)|analysis\.fitting",
+    "distributed": r"scheduler",
+    "torch": r"import torch",
+}
 PAGES = [page for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))) if BLOCK.search(page.read_text())]
 
 

@@ -12,13 +12,12 @@ from sympy import Symbol
 from neurospec.calculus.chain import Link, Rounding, bound_node, fields_of, find_links
 from neurospec.calculus.finite_slopes import FiniteSlopes, settlings
 from neurospec.compiler.kinks import rising
-from neurospec.engine.plan import BoundNode
+from neurospec.engine.plan import BoundNode, locate
 from neurospec.errors import InputError, NumericalError
 from neurospec.operators.algebra import Operator, spread
 from neurospec.operators.krylov import DENSE_SIZE
 from neurospec.operators.spaces import Scalar, Space
 from neurospec.simulation.result import Result
-from neurospec.simulation.run import Run
 from neurospec.simulation.simulator import Simulator
 from neurospec.symbolic.jacobian import Jacobians
 from neurospec.symbolic.node import OUT
@@ -97,11 +96,11 @@ class Products:
     ) -> None:
         for name in sorted(settings.keys() & {"backend", "time", "scheduler", "trials"}):
             raise InputError(f"Products with a Jacobian are taken at the steady state, by NumPy: {name} is no option.")
+        sources = _stimulus_fields(model, targets, stimuli) if wrt is None else [wrt]
+        self._links = _links(model, targets, sources)
         run = model.stream(stimuli, targets, **settings)
         if not run.plan.solved:  # only a solver's loop repays the compiler's start
             settings = {"compile": False} | settings
-        sources = _stimulus_fields(model, run) if wrt is None else [wrt]
-        self._links = _links(model, targets, sources)
         keep = [*targets, *sources, *(name for link in self._links.values() for name in fields_of(link.node).values())]
         # Single precision has too few digits to tell rounding error from the smallest real values.
         self._rounding = Rounding(run) if run.plan.arrays.dtype is np.float64 else None
@@ -147,12 +146,13 @@ def fields_in(block: Result) -> dict[str, np.ndarray]:
     return {name: values.reshape(block.count, *block.spaces[name].shape) for name, values in block.arrays.items()}
 
 
-def _stimulus_fields(model: Simulator, run: Run) -> list[str]:
-    needed = model.graph.upstream((name.partition(".")[0] for name in run.plan.keep), run.feed.spaces)
-    given = [name for name in needed if name in run.feed.spaces]
+def _stimulus_fields(model: Simulator, targets: Sequence[str], stimuli: Any) -> list[str]:
+    spaces = model.feed(stimuli, targets).spaces
+    needed = model.graph.upstream((locate(model.graph, name)[0] for name in targets), spaces)
+    given = [name for name in needed if name in spaces]
     if not given:
-        raise InputError(f"{run.plan.keep[0]!r} does not depend on any stimulus.")
-    return [name for name in given if not isinstance(run.feed.spaces[name].layout, Scalar)] or given
+        raise InputError(f"{targets[0]!r} does not depend on any stimulus.")
+    return [name for name in given if not isinstance(spaces[name].layout, Scalar)] or given
 
 
 def _links(model: Simulator, targets: Sequence[str], sources: Sequence[str]) -> dict[str, Link]:
@@ -162,7 +162,7 @@ def _links(model: Simulator, targets: Sequence[str], sources: Sequence[str]) -> 
         if source not in graph.names:
             raise InputError(f"{source!r} is not a node or an input. For a parameter, use jacobian_operator.")
     for target in set(targets) - set(sources):
-        before = graph.upstream([target.partition(".")[0]])
+        before = graph.upstream([locate(graph, target)[0]])
         for source in [name for name in sources if name in before] or sources:
             for link in find_links(graph, target, source)[1]:
                 name = link.node.name if link.variable == OUT else target

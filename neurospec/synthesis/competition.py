@@ -75,7 +75,7 @@ def mad(
     checkpoints: Folder = None,
     on_step: Progress = no_progress,
 ) -> Mad:
-    """The four distortions of an image on which two measures disagree most (Wang & Simoncelli, 2008).
+    """The four distortions of an image on which two measures disagree most.
 
     Args:
         node: a node or `node.variable`. Its measure is the Euclidean distance between responses.

@@ -108,7 +108,7 @@ def eigendistortions(
     checkpoints: Folder = None,
     on_step: Progress = no_progress,
 ) -> Eigendistortions:
-    """The most and the least visible distortions of an image (Berardino, Laparra, Ballé & Simoncelli, 2017).
+    """The most and the least visible distortions of an image.
 
     Args:
         nodes: a node or `node.variable`; or several, whose squared distances add.

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import neurospec
 from neurospec import InputError, SingularError
+from neurospec.errors import NoisyError
 
 THREE = neurospec.load("three_pixel")
 POOL = {"G": {"type": "gaussian", "sigma": 0.02}}
@@ -97,6 +98,23 @@ def test_a_line_of_steady_states_is_refused(one_node, size, precision):
     model = one_node("dx/dt = mean(x) - x + u - mean(u)\nout = x", (size,), initial={"x": "u"})
     with pytest.raises(SingularError):
         model.jvp("n", np.linspace(0, 1, size), np.ones(size), precision=precision)
+
+
+@pytest.mark.parametrize(
+    "equations", ["out = poisson(u)", "out = u + normal()", "dx/dt = u - x + white_noise()\nout = x"]
+)
+def test_noise_is_refused(one_node, equations):
+    for make in (
+        lambda model: model.vjp("n", np.ones(3), np.ones(3)),
+        lambda model: neurospec.synthesis.metamer(model, "n", np.full(3, 0.5)),
+    ):
+        with pytest.raises(NoisyError):
+            make(one_node(equations))
+
+
+def test_a_delay_leaves_the_steady_states_slope(one_node):
+    model = one_node("dx/dt = u - x - 0.5 * x(t - 0.5)\nout = x")
+    np.testing.assert_allclose(model.vjp("n", [1, 2, 3], [3, 0, 6]), [[2, 0, 4]], rtol=1e-5)
 
 
 def test_colour_is_differentiated_by_the_cones():

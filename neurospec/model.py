@@ -1,7 +1,7 @@
 """The model that users hold."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from scipy.sparse.linalg import LinearOperator
 
     from neurospec.delta_t.nodes import NodeDeltaT
+    from neurospec.transmission.bounds import Transmitted
 
 
 class Model(Simulator):
@@ -85,6 +86,52 @@ class Model(Simulator):
         from neurospec.delta_t.nodes import delta_t
 
         return delta_t(self, node, stimuli, wrt, **options)
+
+    def transmitted_information(
+        self,
+        node: str,
+        stimuli: Any,
+        *,
+        units: Sequence[int] | None = None,
+        exhaustive: bool = False,
+        groups: Any = None,
+        seed: int = 0,
+    ) -> "Transmitted":
+        """The mutual information between the stimulus and a noisy node's response, with its `lower` and `upper` bound.
+
+        Args:
+            node: one whose noise is `normal()` or `poisson(rate)`.
+            stimuli: samples of the source.
+            units: places in the flattened node. By default, all of them.
+            exhaustive: whether the stimuli are instead all that there are, each as likely as the others.
+            groups: each sample's scene, for the standard errors, if the stimuli do not say.
+            seed: for the responses that are drawn.
+        """
+        from neurospec.transmission.nodes import transmitted_information
+
+        return transmitted_information(self, node, stimuli, units, exhaustive, groups, seed)
+
+    def fisher_information(
+        self,
+        node: str,
+        stimuli: Any,
+        directions: Any = None,
+        *,
+        wrt: str | None = None,
+        units: Sequence[int] | None = None,
+    ) -> np.ndarray:
+        """The Fisher matrices of a noisy node about the stimulus, as (sample, value, value).
+
+        Args:
+            node: one whose noise is `normal()` or `poisson(rate)`.
+            stimuli: where the information is found.
+            directions: changes of the stimulus. The matrices are then about their amplitudes, which suits any scale.
+            wrt: an earlier node to take as the stimulus. By default, the model's input.
+            units: places in the flattened node. By default, all of them.
+        """
+        from neurospec.transmission.fisher import fisher_information
+
+        return fisher_information(self, node, stimuli, directions, wrt, units)
 
     def inverse(self, node: str, responses: Any, wrt: str | None = None, guess: Any = None) -> np.ndarray:
         """The input that gives these responses. It is refused unless there are grounds that no other input does.

@@ -27,7 +27,6 @@ Offset = Annotated[list[Path] | None, typer.Option(metavar="TABLE", help="Data: 
 Likelihood = Annotated[
     str | None, typer.Option(help="Data: gaussian, poisson or binomial. By default, by the heading.")
 ]
-Unit = Annotated[int | None, typer.Option(min=0, help="Data: the place in the node of the unit that was measured.")]
 Harmonic = Annotated[str | None, typer.Option(help="Data: F0 or F1, over the pattern's phases.")]
 Folds = Annotated[int | None, typer.Option(min=0, help="Data: folds of cross-validation (5), or 0 for none.")]
 Intervals = Annotated[str | None, typer.Option(help="Data: profile (the default), or curvature, which is quicker.")]

@@ -35,6 +35,9 @@ Scheduler = Annotated[
     str | None,
     typer.Option(help="Run on Dask: local, local:N, a scheduler's address or its file. By default, in this process."),
 ]
+Units = Annotated[
+    list[str] | None, typer.Option("--unit", metavar="N,...", help="Places in the flattened node, from 0.")
+]
 Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw a figure: .png, .pdf or .svg.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a summary.")]
 
@@ -130,3 +133,10 @@ def _names_a_spec(argument: str) -> bool:
 def names(given: Iterable[str] | None) -> list[str]:
     """An option may be repeated, or list its values with commas."""
     return [name.strip() for group in given or () for name in group.split(",") if name.strip()]
+
+
+def whole_numbers(option: str, given: Iterable[str] | None) -> list[int] | None:
+    """As `names`, or None if there are none."""
+    for name in (name for name in names(given) if not name.isdecimal()):
+        raise InputError(f"--{option} takes whole numbers from 0, as in 3,4, not {name!r}.")
+    return [int(name) for name in names(given)] or None

@@ -13,6 +13,7 @@ from neurospec.operators.spaces import Image
 from neurospec.stimuli.illusions import ILLUSIONS, Drawing
 from neurospec.stimuli.options import choice
 from neurospec.stimuli.patterns import about_mean, require_within
+from neurospec.transmission.noise_law import without_noise
 
 ROUNDING = 1e-5  # of the largest response
 
@@ -61,7 +62,8 @@ def illusions(
         raise InputError(f"Brightness is read from an image of the input's size, and {node!r} is {space}.")
     drawings = [ILLUSIONS[name].drawing(shape, samples_per_degree(model), size) for name in wanted]
     light = np.array([about_mean(background, contrast * drawing.modulation) for drawing in drawings])
-    responses = model.simulate(Greys(light), node, **settings).arrays[node].reshape(light.shape).astype(float)
+    result = without_noise(model, node).simulate(Greys(light), node, **settings)
+    responses = result.arrays[node].reshape(light.shape).astype(float)
     found = {}
     for name, drawing, response in zip(wanted, drawings, responses, strict=True):
         lighter, darker = (float(response[target].mean()) for target in (drawing.lighter, drawing.darker))

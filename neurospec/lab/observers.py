@@ -11,11 +11,11 @@ import numpy as np
 from neurospec.analysis.comparison.candidates import ends_of
 from neurospec.engine.plan import locate
 from neurospec.errors import InputError
-from neurospec.lab.noise_law import NoiseLaw, noise_law, noisy_nodes
 from neurospec.model import Model
 from neurospec.operators.spaces import Space
 from neurospec.simulation.feed import from_arrays
 from neurospec.symbolic.graph import OBSERVER
+from neurospec.transmission.noise_law import NoiseLaw, noise_law, noisy_nodes
 
 # Beyond these, the ideal observer's evidence is too far from Gaussian for d′ to give its share of correct choices.
 FEWEST_SPIKES = 1

@@ -16,6 +16,7 @@ from neurospec.operators.spaces import Space
 from neurospec.stimuli.options import choice
 from neurospec.stimuli.patterns import require_within
 from neurospec.stimuli.sets import whole_number
+from neurospec.transmission.noise_law import without_noise
 
 MOST_UNITS = 1000
 SEARCH_ORIENTATIONS = np.arange(0, 180, 22.5)
@@ -82,8 +83,10 @@ def probe(
     require_within("background", background, 1e-12, 1e12)
     if units is not None and sample is not None:
         raise InputError("Name the units or draw a sample of them, not both.")
+    for name in settings.keys() & {"time", "trials"}:
+        raise InputError(f"A probe sets its own times, and gives the average over all trials, so it takes no {name}.")
     node = node or judged_node(model)
-    recorder = Recorder(model, node, background, settings, advance)
+    recorder = Recorder(without_noise(model, node), node, background, settings, advance)
     phases, space = whole_number("number of phases", phases, SEARCH_PHASES), model.spaces([node])[node]
     chosen = None if units is None else _checked(units, space)
     gratings = [

@@ -14,6 +14,7 @@ from neurospec.model import Model
 from neurospec.simulation.feed import from_arrays
 from neurospec.stimuli.named import pattern_parameters, with_settings
 from neurospec.stimuli.opening import joined
+from neurospec.transmission.noise_law import without_noise
 
 PHASES = 16
 SOLVER_TOLERANCE = 1e-10
@@ -36,6 +37,7 @@ class Responses:
     def __init__(
         self, model: Model, node: str, free: Collection[str], conditions: Conditions, harmonic: str | None
     ) -> None:
+        model = without_noise(model, node)
         self.model, self.node, self.conditions, self.harmonic = model, node, conditions, harmonic
         running = [model.graph.nodes.get(name) for name in model.graph.upstream([locate(model.graph, node)[0]])]
         keys = {key for one in running if one for key in one.keys}

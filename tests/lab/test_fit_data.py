@@ -120,6 +120,13 @@ def test_counts_have_exposures_and_spreads_give_weights(line):
     assert values(lab.fit_data(proportional, "y.a", table, **QUICK)) == pytest.approx([expected])
 
 
+def test_a_noisy_node_predicts_its_average(one_node):
+    model = one_node("out = poisson(0.1 * gain * u) / 0.1", (), gain=1.0)
+    assert values(lab.fit_data(model, "n.gain", {"u": [1, 2], "count": [4, 11]}, **QUICK)) == pytest.approx([5])
+    with pytest.raises(InputError, match="passes through a function"):
+        lab.fit_data(one_node("out = relu(g*u + normal())", (), g=1.0), "n.g", {"u": [1, 2], "rate": [4, 11]})
+
+
 def test_a_time_course_under_two_values_of_a_parameter(one_node):
     model = one_node("tau * dx/dt = gain * u - x", (2,), tau=1.0, gain=1.0)
     time, gain, unit = (values.ravel() for values in np.meshgrid([0.2, 1.0, 0.5], [1, 3], [0, 1]))

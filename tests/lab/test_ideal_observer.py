@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from neurospec import InputError, lab, loads
-from neurospec.lab.noise_law import noise_law
+from neurospec.transmission.noise_law import noise_law
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,11 @@ def test_a_linear_gabor(cell):
 
 @pytest.mark.parametrize(
     ("out", "ratio", "harmonic", "exponent"),
-    [("3 + energy", 0, "F0", 2), ("relu(O @ c)**2 + 0*energy", 16 / (3 * np.pi), "F1", 2)],
+    [
+        ("poisson(2 * energy) / 2 + 3", 0, "F0", 2),
+        ("3 + energy", 0, "F0", 2),
+        ("relu(O @ c)**2 + 0*energy", 16 / (3 * np.pi), "F1", 2),
+    ],
 )
 def test_complex_and_simple_cells(cell, out, ratio, harmonic, exponent):
     found, index = probed(cell(out), ["modulation", "contrast"], frequency=FREQUENCY, orientation=ANGLE)

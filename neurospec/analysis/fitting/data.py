@@ -109,6 +109,16 @@ class Samples:
         return find_groups(len(rows), {axis: values[rows] for axis, values in self.origin.items()}).labels
 
 
+def paired_changes(samples: Samples, before: Any, after: Any, scale: float) -> dict[str, Change]:
+    """Both estimates leave out the same groups in turn, so the interval of their difference is paired."""
+    changes = {}
+    for part in PARTS:
+        old, new = scale * before[part], scale * after[part]
+        error, groups = (new - old).standard_error, len(np.unique(samples.groups(part)))
+        changes[part] = Change.around(new.bits - old.bits, error, groups, before=old.bits, after=new.bits)
+    return changes
+
+
 def entering(model: Model, stimuli: Any, keep: Sequence[str]) -> Mapping[str, np.ndarray]:
     """The stimuli, by the input or node at which they enter."""
     if not (entries := list(model.feed(stimuli, keep).spaces)):

@@ -19,6 +19,7 @@ from neurospec.analysis.fitting.data import (
     entering,
     fixed_fields,
     moved_by,
+    paired_changes,
 )
 from neurospec.analysis.fitting.entropy import pooled_entropy
 from neurospec.analysis.quality import measure_pairs
@@ -84,7 +85,7 @@ class Efficiency(Objective):
         }
 
     def compare(self, before: Any, after: Any) -> dict[str, dict[str, Change]]:
-        return {"ΔT, bits": _changes(self.samples, before, after, 1.0)}
+        return {"ΔT, bits": paired_changes(self.samples, before, after, 1.0)}
 
 
 @dataclass
@@ -136,17 +137,7 @@ class Match(Objective):
         return found
 
     def compare(self, before: Any, after: Any) -> dict[str, dict[str, Change]]:
-        return {"mismatch, %": _changes(self.samples, before, after, 100 * BIT)}
-
-
-def _changes(samples: Samples, before: Any, after: Any, scale: float) -> dict[str, Change]:
-    """Both estimates leave out the same groups in turn, so the interval of their difference is paired."""
-    changes = {}
-    for part in PARTS:
-        old, new = scale * before[part], scale * after[part]
-        error, groups = (new - old).standard_error, len(np.unique(samples.groups(part)))
-        changes[part] = Change.around(new.bits - old.bits, error, groups, before=old.bits, after=new.bits)
-    return changes
+        return {"mismatch, %": paired_changes(self.samples, before, after, 100 * BIT)}
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy.optimize import minimize
 
 from neurospec.analysis.fitting.data import PARTS, Change, Objective
 from neurospec.analysis.fitting.parameters import Coordinates, Free, free_parameters, rounded
+from neurospec.analysis.fitting.transmission import Transmission
 from neurospec.engine.backend import Backend, find_backend
 from neurospec.engine.loss import LossFunction
 from neurospec.errors import InputError, NumericalError
@@ -45,7 +47,7 @@ class Fit:
 def fit(
     model: Model,
     free: Free,
-    objective: Objective,
+    objective: Objective | Transmission,
     *,
     held_out: float = 0.5,
     steps: int = 50,
@@ -58,16 +60,22 @@ def fit(
 
     Args:
         free: keys as in `model.parameters`, or a dict that gives each its (low, high).
-        objective: an `Efficiency`, a `Match` or an `Opinions`.
+        objective: an `Efficiency`, a `Match` or an `Opinions`; or a `Transmission`, which needs no gradient or backend.
         held_out: the share of scenes or references that is kept from the fit.
         steps: the most that the optimiser may take.
     """
-    coordinates, solver = Coordinates(*free_parameters(model, free)), find_backend(backend)
-    precision = choice("precision", precision or solver.precisions[0], tuple(solver.precisions))
+    coordinates = Coordinates(*free_parameters(model, free))
     steps, seed = whole_number("number of steps", steps, 1), whole_number("seed", seed, 0)
-    loss = solver.differentiate(objective.prepare(model, coordinates.start, held_out, seed), precision)
+    if isinstance(objective, Transmission):
+        objective.prepare(model, coordinates.start, held_out, seed)
+        search = objective.search
+    else:
+        solver = find_backend(backend)
+        precision = choice("precision", precision or solver.precisions[0], tuple(solver.precisions))
+        loss = solver.differentiate(objective.prepare(model, coordinates.start, held_out, seed), precision)
+        search = partial(_minimise, loss)
     before = objective.measure(model)  # first, since its errors say what is wrong with a model that fails
-    vector, evaluations, ending = _minimise(loss, coordinates, steps, advance)
+    vector, evaluations, ending = search(coordinates, steps, advance)
     after = rounded(coordinates.values(vector))
     fitted = model.with_parameters(after)
     try:

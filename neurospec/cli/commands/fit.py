@@ -8,12 +8,14 @@ import typer
 from neurospec.cli import data_fit as d
 from neurospec.cli import options as o
 from neurospec.cli.app import command
+from neurospec.cli.commands.info import stimuli_for
 from neurospec.cli.output import listed, progress, report, table
 from neurospec.errors import InputError
 
 if TYPE_CHECKING:
     from neurospec.analysis.fitting import Fit
 
+NOISY_PATCHES = 2048
 ENDINGS = {
     "converged": "the search reached a local optimum.",
     "unfinished": "the search ran out of --steps. This is not an optimum.",
@@ -33,7 +35,16 @@ def fit(
     inputs: o.Inputs = None,
     node: Annotated[str | None, typer.Option(help="The node whose responses are judged.")] = None,
     free: Annotated[list[str] | None, typer.Option(metavar="KEY[=LOW:HIGH]", help="Parameters to fit.")] = None,
-    efficiency: Annotated[bool, typer.Option("--efficiency", help="Reduce total correlation across the node.")] = False,
+    efficiency: Annotated[
+        bool,
+        typer.Option(
+            "--efficiency",
+            help="Reduce total correlation across the node or, if it has noise, transmit the most information.",
+        ),
+    ] = False,
+    mean_response: Annotated[
+        float | None, typer.Option(help="The limit for a noisy node's efficiency. By default, its mean at the start.")
+    ] = None,
     match: Annotated[str | None, typer.Option(metavar="NODE", help="Fit to this node's responses.")] = None,
     scores: Annotated[Path | None, typer.Option(help="Fit to opinion scores: a CSV, or a TID folder.")] = None,
     tables: d.Tables = None,
@@ -50,7 +61,7 @@ def fit(
     ignore: d.Ignore = None,
     offset: d.Offset = None,
     likelihood: d.Likelihood = None,
-    unit: d.Unit = None,
+    unit: o.Units = None,
     harmonic: d.Harmonic = None,
     folds: d.Folds = None,
     intervals: d.Intervals = None,
@@ -71,7 +82,7 @@ def fit(
     if efficiency + (match is not None) + (scores is not None) + bool(tables) != 1:
         raise InputError("Say what to fit to, with exactly one of --data, --efficiency, --match and --scores.")
     for_data = _given(by=by, where=d.pairs("where", where), rename=d.pairs("rename", rename), offset=offset or None)
-    for_data |= _given(ignore=o.names(ignore) or None, likelihood=likelihood, unit=unit, harmonic=harmonic, folds=folds)
+    for_data |= _given(ignore=o.names(ignore) or None, likelihood=likelihood, harmonic=harmonic, folds=folds)
     for_data |= _given(intervals=intervals, starts=starts, d_prime=d_prime, alternatives=alternatives, lapse=lapse)
     how = _given(held_out=held_out, backend=backend, precision=precision)
     unused = how | _given(patches=patches, assume=assume or None) if tables else for_data | _given(plot=plot)
@@ -87,11 +98,21 @@ def fit(
     from neurospec.analysis.fitting.parameters import parse_free
     from neurospec.spec.writing import checked_target
     from neurospec.stimuli import read_scores
+    from neurospec.transmission.noise_law import noisy_nodes
 
     model, bounds = o.load_model(spec, assignments), dict(map(parse_free, o.names(free)))
     if out:
         checked_target(model.spec, out, overwrite, may_update=False)
+    units, is_noisy = (
+        o.whole_numbers("unit", unit),
+        bool(efficiency and node and noisy_nodes(model, model.graph.node(node).name)),
+    )
+    if not is_noisy and (mean_response is not None or len(units or ()) > bool(tables)):
+        raise InputError("--mean-response and --unit go with the efficiency of a noisy node. --data takes one --unit.")
+    if is_noisy and (backend or precision):
+        raise InputError("Transmitted information is fitted without gradients, so it takes no backend or precision.")
     if tables:
+        for_data |= _given(unit=units and units[0])
         for_data |= _given(node=node, pattern=inputs[0] if inputs else None, column=column, steps=steps, seed=seed)
         fits = d.fit_tables(model, bounds, tables, for_data)
         d.report_fits(model.name, fits, fits[""].write(out, overwrite) if out else None, plot, as_json)
@@ -101,6 +122,9 @@ def fit(
     if scores:
         tiles = patches or fitting.Opinions.tiles
         objective = fitting.Opinions(node, read_scores(scores, column), tiles, o.read_options(assume))
+    elif is_noisy:
+        stimuli = stimuli_for(model, inputs, patches, lambda _: NOISY_PATCHES, seed, assume)
+        objective = fitting.Transmission(node, stimuli, mean_response, units)
     else:
         stimuli = o.open_inputs(model, inputs, patches, seed, assume)
         objective = fitting.Efficiency(node, stimuli) if match is None else fitting.Match(node, match, stimuli)

@@ -33,10 +33,7 @@ def probe(
             help="orientation, frequency, contrast, modulation, size, cross_orientation or surround. By default, all.",
         ),
     ] = None,
-    unit: Annotated[
-        list[int] | None,
-        typer.Option(min=0, help="A place in the node. By default, the unit near the centre that is driven most."),
-    ] = None,
+    unit: o.Units = None,
     sample: Annotated[int | None, typer.Option(min=1, help="Draw so many responsive units near the centre.")] = None,
     frequency: Annotated[float | None, typer.Option(help="Cycles a degree, instead of each unit's best.")] = None,
     orientation: Annotated[float | None, typer.Option(help="Degrees, instead of each unit's best.")] = None,
@@ -57,7 +54,11 @@ def probe(
     model = o.load_model(spec, assignments)
     options: dict[str, Any] = {"background": background, "backend": backend, "precision": precision}
     options |= {} if contrast is None else {"contrast": contrast}
-    chosen: dict[str, Any] = {"measures": o.names(measures) or None, "units": unit or None, "sample": sample}
+    chosen: dict[str, Any] = {
+        "measures": o.names(measures) or None,
+        "units": o.whole_numbers("unit", unit),
+        "sample": sample,
+    }
     chosen |= {"phases": phases, "frequency": frequency, "orientation": orientation}
     chosen = {key: value for key, value in chosen.items() if value is not None}
     if illusions:

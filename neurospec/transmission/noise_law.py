@@ -2,16 +2,17 @@
 
 import copy
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 import sympy
 from sympy import Expr, Symbol
 
 from neurospec.compiler.scope import Scope
+from neurospec.engine.plan import locate
 from neurospec.errors import InputError
-from neurospec.model import Model
 from neurospec.operators.arrays import DOUBLE
+from neurospec.simulation.simulator import Simulator
 from neurospec.symbolic import primitives as p
 from neurospec.symbolic.derivative import slope
 from neurospec.symbolic.node import OUT, Node, inline
@@ -20,19 +21,22 @@ from neurospec.symbolic.noise import is_affine
 VARIANCE, GAIN = p.symbol("noise[variance]"), p.symbol("noise[gain]")  # no equation can have these names
 KNOWN_FORMS = "The known forms are mean + spread * normal(), and poisson(rate) times a constant."
 
+SomeModel = TypeVar("SomeModel", bound=Simulator)
+
 
 @dataclass(frozen=True, eq=False)
 class NoiseLaw:
     """Given the stimulus, the node's units are independent, and each is Gaussian or Poisson.
 
     `mean` and `variance` are models without the noise, in which the node gives that moment, so they have Jacobians.
-    Under Poisson's law both are the count's, whatever constant multiplies it in the node.
+    Under Poisson's law both are the count's, whatever constant multiplies it in the node. `average` has that constant.
     """
 
     kind: Literal["gaussian", "poisson"]
     node: str
-    mean: Model
-    variance: Model
+    mean: Simulator
+    variance: Simulator
+    average: Simulator
 
     def moments(self, stimuli: Any, **settings: Any) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the variance, each as (sample, unit). The settings are those of `Model.simulate`."""
@@ -51,13 +55,13 @@ class NoiseLaw:
         return mean, variance
 
 
-def noisy_nodes(model: Model, node: str) -> list[str]:
+def noisy_nodes(model: Simulator, node: str) -> list[str]:
     """The nodes whose noise reaches this one, which may be among them."""
     nodes = (model.graph.nodes.get(name) for name in model.graph.upstream([node.partition(".")[0]]))
     return [found.name for found in nodes if found and found.draws]
 
 
-def noise_law(model: Model, node: str) -> NoiseLaw:
+def noise_law(model: Simulator, node: str) -> NoiseLaw:
     """Read a node's noise from its equations, or refuse if its likelihood is not surely one of the known forms.
 
     >>> import neurospec
@@ -87,17 +91,33 @@ def noise_law(model: Model, node: str) -> NoiseLaw:
         mean, variance, gain = _gaussian(given, out, used)
     rest = {name: expr for name, expr in given.variables.items() if name not in random}
 
-    def giving(result: Expr) -> Model:
+    def giving(result: Expr) -> Simulator:
         variables = rest | {OUT: result * p.Ones(mean + variance), VARIANCE: variance, GAIN: gain}
         texts = {**given.texts, VARIANCE: given.texts[OUT], GAIN: given.texts[OUT]}
         return _with_node(model, replace(given, variables=variables, texts=texts, draws={}))
 
-    law = NoiseLaw("poisson" if out.has(p.Poisson) else "gaussian", node, giving(mean), giving(variance))
+    counts = out.atoms(p.Poisson)
+    average = out.xreplace(dict.fromkeys(counts, mean)) if counts else mean
+    law = NoiseLaw("poisson" if counts else "gaussian", node, giving(mean), giving(variance), giving(average))
     if law.mean.spaces([node]) != model.spaces([node]):
         raise InputError(
             f"The units of {node!r} all have one mean and one variance. Give each its own, as from a list."
         )
     return law
+
+
+def without_noise(model: SomeModel, name: str) -> SomeModel:
+    """A model in which a node, or `node.variable`, gives its average over trials."""
+    owner, variable = locate(model.graph, name)
+    noisy = noisy_nodes(model, owner)
+    if not noisy:
+        return model
+    node = model.graph.node(owner)
+    if noisy == [owner] and not node.needs([variable, *node.drifts.values(), *node.initial.values()]) & set(node.draws):
+        return model
+    if variable != OUT:
+        raise InputError(f"{name!r} is noisy, and an average over trials is known only for a node's result.")
+    return cast(SomeModel, noise_law(model, owner).average)
 
 
 def _gaussian(node: Node, out: Expr, draws: list[Symbol]) -> tuple[Expr, Expr, Expr]:
@@ -116,14 +136,14 @@ def _poisson(node: Node, out: Expr, draws: list[Symbol]) -> tuple[Expr, Expr, Ex
     return count.args[0], count.args[0], slope(scaled, stand_in)
 
 
-def _shares_a_draw(model: Model, node: Node, draws: list[Symbol]) -> bool:
+def _shares_a_draw(model: Simulator, node: Node, draws: list[Symbol]) -> bool:
     spaces = model.spaces(node.inputs.values()) if node.inputs else {}
     inputs = {name: spaces[source] for name, source in node.inputs.items()}
     scope = Scope(model.spec, node, inputs, model.numbers, DOUBLE)
     return any(scope.space(draw).shape != scope.space(OUT).shape for draw in draws)
 
 
-def _with_node(model: Model, node: Node) -> Model:
+def _with_node(model: Simulator, node: Node) -> Simulator:
     changed = copy.copy(model)
     changed.graph = replace(model.graph, nodes={**model.graph.nodes, node.name: node})
     return changed

@@ -1,0 +1,1 @@
+"""What the noisy responses of a node tell about the stimulus."""

@@ -12,7 +12,7 @@ from neurospec.cli.main import app
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```(python|console|toml|yaml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 EXTRAS = {
-    "equinox": r"jax|neurospec fit(?!.*--data)|analysis\.fitting",
+    "equinox": r"jax|neurospec fit(?!.*--(data|mean-response))|analysis\.fitting",
     "distributed": r"scheduler",
     "torch": r"import torch",
 }

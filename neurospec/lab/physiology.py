@@ -19,7 +19,7 @@ from neurospec.stimuli.sets import whole_number
 from neurospec.transmission.noise_law import without_noise
 
 MOST_UNITS = 1000
-SEARCH_ORIENTATIONS = np.arange(0, 180, 22.5)
+SEARCH_STEP = 22.5  # degrees
 SEARCH_PHASES = 4
 ROUNDING = 1e-5  # a response below this share of the node's largest value is none
 
@@ -50,6 +50,7 @@ def probe(
     orientation: float | None = None,
     contrast: float = 0.5,
     background: float = 0.5,
+    drift: float | None = None,
     phases: int = 16,
     seed: int = 0,
     advance: Callable[[int], None] = lambda done: None,
@@ -67,7 +68,8 @@ def probe(
         orientation: of the grating, in degrees, instead of each unit's best.
         contrast: of the grating, where a measure does not set it.
         background: the mean luminance, relative to white.
-        phases: how many are shown in a cycle.
+        drift: in Hz, to follow the dynamics. By default the model is at its steady state at each phase.
+        phases: how many are shown in a cycle. With a drift, at least 32 are.
         seed: for the sample.
         advance: is told how many more images have been simulated.
         settings: those of `Model.simulate`, such as the backend.
@@ -81,18 +83,20 @@ def probe(
     wanted = [choice("measure", name.replace("-", "_"), list(PROTOCOLS)) for name in named]
     require_within("contrast", contrast, 1e-6, 1)
     require_within("background", background, 1e-12, 1e12)
+    if drift is not None:
+        require_within("drift", drift, 1e-9, 1e9)
     if units is not None and sample is not None:
         raise InputError("Name the units or draw a sample of them, not both.")
     for name in settings.keys() & {"time", "trials"}:
         raise InputError(f"A probe sets its own times, and gives the average over all trials, so it takes no {name}.")
     node = node or judged_node(model)
-    recorder = Recorder(without_noise(model, node), node, background, settings, advance)
+    recorder = Recorder(without_noise(model, node), node, background, drift, settings, advance)
     phases, space = whole_number("number of phases", phases, SEARCH_PHASES), model.spaces([node])[node]
     chosen = None if units is None else _checked(units, space)
     gratings = [
         Grating(float(f), float(angle), contrast)
         for f in (frequencies(recorder)[::-2] if frequency is None else [frequency])
-        for angle in (SEARCH_ORIENTATIONS if orientation is None else [orientation])
+        for angle in (np.arange(0, recorder.turn, SEARCH_STEP) if orientation is None else [orientation])
     ]
     spontaneous, drive, best = _search(recorder, gratings)
     if not drive.any():
@@ -132,7 +136,7 @@ def _checked(units: int | Sequence[int], space: Space) -> list[int]:
 
 def _search(recorder: Recorder, gratings: list[Grating]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For every unit of the node: its spontaneous response, its greatest F0 or F1, and the grating that gives that."""
-    spontaneous = next(recorder.cycles([()], 1))[0].astype(float)
+    spontaneous = next(recorder.cycles([()], 1)).mean(axis=0, dtype=float)
     drive, best, largest = np.zeros_like(spontaneous), np.zeros(len(spontaneous), int), abs(spontaneous).max()
     for number, cycle in enumerate(recorder.cycles([(grating,) for grating in gratings], SEARCH_PHASES)):
         response = np.maximum(cycle.mean(axis=0) - spontaneous, abs(first_harmonic(cycle.T)))

@@ -88,11 +88,16 @@ class Population:
             self.best[place] = self.best[place]._replace(**{curve.variable: level})
 
     def orientation(self) -> Findings:
-        curve = self.vary("orientation", np.arange(0, 180, ORIENTATION_STEP))
-        peaks, widths = np.transpose([index.circular_peak_and_width(curve.levels, r, 180) for r in curve.responses])
+        turn = self.recorder.turn
+        curve = self.vary("orientation", np.arange(0, turn, ORIENTATION_STEP))
+        peaks, widths = np.transpose([index.circular_peak_and_width(curve.levels, r, turn) for r in curve.responses])
         variances = np.array([index.circular_variance(curve.levels, row) for row in curve.responses])
         peaks[~(np.ptp(curve.responses, axis=1) > 1e-3 * curve.responses.max(axis=1))] = np.nan
-        return curve, {"orientation": peaks, "orientation_half_width": widths / 2, "circular_variance": variances}
+        found = {"orientation": peaks % 180, "orientation_half_width": widths / 2, "circular_variance": variances}
+        if self.recorder.drift:
+            lost = np.array([index.share_lost(row[row.argmax() - len(row) // 2], row.max()) for row in curve.responses])
+            found |= {"direction": np.where(lost > 1e-3, peaks, np.nan), "direction_index": lost}
+        return curve, found
 
     def frequency(self) -> Findings:
         curve = self.vary("frequency", frequencies(self.recorder))

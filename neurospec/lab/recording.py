@@ -6,13 +6,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neurospec.errors import InputError
+from neurospec.errors import ConvergenceError, InputError
 from neurospec.lab.viewing import Greys, samples_per_degree
 from neurospec.model import Model
+from neurospec.simulation.time_units import seconds_in
 from neurospec.stimuli.apertures import aperture
+from neurospec.stimuli.light import grey_light
+from neurospec.stimuli.movies import Movie, regular_edges
 from neurospec.stimuli.patterns import carrier, positions
+from neurospec.stimuli.sets import Block
 
 BATCH_PIXELS = 2**21
+FEWEST_FRAMES = 32  # in a cycle that drifts. Holding each frame lowers the fundamental by 0.2%
+FEWEST_CYCLES, MOST_CYCLES = 4, 64
+PERIODIC = 2e-3  # how near the last cycle must be to the one halfway, as a share of a unit's range
 
 
 class Grating(NamedTuple):
@@ -52,6 +59,18 @@ def first_harmonic(cycles: np.ndarray) -> np.ndarray:
     return cycles @ np.exp(-2j * np.pi * np.arange(count) / count) * (2 / count)
 
 
+class Looping(Movie):
+    """Frames (sample, phase, row, column) of one cycle, shown again and again."""
+
+    def __init__(self, cycle: np.ndarray, repeats: int, frequency: float) -> None:
+        self.cycle = cycle
+        super().__init__(Greys(cycle[:, 0]), regular_edges(repeats * cycle.shape[1], frequency * cycle.shape[1]))
+
+    def frames(self, quantities: Sequence[str], samples: slice) -> Iterator[Block]:
+        for number in range(len(self.times)):
+            yield grey_light(self.cycle[samples, number % self.cycle.shape[1]], quantities)
+
+
 @dataclass(eq=False)
 class Recorder:
     """Units that need the same stimulus share its simulation, and nothing is shown to a unit twice."""
@@ -59,9 +78,11 @@ class Recorder:
     model: Model
     node: str
     background: float
+    drift: float | None  # in Hz. Without it, the model is at its steady state at each phase
     settings: Mapping[str, Any]
     advance: Callable[[int], None]
     shown: int = 0  # images so far
+    _repeats: int = FEWEST_CYCLES
     _known: dict[tuple[Condition, int, int], np.ndarray] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -70,8 +91,14 @@ class Recorder:
             raise InputError(f"{self.model.name} does not take images, so it cannot be shown gratings.")
         self.shape, self.sampling = (shapes[0][0], shapes[0][1]), samples_per_degree(self.model)
 
+    @property
+    def turn(self) -> float:
+        """The angle after which gratings repeat. Only one that drifts in time has a direction."""
+        return 360.0 if self.drift else 180.0
+
     def cycles(self, conditions: Sequence[Condition], phases: int) -> Iterator[np.ndarray]:
         """For each condition in turn, the responses (phase, unit) of all the units."""
+        phases = max(phases, FEWEST_FRAMES) if self.drift else phases
         turns = np.exp(-2j * np.pi * np.arange(phases) / phases)[:, None, None]
         size = max(1, BATCH_PIXELS // (phases * self.shape[0] * self.shape[1]))
         for start in range(0, len(conditions), size):
@@ -79,10 +106,30 @@ class Recorder:
             blank = np.zeros(self.shape)
             waves = np.array([sum((part.wave(self.shape, self.sampling) for part in one), blank) for one in batch])
             frames = np.maximum(self.background * (1 + (waves[:, None] * turns).real), 0)
-            result = self.model.simulate(Greys(frames.reshape(-1, *self.shape)), self.node, **self.settings)
+            responses = self._drifting(frames, self.drift) if self.drift else self._steady(frames)
             self.shown += len(batch) * phases
             self.advance(len(batch) * phases)
-            yield from result.arrays[self.node].reshape(len(batch), phases, -1)
+            yield from responses.reshape(len(batch), phases, -1)
+
+    def _steady(self, frames: np.ndarray) -> np.ndarray:
+        return self.model.simulate(Greys(frames.reshape(-1, *self.shape)), self.node, **self.settings).arrays[self.node]
+
+    def _drifting(self, frames: np.ndarray, drift: float) -> np.ndarray:
+        """The responses in the middle of each frame, once the onset has died away."""
+        phases, period = frames.shape[1], 1 / drift / (seconds_in(self.model.spec.document.time_unit) or 1)
+        while self._repeats <= MOST_CYCLES:
+            times = period * np.add.outer(
+                [self._repeats // 2 - 1, self._repeats - 1], (np.arange(phases) + 0.5) / phases
+            )
+            movie = Looping(frames, self._repeats, drift)
+            result = self.model.simulate(movie, self.node, time=times.ravel(), **self.settings)
+            if not result.is_timed(self.node):
+                raise InputError(f"{self.node!r} does not depend on the image.")
+            halfway, last = np.split(result.arrays[self.node].reshape(len(frames), 2 * phases, -1), 2, axis=1)
+            if (abs(last - halfway) <= PERIODIC * np.ptp(last, axis=(0, 1)) + 1e-4 * abs(last).max()).all():
+                return last
+            self._repeats *= 2
+        raise ConvergenceError(f"After {MOST_CYCLES} cycles at {drift:g} Hz, {self.node!r} does not repeat each cycle.")
 
     def record(self, units: Sequence[int], conditions: Sequence[Sequence[Condition]], phases: int) -> np.ndarray:
         """Each unit's responses to its own list of conditions, as (unit, condition, phase)."""

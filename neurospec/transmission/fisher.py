@@ -96,9 +96,9 @@ class Sensitivity:
         for name, weight in weights.items():
             chosen = np.zeros((len(self.places), self.space.size))
             chosen[np.arange(len(self.places)), self.places] = weight
-            chosen, shape = chosen.reshape(-1, 1, *self.space.shape), self.products.targets[name].shape
+            fields, shape = chosen.reshape(-1, 1, *self.space.shape), self.products.targets[name].shape
             shared = tuple(axis for axis in (-2, -1) if shape[axis] == 1)  # units may share one variance
-            rows.append(tangent.backward({name: chosen.sum(axis=shared, keepdims=True)})[self.wrt])
+            rows.append(tangent.backward({name: fields.sum(axis=shared, keepdims=True)})[self.wrt])
         return np.concatenate(rows).reshape(-1, self.source.size)
 
 

@@ -120,6 +120,14 @@ def test_counts_have_exposures_and_spreads_give_weights(line):
     assert values(lab.fit_data(proportional, "y.a", table, **QUICK)) == pytest.approx([expected])
 
 
+def test_a_time_course_to_a_moving_pattern(one_node):
+    model = one_node("tau * dx/dt = mean(u) - x", (2, 2), tau=0.1).with_parameters({"time_unit": "s"})
+    time, contrast = np.tile([0.05, 0.1, 0.2], 2), np.repeat([0.2, 0.6], 3)
+    table = {"time": time, "contrast": contrast, "rate": 0.5 * (1 + contrast) * (1 - np.exp(-time / 0.07))}
+    found = lab.fit_data(model, "n.tau", table, pattern="grating:frequency=0,flicker=0,frame_rate=10", **QUICK)
+    assert values(found) == pytest.approx([0.07], rel=1e-5)
+
+
 def test_a_noisy_node_predicts_its_average(one_node):
     model = one_node("out = poisson(0.1 * gain * u) / 0.1", (), gain=1.0)
     assert values(lab.fit_data(model, "n.gain", {"u": [1, 2], "count": [4, 11]}, **QUICK)) == pytest.approx([5])

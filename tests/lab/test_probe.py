@@ -107,6 +107,21 @@ def test_a_ratio_of_gaussians_suppresses_from_the_surround(cell):
     assert index["orthogonal_surround_suppression"] < 0.1
 
 
+def test_drift_follows_the_dynamics(one_node):
+    # The right pixel plus a delayed left one, read through a low-pass filter with a gain of 1/(1 + iωτ).
+    left, right = np.eye(64)[[[27], [28]]]
+    model = one_node("tau * dx/dt = L @ u - 0.5 - x\nout = x + R @ u - 0.5", (8, 8), L=left, R=right, tau=20.0)
+    with pytest.raises(InputError, match="time_unit"):
+        probed(model, "modulation", frequency=16, drift=8)
+    found, index = probed(model.with_parameters({"time_unit": "ms"}), "orientation", frequency=8, drift=8)
+    curve = found.curves["orientation"]
+    lead = 2 * np.pi * 8 / 64 * np.cos(np.radians(curve.levels))
+    expected = 0.25 * abs(1 + np.exp(1j * lead) / (1 + 2j * np.pi * 8 * 0.02))
+    np.testing.assert_allclose(curve.responses[0], expected, rtol=0.004)
+    assert index["direction_index"] == pytest.approx(1 - expected[24] / expected[0], rel=0.01)
+    assert min(index["direction"], 360 - index["direction"]) < 15  # rightwards
+
+
 def test_a_sample_is_found_where_its_units_are_and_equals_them_one_by_one(one_node):
     filtered = {"K": {"type": "filter", "formula": "exp(-((abs(fx) - 16)**2 + fy**2) / 60)"}}
     model = one_node("out = K @ u", (24, 24), operators=filtered)

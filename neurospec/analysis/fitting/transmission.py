@@ -16,7 +16,7 @@ from neurospec.model import Model
 from neurospec.simulation.feed import from_arrays
 from neurospec.transmission.bounds import Transmitted, transmitted, trials
 from neurospec.transmission.nodes import channel_of
-from neurospec.transmission.noise_law import noise_law
+from neurospec.transmission.noise_law import noise_law, without_noise
 
 FEWEST_SAMPLES = 64
 MOST_NUMBERS = 30
@@ -51,7 +51,7 @@ class Transmission:
         if self.mean_response is not None and not 0 < self.mean_response < np.inf:
             raise InputError(f"The mean response must be above 0, not {self.mean_response:g}.")
         self.law, self.seed = noise_law(model, self.node), seed
-        self.samples = Samples(self.law.mean, self.stimuli, [self.node], held_out, seed)
+        self.samples = Samples(without_noise(model, self.node), self.stimuli, [self.node], held_out, seed)
         self.split = self.samples.split
         self.split.require(FEWEST_SAMPLES, "Transmitted information")
         channel = channel_of(self.law, self.samples.of(PARTS[0]), self.units)

@@ -39,6 +39,7 @@ def probe(
     orientation: Annotated[float | None, typer.Option(help="Degrees, instead of each unit's best.")] = None,
     contrast: Annotated[float | None, typer.Option(help="By default, 0.5 for gratings and 0.8 for illusions.")] = None,
     background: Annotated[float, typer.Option(help="The mean luminance, relative to white.")] = 0.5,
+    drift: Annotated[float | None, typer.Option(help="In Hz. By default, each phase is at its steady state.")] = None,
     phases: Annotated[int | None, typer.Option(min=4, max=1024, help="Shown in a cycle. By default, 16.")] = None,
     illusions: Annotated[bool, typer.Option("--illusions", help="Show the brightness illusions instead.")] = False,
     seed: o.Seed = 0,
@@ -59,7 +60,7 @@ def probe(
         "units": o.whole_numbers("unit", unit),
         "sample": sample,
     }
-    chosen |= {"phases": phases, "frequency": frequency, "orientation": orientation}
+    chosen |= {"drift": drift, "phases": phases, "frequency": frequency, "orientation": orientation}
     chosen = {key: value for key, value in chosen.items() if value is not None}
     if illusions:
         if chosen or not node:

@@ -136,7 +136,7 @@ def _checked(units: int | Sequence[int], space: Space) -> list[int]:
 
 def _search(recorder: Recorder, gratings: list[Grating]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For every unit of the node: its spontaneous response, its greatest F0 or F1, and the grating that gives that."""
-    spontaneous = next(recorder.cycles([()], 1)).mean(axis=0, dtype=float)
+    spontaneous = recorder.spontaneous()
     drive, best, largest = np.zeros_like(spontaneous), np.zeros(len(spontaneous), int), abs(spontaneous).max()
     for number, cycle in enumerate(recorder.cycles([(grating,) for grating in gratings], SEARCH_PHASES)):
         response = np.maximum(cycle.mean(axis=0) - spontaneous, abs(first_harmonic(cycle.T)))

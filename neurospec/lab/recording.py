@@ -20,6 +20,7 @@ BATCH_PIXELS = 2**21
 FEWEST_FRAMES = 32  # in a cycle that drifts. Holding each frame lowers the fundamental by 0.2%
 FEWEST_CYCLES, MOST_CYCLES = 4, 64
 PERIODIC = 2e-3  # how near the last cycle must be to the one halfway, as a share of a unit's range
+ROUGHLY_PERIODIC = 0.03  # the same over a whole node, which is enough to find the best grating
 
 
 class Grating(NamedTuple):
@@ -83,6 +84,7 @@ class Recorder:
     advance: Callable[[int], None]
     shown: int = 0  # images so far
     _repeats: int = FEWEST_CYCLES
+    _largest: float = 0  # response so far, beside which a much smaller one is rounding
     _known: dict[tuple[Condition, int, int], np.ndarray] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -96,17 +98,28 @@ class Recorder:
         """The angle after which gratings repeat. Only one that drifts in time has a direction."""
         return 360.0 if self.drift else 180.0
 
-    def cycles(self, conditions: Sequence[Condition], phases: int) -> Iterator[np.ndarray]:
-        """For each condition in turn, the responses (phase, unit) of all the units."""
-        phases = max(phases, FEWEST_FRAMES) if self.drift else phases
+    def spontaneous(self) -> np.ndarray:
+        """Every unit's steady response to the blank background."""
+        return self._steady(np.full(self.shape, self.background)).ravel().astype(float)
+
+    def _frames_a_cycle(self, phases: int) -> int:
+        return max(phases, FEWEST_FRAMES) if self.drift else phases
+
+    def cycles(
+        self, conditions: Sequence[Condition], phases: int, recorded: Sequence[int] = ()
+    ) -> Iterator[np.ndarray]:
+        """For each condition in turn, the responses (phase, unit) of all the units.
+
+        With a drift, only those that are `recorded` are sure to have settled into their cycle.
+        """
+        phases = self._frames_a_cycle(phases)
         turns = np.exp(-2j * np.pi * np.arange(phases) / phases)[:, None, None]
         size = max(1, BATCH_PIXELS // (phases * self.shape[0] * self.shape[1]))
         for start in range(0, len(conditions), size):
             batch = conditions[start : start + size]
-            blank = np.zeros(self.shape)
-            waves = np.array([sum((part.wave(self.shape, self.sampling) for part in one), blank) for one in batch])
+            waves = np.array([sum(part.wave(self.shape, self.sampling) for part in one) for one in batch])
             frames = np.maximum(self.background * (1 + (waves[:, None] * turns).real), 0)
-            responses = self._drifting(frames, self.drift) if self.drift else self._steady(frames)
+            responses = self._drifting(frames, self.drift, list(recorded)) if self.drift else self._steady(frames)
             self.shown += len(batch) * phases
             self.advance(len(batch) * phases)
             yield from responses.reshape(len(batch), phases, -1)
@@ -114,7 +127,7 @@ class Recorder:
     def _steady(self, frames: np.ndarray) -> np.ndarray:
         return self.model.simulate(Greys(frames.reshape(-1, *self.shape)), self.node, **self.settings).arrays[self.node]
 
-    def _drifting(self, frames: np.ndarray, drift: float) -> np.ndarray:
+    def _drifting(self, frames: np.ndarray, drift: float, recorded: list[int]) -> np.ndarray:
         """The responses in the middle of each frame, once the onset has died away."""
         phases, period = frames.shape[1], 1 / drift / (seconds_in(self.model.spec.document.time_unit) or 1)
         while self._repeats <= MOST_CYCLES:
@@ -126,7 +139,13 @@ class Recorder:
             if not result.is_timed(self.node):
                 raise InputError(f"{self.node!r} does not depend on the image.")
             halfway, last = np.split(result.arrays[self.node].reshape(len(frames), 2 * phases, -1), 2, axis=1)
-            if (abs(last - halfway) <= PERIODIC * np.ptp(last, axis=(0, 1)) + 1e-4 * abs(last).max()).all():
+            self._largest = max(self._largest, abs(last).max())
+            change, ranges = abs(last - halfway).max(axis=(0, 1)), np.ptp(last, axis=(0, 1))
+            rounding = 1e-4 * self._largest
+            is_near = change.mean() <= ROUGHLY_PERIODIC * ranges.mean() + rounding
+            if recorded:
+                is_near = (change <= PERIODIC * ranges + rounding)[recorded].all()
+            if is_near:
                 return last
             self._repeats *= 2
         raise ConvergenceError(f"After {MOST_CYCLES} cycles at {drift:g} Hz, {self.node!r} does not repeat each cycle.")
@@ -134,11 +153,12 @@ class Recorder:
     def record(self, units: Sequence[int], conditions: Sequence[Sequence[Condition]], phases: int) -> np.ndarray:
         """Each unit's responses to its own list of conditions, as (unit, condition, phase)."""
         wanted: dict[Condition, list[int]] = {}
+        phases = self._frames_a_cycle(phases)
         for unit, own in zip(units, conditions, strict=True):
             for condition in own:
                 if (condition, unit, phases) not in self._known:
                     wanted.setdefault(condition, []).append(unit)
-        for (condition, listeners), cycle in zip(wanted.items(), self.cycles(list(wanted), phases), strict=True):
+        for (condition, listeners), cycle in zip(wanted.items(), self.cycles(list(wanted), phases, units), strict=True):
             self._known |= {(condition, unit, phases): cycle[:, unit].astype(float) for unit in listeners}
         pairs = zip(units, conditions, strict=True)
         return np.array([[self._known[condition, unit, phases] for condition in own] for unit, own in pairs])

@@ -43,6 +43,12 @@ def plain_cascade():
     return _module(Path(__file__).parent / "oracles" / "retina_v1.py")
 
 
+@pytest.fixture(scope="session")
+def plain_network():
+    """The noisy, delayed Wilson-Cowan network in plain NumPy."""
+    return _module(Path(__file__).parent / "oracles" / "wilson_cowan_network.py")
+
+
 def toml(value):
     if isinstance(value, dict):
         return (

@@ -37,15 +37,24 @@ def reference(name):
     raise AssertionError
 
 
+def special_needs(dynamics):
+    if dynamics.node.white_noises:
+        return ["white noise", "delays"] if dynamics.node.delays else ["white noise"]
+    if dynamics.node.delays:
+        return ["delays"]
+    return ["jumps at a kink"] if dynamics.forces.can_stick else []
+
+
 @pytest.mark.parametrize("name", shipped_specs())
 def test_every_shipped_spec_gives_the_same_responses(name, backend):
     model, stimuli, options, expected = reference(name)
     try:
         found = model.simulate(stimuli, backend=backend, compile=False, **options)
-    except InputError as refusal:  # the one thing that a backend may decline
-        assert backend not in ("numpy", "jax") and "jumps at a kink" in str(refusal) and "numpy backend" in str(refusal)
+    except InputError as refusal:  # a backend may decline only what needs a special solver, and must say what that is
+        assert backend not in ("numpy", "jax") and "numpy backend" in str(refusal)
         stages = model.stream(stimuli, **options).plan.stages
-        assert any(stage.bound.dynamics.forces.can_stick for stage in stages if stage.bound.node.drifts)
+        needs = [need for stage in stages if stage.bound.node.drifts for need in special_needs(stage.bound.dynamics)]
+        assert any(need in str(refusal) for need in needs)
         return
     assert list(found) == list(expected)
     for key, values in expected.arrays.items():

@@ -24,9 +24,10 @@ def test_the_moments_over_trials_are_those_of_the_plain_simulation(plain_network
         deviation = excitation - excitation.mean(axis=(0, 2), keepdims=True)
         return np.stack([excitation, deviation**2, deviation * np.roll(deviation, 1, axis=2)]).mean(axis=3)
 
-    times, trials = np.array([3, 6, 9, 12]), 400
-    result = neurospec.load("wilson_cowan_network").simulate(None, "regions", time=times, trials=trials, compile=False)
+    times, trials = np.array([3, 7, 12, 24]), 400
+    model = neurospec.load("wilson_cowan_network")
+    result = model.simulate(None, "regions", time=times, trials=trials, tolerance=0.01, compile=False)
     found = moments(result.arrays["regions"][0].astype(float))
-    expected = moments(plain_network.excitation(plain_network.ring(8), 12, 20, trials)[:, times - 1])
+    expected = moments(plain_network.excitation(plain_network.ring(8), 24, 20, trials)[:, times - 1])
     error = np.sqrt((found.var(axis=1) + expected.var(axis=1)) / trials)
     assert (abs(found.mean(axis=1) - expected.mean(axis=1)) < 4 * error).all()

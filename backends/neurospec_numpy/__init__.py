@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -13,6 +13,7 @@ from threadpoolctl import ThreadpoolController
 from neurospec.compiler.staging import Fields
 from neurospec.compiler.tape import Function, Tape
 from neurospec.engine.backend import Backend
+from neurospec.pieces import Team
 from neurospec.solvers.descent import Descent
 from neurospec.solvers.settings import Settings
 from neurospec.solvers.solution import Solution
@@ -49,10 +50,13 @@ class NumpyBackend(Backend):
             context = copy_context()
             context.run(kernels.chosen.set, settings.compile)
             context.run(cancelled.set, given_up)
-            context.run(work, chunk)
+            context.run(team.run, work, chunk)
 
         # Chunks that stay in cache beat a threaded BLAS, whose threads would only contend with these.
-        with _blas().limit(limits=1 if threads > 1 else settings.threads, user_api="blas"):
+        limited = partial(_blas().limit, user_api="blas")
+        # A threaded BLAS would also make the bits of a large field depend on the number of threads.
+        team = Team(settings.threads or cores, when_splitting=partial(limited, limits=1))
+        with limited(limits=1 if threads > 1 else settings.threads), team:
             if threads <= 1:
                 return super().for_each(prepared, chunks, settings)
             pool = ThreadPoolExecutor(threads)

@@ -5,17 +5,18 @@ exponentials stay with NumPy, whose vectorised versions are faster than a compil
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextvars import ContextVar
 from functools import cached_property, partial
 from threading import Event
-from typing import NamedTuple
 
 import numpy as np
 
+from neurospec.compiler.numbers import LargeConstants
 from neurospec.compiler.tape import Operation, Tape, last_uses, perform
 from neurospec_numpy import kernels
+from neurospec_numpy.piecewise import Call, PiecewiseTape
 
 # Each operation as a scalar expression. One that meets NaN must give NaN, as in neurospec.compiler.elementwise.
 SCALAR = {
@@ -37,25 +38,23 @@ SHORTEST_LOOP = 64  # units; below this a loop is all overhead
 cancelled: ContextVar[Event | None] = ContextVar("cancelled", default=None)
 
 
-class Call(NamedTuple):
-    function: Callable[..., Sequence[np.ndarray]]
-    operands: tuple[int, ...]
-    results: tuple[int, ...]
-
-
 class FusedTape:
     def __init__(self, tape: Tape) -> None:
         self.tape = tape
         self._work = sum(math.prod(tape.shapes[slot]) for slot in tape.steps if self._is_fusable(slot))
+        self._is_large = any(tape.arrays.is_for_pieces(tape.shapes[slot][1]) for slot in tape.steps)
+        self._by_band = tape.constants.by_band if isinstance(tape.constants, LargeConstants) else {}
 
     def __call__(self, *arguments: np.ndarray) -> list[np.ndarray]:
         if (event := cancelled.get()) is not None and event.is_set():
             raise CancelledError
         samples = max((len(argument) for argument in arguments if argument is not None), default=1)
         if not kernels.are_worthwhile(samples * self._work):
-            return self.tape(*arguments)
+            return self._unfused_pieces(*arguments) if self._is_large else self.tape(*arguments)
+        if self._is_large:
+            return self._pieces(*arguments)
         values = {**self.tape.constants, **dict(zip(self.tape.arguments, arguments, strict=True))}
-        for (function, operands, results), spent in self._program:
+        for (function, operands, results, _), spent in self._program:
             values.update(zip(results, function(*[values[operand] for operand in operands]), strict=True))
             for operand in spent:
                 del values[operand]
@@ -79,6 +78,19 @@ class FusedTape:
         spent = last_uses({slot: call.operands for call in calls for slot in call.results}, outputs)
         return [(call, spent[call.results[-1]]) for call in calls]
 
+    @cached_property
+    def _pieces(self) -> PiecewiseTape:
+        return PiecewiseTape(self.tape, [call for call, _ in self._program], self._by_band)
+
+    @cached_property
+    def _unfused_pieces(self) -> PiecewiseTape:
+        return PiecewiseTape(self.tape, list(map(self._alone, self.tape.steps)), self._by_band)
+
+    def _alone(self, slot: int) -> Call:
+        operation = self.tape.steps[slot].operation
+        fill = partial(_fill, operation) if isinstance(operation, str) else None
+        return Call(partial(_perform, operation), self.tape.steps[slot].operands, (slot,), fill)
+
     def _call(self, results: tuple[int, ...], stored: set[int]) -> Call:
         steps, inside, read = self.tape.steps, set(results), set[int]()
         for slot in sorted(steps, reverse=True):
@@ -86,20 +98,27 @@ class FusedTape:
                 for operand in steps[slot].operands:
                     (inside if self._is_fusable(operand) and operand not in stored else read).add(operand)
         if len(inside) == 1:
-            return Call(partial(_perform, steps[results[0]].operation), steps[results[0]].operands, results)
+            return self._alone(results[0])
         operands = tuple(sorted(read))
         names = {slot: f"v{index}" for index, slot in enumerate((*operands, *sorted(inside)))}
         body = [
             (names[slot], SCALAR[str(steps[slot].operation)].format(*map(names.get, steps[slot].operands)))
             for slot in sorted(inside)
         ]
-        by_unit = [self.tape.shapes[operand][1] > 1 for operand in operands]
+        by_unit = [self.tape.shapes[operand][1] > 1 and operand not in self._by_band for operand in operands]
         loop = kernels.loop(body, [names[slot] for slot in results], by_unit, self.tape.arrays.dtype)
-        return Call(partial(_run, loop, self.tape.shapes[results[0]], len(results)), operands, results)
+        return Call(partial(_run, loop, self.tape.shapes[results[0]], len(results)), operands, results, loop)
 
 
 def _perform(operation: Operation, *operands: np.ndarray) -> list[np.ndarray]:
     return [perform(np, operation, operands)]
+
+
+def _fill(operation: str, result: np.ndarray, *operands: np.ndarray) -> None:
+    if isinstance(function := getattr(np, operation, None), np.ufunc):
+        function(*operands, out=result)
+    else:
+        result[...] = perform(np, operation, operands)
 
 
 def _run(loop: Callable[..., None], shape: tuple[int, int], count: int, *operands: np.ndarray) -> list[np.ndarray]:

@@ -20,6 +20,7 @@ from neurospec.operators.gabor import gabor_kernels, stacked
 from neurospec.operators.parts import ByBand, by_channel
 from neurospec.operators.separable import GaussianPool, gaussian
 from neurospec.operators.spaces import Image, Pyramid, ShapeError, Space
+from neurospec.pieces import LARGE
 from neurospec.spec import schema
 from neurospec.spec.statements import names_in
 
@@ -95,8 +96,14 @@ class FilterBuilder:
         image, target = layout_of(self.source, Image, "a filter"), self.target
         resolution, is_odd = self.options.resolution(image), spec.parity == "odd"
 
+        def is_plainly_even(*names: str) -> bool:
+            """On a small image, evaluating the formula again is quicker than looking at it."""
+            return image.size >= LARGE and self.options.is_even_in(*names)
+
         def gains(grid: dict[str, np.ndarray]) -> Array:
             found = self.options.formula(grid, target)
+            if not is_odd and is_plainly_even("fx", "fy"):
+                return found
             opposite = self.options.formula(grid | {"fx": -grid["fx"], "fy": -grid["fy"]}, target)
             if is_concrete(found) and not is_same(found, -opposite if is_odd else opposite):
                 how = "change its sign between" if is_odd else "be the same at"
@@ -109,8 +116,8 @@ class FilterBuilder:
             grid = frequencies(image.shape, resolution, cosine=is_mirrored)
             gain = gains(grid)
             # The cosine transform mirrors at no cost, but only for a gain that is the same at fx and -fx.
-            has_no_fx = "fx" not in names_in(spec.formula)
-            if not is_mirrored or has_no_fx or is_same(gain, self.options.formula(grid | {"fx": -grid["fx"]}, target)):
+            is_even = "fx" not in names_in(spec.formula) or is_plainly_even("fx")
+            if not is_mirrored or is_even or is_same(gain, self.options.formula(grid | {"fx": -grid["fx"]}, target)):
                 return FrequencyFilter(gain, self.source, is_mirrored, self.arrays)
         gain = gains(frequencies(transform_shape(image, spec.edges), resolution))
         kernels = kernels_of(1j * gain if is_odd else gain)

@@ -10,7 +10,7 @@ import sympy
 from sympy import Expr, Symbol
 
 from neurospec.compiler.elementwise import FUNCTION_NAMES, operate
-from neurospec.compiler.numbers import Constant
+from neurospec.compiler.numbers import Constant, tape_constants
 from neurospec.compiler.pairwise import Operand, PairSum, separated
 from neurospec.compiler.tape import Step, Tape
 from neurospec.errors import NoisyError
@@ -243,10 +243,7 @@ class Lowering:
             if slot in needed and slot not in arguments:
                 needed.update(self.steps[slot].operands)
         arrays = self.context.arrays
-        with np.errstate(over="ignore"):
-            constants = {
-                slot: c.by_unit(arrays.constant(c.values)) for slot, c in self.constants.items() if slot in needed
-            }
+        constants = tape_constants({slot: c for slot, c in self.constants.items() if slot in needed}, arrays)
         steps = {slot: step for slot, step in self.steps.items() if slot in needed and slot not in arguments}
         return Tape(arrays, arguments, constants, steps, outputs, dict(enumerate(self.shapes)))
 

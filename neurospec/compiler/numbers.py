@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from neurospec.errors import InputError
-from neurospec.operators.arrays import Array, namespace
+from neurospec.operators.arrays import Array, Arrays, namespace
 from neurospec.operators.spaces import Pyramid
 from neurospec.spec import schema
 from neurospec.spec.resolved import Spec
@@ -37,6 +37,32 @@ class Constant:
     def by_unit(self, values: Array = None) -> Array:
         values = self.values if values is None else values
         return values if self.bands is None else namespace(values).repeat(values, self.bands.band_sizes, axis=-1)
+
+
+class LargeConstants(Mapping[int, Array]):
+    """A tape's constants by unit. Those `by_band` are spread over their units only if they are asked for."""
+
+    def __init__(self, by_unit: dict[int, Array], by_band: Mapping[int, Constant]) -> None:
+        self._by_unit, self.by_band, self._slots = by_unit, by_band, (*by_unit, *by_band)
+
+    def __getitem__(self, slot: int) -> Array:
+        if slot not in self._by_unit:
+            self._by_unit[slot] = self.by_band[slot].by_unit()
+        return self._by_unit[slot]
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._slots)
+
+    def __len__(self) -> int:
+        return len(self._slots)
+
+
+def tape_constants(constants: Mapping[int, Constant], arrays: Arrays) -> Mapping[int, Array]:
+    with np.errstate(over="ignore"):
+        rounded = {slot: Constant(arrays.constant(c.values), c.bands) for slot, c in constants.items()}
+    by_band = {slot: c for slot, c in rounded.items() if c.bands and arrays.is_for_pieces(c.bands.size)}
+    by_unit = {slot: c.by_unit() for slot, c in rounded.items() if slot not in by_band}
+    return LargeConstants(by_unit, by_band) if by_band else by_unit
 
 
 def numbers_of(spec: Spec, loaded: Mapping[str, Given] | None = None) -> dict[str, Given]:

@@ -1,5 +1,6 @@
 """An operator's widths and formulas as numbers, checked."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
@@ -7,8 +8,9 @@ from typing import TypeVar
 import numpy as np
 
 from neurospec.compiler.numbers import Constant
-from neurospec.operators.arrays import Array, is_concrete
+from neurospec.operators.arrays import Array, is_concrete, namespace
 from neurospec.operators.spaces import Image, Pyramid, ShapeError, Space
+from neurospec.pieces import LARGE, PIECE, stretches
 
 Kind = TypeVar("Kind", Image, Pyramid)
 Variables = Mapping[str, np.ndarray]
@@ -19,6 +21,7 @@ class Options:
     value: Callable[[str, Variables], Constant]  # of an option, given its formula's own variables
     space: Callable[[str], Space]  # what the parameters in an option vary over
     samples_per_degree: float | None
+    is_even_in: Callable[..., bool]  # whether the formula's form shows it the same with these variables negated
 
     def resolution(self, image: Image) -> float:
         """Samples a degree."""
@@ -57,10 +60,20 @@ class Options:
             raise ShapeError(f"its formula needs plain numbers, but its parameters vary over {varies}")
         self._check_channels("formula", target or varies)
         shape = np.broadcast_shapes(*(np.shape(value) for value in variables.values()))
-        values = self.value("formula", {name: np.broadcast_to(v, shape) for name, v in variables.items()}).values[0]
+        spread = {name: np.broadcast_to(values, shape) for name, values in variables.items()}
+        if len(shape) < 2 or math.prod(shape) < LARGE:
+            return self._on_grid(spread, shape)
+        strips = []  # so that each step of the formula stays in cache
+        for rows in stretches(shape[0], 1 + PIECE // math.prod(shape[1:])):
+            strip = {name: values[rows] for name, values in spread.items()}
+            strips.append(self._on_grid(strip, (rows.stop - rows.start, *shape[1:])))
+        return namespace(*strips).concatenate(strips, axis=1)
+
+    def _on_grid(self, variables: Variables, shape: tuple[int, ...]) -> Array:
+        values = self.value("formula", variables).values[0]
         if is_concrete(values) and not np.isfinite(values).all():
             raise ShapeError("the operator's formula must give one finite number at every point")
-        return (values + np.zeros(np.prod(shape, dtype=int))).reshape(-1, *shape)
+        return (values + np.zeros(math.prod(shape))).reshape(-1, *shape)
 
     def _check_channels(self, name: str, target: Space) -> None:
         channels = self.space(name).channels

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import partial, reduce
 
 import numpy as np
-from sympy import Expr, Symbol
+from sympy import Dummy, Expr, Symbol
 
 from neurospec.compiler.catalogue import Recipe
 from neurospec.compiler.draws import spaces_of_draws
@@ -232,9 +232,8 @@ class Scope:
         assert isinstance(primitive, Primitive)
         given = self.numbers.get(f"{primitive.key}.values")
         value, space = partial(self._option, primitive), partial(self._option_space, primitive)
-        return Recipe(
-            primitive.spec, Options(value, space, self.spec.document.samples_per_degree), given and given.values
-        )
+        options = Options(value, space, self.spec.document.samples_per_degree, partial(_is_even_in, primitive))
+        return Recipe(primitive.spec, options, given and given.values)
 
     def _option_space(self, primitive: Primitive, option: str) -> Space:
         parameters = primitive.options[option].free_symbols & set(self.node.parameters)
@@ -243,3 +242,9 @@ class Scope:
     def _option(self, primitive: Primitive, option: str, variables: Mapping[str, np.ndarray]) -> Constant:
         known = {formula_variable(name): Constant(v.astype(float).reshape(1, 1, -1)) for name, v in variables.items()}
         return self.constant(primitive.options[option], known)
+
+
+def _is_even_in(primitive: Primitive, *names: str) -> bool:
+    stand_ins = {formula_variable(name): Dummy(real=True) for name in names}
+    formula = primitive.options["formula"]
+    return formula.subs(stand_ins) == formula.subs({name: -value for name, value in stand_ins.items()})

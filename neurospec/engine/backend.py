@@ -62,9 +62,11 @@ class Backend:
         """Step a solver until no sample is running."""
         solution = Solution.pending(np.empty((count, solver.dynamics.size), solver.arrays.dtype))
         state, samples = solver.init(inputs, count, start), np.arange(count)
-        is_open, wasted = np.ones(count, bool), 0
+        is_open, wasted, is_large = np.ones(count, bool), 0, solver.dynamics.is_large
         while True:
             has_ended = is_open & (state.status != Status.RUNNING)
+            if is_large and len(samples) == count and is_open.all() and (state.status == Status.DONE).all():
+                return solver.terminate(state)  # no other solver will write to it, so it needs no copy
             if has_ended.any():
                 solution.put(samples[has_ended], take(solver.terminate(state), has_ended))
                 is_open &= ~has_ended

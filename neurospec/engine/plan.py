@@ -17,6 +17,7 @@ from neurospec.errors import InputError, NoisyError, suggestion
 from neurospec.operators.arrays import Array, Arrays
 from neurospec.operators.random import Key
 from neurospec.operators.spaces import Space
+from neurospec.pieces import prepare_for
 from neurospec.solvers.dynamics import Dynamics
 from neurospec.solvers.settings import Settings
 from neurospec.solvers.solution import Solution
@@ -182,6 +183,7 @@ class Plan:
         `given` holds `count` samples, and a row is one trial of one of them. What comes before any noise runs once.
         """
         trials = trials or Trials(0, 1, range(count))
+        prepare_for(self.largest_field)
         values, solutions = dict(given), dict[str, Solution]()
         rows = Trials(trials.seed, 1, range(trials.samples[0], trials.samples[0] + count))
         with np.errstate(all="ignore"):

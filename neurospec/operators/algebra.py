@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 from itertools import accumulate
 from operator import add, mul
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from neurospec.operators.arrays import Array, namespace
 from neurospec.operators.spaces import Space, Units
+from neurospec.pieces import unitwise
 
 
 class Operator(ABC):
@@ -82,11 +83,12 @@ class Diagonal(Operator):
         self.values, self.source, self.target = values, source, target
 
     def apply(self, values: Array) -> Array:
-        return spread(self.values * values, self.target)
+        return spread(unitwise(mul, self.values, values), self.target)
 
     def adjoint(self, values: Array) -> Array:
         summed = tuple(axis for axis in (-2, -1) if self.source.shape[axis] < self.target.shape[axis])
-        return (self.values * values).sum(summed, keepdims=True) if summed else self.values * values
+        scaled = unitwise(mul, self.values, values)
+        return scaled.sum(summed, keepdims=True) if summed else scaled
 
     def diagonal(self) -> Array:
         return spread(self.values, self.target) if self.source.shape == self.target.shape else None
@@ -114,10 +116,10 @@ class Sum(Operator):
         self.source, self.target = parts[0].source, parts[0].target
 
     def apply(self, values: Array) -> Array:
-        return reduce(lambda total, term: total + term, (part.apply(values) for part in self.parts))
+        return reduce(partial(unitwise, add), (part.apply(values) for part in self.parts))
 
     def adjoint(self, values: Array) -> Array:
-        return reduce(lambda total, term: total + term, (part.adjoint(values) for part in self.parts))
+        return reduce(partial(unitwise, add), (part.adjoint(values) for part in self.parts))
 
     def diagonal(self) -> Array:
         terms = [part.diagonal() for part in self.parts]

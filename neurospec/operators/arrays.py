@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from neurospec.pieces import LARGE, in_pieces, stretches
+
 Array = Any  # NumPy's, or a backend's own
 Carried = TypeVar("Carried")
 
@@ -38,12 +40,29 @@ class Arrays:
         """What keeps a divisor from 0. Its product with a tolerance does not underflow."""
         return float(np.finfo(self.dtype).tiny / np.finfo(self.dtype).eps)
 
+    def is_for_pieces(self, units: int) -> bool:
+        """Whether fields with this many units are NumPy's own, and so large that operators should cut them up."""
+        return self.xp is np and units >= LARGE
+
     def constant(self, values: Array) -> Array:
         if not is_concrete(values):
             return values.astype(self.dtype)
         values = np.asarray(values)
         # A Gaussian's far tail would make subnormal products, which are slow.
         return np.array(np.where(np.abs(values) < np.finfo(self.dtype).tiny, 0, values), self.dtype, order="C")
+
+    def dot(self, first: Array, second: Array) -> Array:
+        """Over the last axis."""
+        if not self.is_for_pieces(first.shape[-1]):
+            return self.xp.vecdot(first, second)
+        parts = in_pieces(lambda units: np.vecdot(first[..., units], second[..., units]), stretches(first.shape[-1]))
+        return np.sum(parts, axis=0)
+
+    def largest(self, values: Array) -> Array:
+        """Over the last axis."""
+        if not self.is_for_pieces(values.shape[-1]):
+            return values.max(axis=-1)
+        return np.max(in_pieces(lambda units: values[..., units].max(axis=-1), stretches(values.shape[-1])), axis=0)
 
     def loop(self, goes_on: Callable[[Carried], Array], step: Callable[[Carried], Carried], start: Carried) -> Carried:
         """A while loop that a backend can trace. What it carries keeps its shapes."""

@@ -12,6 +12,7 @@ import numpy as np
 
 from neurospec.operators.algebra import Operator
 from neurospec.operators.arrays import Array, Arrays, is_concrete, namespace
+from neurospec.operators.large_pool import LargePool
 from neurospec.operators.separable import AxisMap, gaussian, pooling_weights
 from neurospec.operators.spaces import Pyramid, Space
 
@@ -107,6 +108,10 @@ class BandInteraction(Operator):
         self.weights = band_weights(layout, *widths[1:])
         image, firsts = layout.image, [level.bands.start for level in layout.levels]
         self.positions = [[layout.band_positions(band)[axis] for band in firsts] for axis in (0, 1)]
+        self.large = None
+        if arrays.is_for_pieces(layout.size) and all(map(is_concrete, widths)):
+            self.large = LargePool(layout.levels, self.positions, [float(self.sigma)] * 2, self.weights, arrays)
+            return
         rows = _factorise(self.positions[0], self.sigma, arrays)
         columns = rows if image.rows == image.columns else _factorise(self.positions[1], self.sigma, arrays)
         self._forward = rows, columns, self._mixers(self.weights)
@@ -120,12 +125,14 @@ class BandInteraction(Operator):
         return [self.arrays.constant(weights[:, level.bands]) for level in self.layout.levels]
 
     def apply(self, values: Array) -> Array:
-        return self._interact(values, *self._forward)
+        return self.large.apply(values) if self.large else self._interact(values, *self._forward)
 
     def adjoint(self, values: Array) -> Array:
-        return self._interact(values, *self._backward)
+        return self.large.adjoint(values) if self.large else self._interact(values, *self._backward)
 
     def diagonal(self) -> Array:
+        if self.large:
+            return self.large.diagonal()
         own = []
         for level, *axes in zip(self.layout.levels, *self.positions, strict=True):
             rows, columns = (pooling_weights(axis, axis, self.sigma).diagonal() for axis in axes)

@@ -45,8 +45,9 @@ class FrequencyFilter(SelfAdjoint):
     def __init__(self, gain: Array, source: Space, mirrored: bool, arrays: Arrays) -> None:
         self.source = self.target = source
         self.shape, self.mirrored, self.arrays = gain.shape, mirrored, arrays
-        half = ((gain + opposite(gain)) / 2)[..., : gain.shape[2] // 2 + 1]  # they differ only at the Nyquist frequency
-        self.gain = arrays.constant(gain if mirrored else half)
+        if not mirrored:  # a gain and its opposite differ only at the Nyquist frequency
+            gain = ((gain + opposite(gain)) / 2)[..., : gain.shape[2] // 2 + 1]
+        self.gain = arrays.constant(gain)
 
     def apply(self, values: Array) -> Array:
         fft, images = self.arrays.fft, values.reshape(-1, *self.shape)

@@ -1,7 +1,10 @@
 """The steerable pyramid of Simoncelli & Freeman, built in the frequency domain and batched."""
 
 from collections.abc import Iterator
+from functools import cache, cached_property, reduce
+from itertools import repeat
 from math import comb
+from operator import mul
 from typing import Literal
 
 import numpy as np
@@ -10,9 +13,9 @@ from neurospec.operators.algebra import Operator, Product
 from neurospec.operators.arrays import Array, Arrays
 from neurospec.operators.crop import Crop
 from neurospec.operators.edges import Edges, Extension
-from neurospec.operators.filters import opposite
 from neurospec.operators.parts import ByBand
-from neurospec.operators.spaces import Image, Pyramid, ShapeError, Space
+from neurospec.operators.spaces import Pyramid, ShapeError, Space
+from neurospec.pieces import PIECE, in_pieces, recycled, stretches
 
 # The published pyramids interpolate their profiles in tables of these lengths. The exact curves differ from
 # them by 1e-5, which an exponent below 1 magnifies, so the same is done here.
@@ -30,31 +33,51 @@ def _radial(octave: np.ndarray, high: bool) -> np.ndarray:
 
 def _angular(angle: np.ndarray, orientations: int, is_complex: bool) -> np.ndarray:
     order = orientations - 1
+    profile = np.interp(angle, *_angular_table(order, is_complex))
+    return profile * 2**order / np.sqrt(orientations * comb(2 * order, order))
+
+
+@cache
+def _angular_table(order: int, is_complex: bool) -> tuple[np.ndarray, np.ndarray]:
     knots = np.arange(-2 * ANGULAR_KNOTS, ANGULAR_KNOTS + 1) * np.pi / ANGULAR_KNOTS
-    profile = 2 * np.maximum(np.cos(knots), 0) ** order if is_complex else np.cos(knots) ** order
-    return np.interp(angle, knots, profile) * 2**order / np.sqrt(orientations * comb(2 * order, order))
+    return knots, 2 * np.maximum(np.cos(knots), 0) ** order if is_complex else np.cos(knots) ** order
 
 
-def _band_filters(layout: Pyramid, part: Part) -> Iterator[np.ndarray]:
-    """Each band's gain on its own centred grid, as a multiple of the image's spectrum."""
-    image = layout.image
-    y, x = np.meshgrid(*(2 * np.arange(n) / n - 1 for n in (image.rows, image.columns)), indexing="ij")
+def _level_gains(layout: Pyramid, part: Part, level: int, fy: np.ndarray, fx: np.ndarray) -> Iterator[np.ndarray]:
+    """Each of a level's gains, as a multiple of the image's spectrum, at these signed indices of frequency."""
+    rows, columns = layout.image.shape
+    y, x = 2 * (fy[:, None] + rows // 2) / rows - 1, 2 * (fx + columns // 2) / columns - 1
     radius, angle = np.hypot(x, y), np.arctan2(y, x)
-    radius[image.rows // 2, image.columns // 2] = radius[image.rows // 2, image.columns // 2 - 1]
+    radius[np.ix_(fy == 0, fx == 0)] = np.hypot(2 * (columns // 2 - 1) / columns - 1, 2 * (rows // 2) / rows - 1)
     octave = np.log2(radius)
     # The imaginary part of a band is the real part of -i times it. The residuals have none.
     turn, residual = (-1j, 0) if part == "imaginary" else (1, 1)
-    yield residual * _radial(octave, high=True)
-    passed = _radial(octave, high=False)
-    for scale, coarser in enumerate(layout.levels[1:], start=1):
-        ring = turn * (-1j) ** (layout.orientations - 1) * passed * _radial(octave + scale, high=True)
-        for band in range(layout.orientations):
-            yield ring * _angular(angle - np.pi * band / layout.orientations, layout.orientations, bool(part))
-        sides = zip(octave.shape, (coarser.grid.rows, coarser.grid.columns), strict=True)
-        centre = tuple(slice(old // 2 - new // 2, old // 2 - new // 2 + new) for old, new in sides)
-        octave, angle = octave[centre], angle[centre]
-        passed = passed[centre] * _radial(octave + scale, high=False)
-    yield residual * passed
+    if level == 0:
+        yield residual * _radial(octave, high=True)
+    passed = reduce(mul, (_radial(octave + scale, high=False) for scale in range(level + 1)))
+    if level == layout.scales:
+        yield residual * passed
+        return
+    ring = turn * (-1j) ** (layout.orientations - 1) * passed * _radial(octave + (level + 1), high=True)
+    for band in range(layout.orientations):
+        yield ring * _angular(angle - np.pi * band / layout.orientations, layout.orientations, bool(part))
+
+
+def _level_filters(layout: Pyramid, part: Part, level: int, dtype: np.dtype) -> np.ndarray:
+    """(band, fy, fx) on the level's half spectrum. A band is the real part of an inverse transform, so only the
+    Hermitian part of its gain counts."""
+    grid = layout.levels[level].grid
+    fy, fx, half = _signed(grid.rows), _signed(grid.columns), np.arange(grid.columns // 2 + 1)
+    filters = np.empty((layout.levels[level].count, grid.rows, len(half)), dtype)
+
+    def fill(rows: slice) -> None:
+        down = np.arange(rows.start, rows.stop)
+        both = (_level_gains(layout, part, level, fy[side * down], fx[side * half]) for side in (1, -1))
+        for band, (gain, opposite) in enumerate(zip(*both, strict=True)):
+            filters[band, rows] = (gain + opposite.conj()) / 2
+
+    in_pieces(fill, stretches(grid.rows, 1 + PIECE // 4 // len(half)))
+    return filters
 
 
 def steerable_pyramid(
@@ -81,26 +104,45 @@ def steerable_pyramid(
 
 class SteerablePyramid(Operator):
     def __init__(self, layout: Pyramid, channels: tuple[str | float, ...], arrays: Arrays, part: Part = None) -> None:
-        self.layout, self.arrays = layout, arrays
+        self.layout, self.arrays, self.part = layout, arrays, part
         self.source, self.target = Space(layout.image, channels), Space(layout, channels)
-        complex_type = np.result_type(arrays.dtype, 1j)
-        # A band is the real part of an inverse transform, so only its filter's Hermitian part counts.
-        halves = (
-            ((gain + opposite(gain).conj()) / 2)[:, : gain.shape[1] // 2 + 1].astype(complex_type)
-            for gain in map(np.fft.ifftshift, _band_filters(layout, part))
-        )
-        self.filters = [np.stack([next(halves) for _ in range(level.count)]) for level in layout.levels]
+
+    @cached_property
+    def filters(self) -> list[np.ndarray]:
+        dtype = np.result_type(self.arrays.dtype, 1j)
+        return [_level_filters(self.layout, self.part, level, dtype) for level in range(len(self.layout.levels))]
 
     def apply(self, values: Array) -> Array:
         fft, image = self.arrays.fft, self.layout.image
         spectrum = fft.rfft2(values.reshape(-1, 1, image.rows, image.columns))
+        if self.arrays.is_for_pieces(self.layout.size):
+            return self._band_by_band(spectrum[:, 0]).reshape(*values.shape[:-1], -1)
         levels = []
         for level, filters in zip(self.layout.levels, self.filters, strict=True):
             grid = level.grid
             if grid != image:
-                spectrum = spectrum[..., _signed_rows(grid), : grid.columns // 2 + 1]
+                spectrum = spectrum[..., _signed(grid.rows), : grid.columns // 2 + 1]
             levels.append(fft.irfft2(spectrum * filters, s=(grid.rows, grid.columns)).reshape(*values.shape[:-1], -1))
         return self.arrays.xp.concatenate(levels, axis=-1)
+
+    def _band_by_band(self, spectra: np.ndarray) -> np.ndarray:
+        result = recycled((len(spectra), self.layout.size), spectra.real.dtype)
+        bands: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+        for level, filters in zip(self.layout.levels, self.filters, strict=True):
+            if (grid := level.grid) != self.layout.image:
+                spectra = spectra[:, _signed(grid.rows), : grid.columns // 2 + 1]
+            for spectrum, field in zip(spectra, result, strict=True):
+                bands += zip(repeat(spectrum), filters, field[level.units].reshape(-1, *grid.shape))
+
+        def transform(band: tuple[np.ndarray, np.ndarray, np.ndarray]) -> None:
+            spectrum, gain, image = band
+            filtered = np.multiply(spectrum, gain, out=recycled(spectrum.shape, spectrum.dtype))
+            filtered = self.arrays.fft.ifft(filtered, axis=0, overwrite_x=True)
+            for rows in stretches(len(image), 1 + PIECE // 2 // image.shape[1]):
+                image[rows] = self.arrays.fft.irfft(filtered[rows], image.shape[1])
+
+        in_pieces(transform, bands)
+        return result
 
     def adjoint(self, values: Array) -> Array:
         fft, xp, image = self.arrays.fft, self.arrays.xp, self.layout.image
@@ -119,5 +161,6 @@ class SteerablePyramid(Operator):
         return fft.irfft2(spectrum, s=(image.rows, image.columns)).reshape(*values.shape[:-1], -1)
 
 
-def _signed_rows(grid: Image) -> np.ndarray:
-    return np.r_[: (grid.rows + 1) // 2, -(grid.rows // 2) : 0]
+def _signed(length: int) -> np.ndarray:
+    """The frequencies of a Fourier transform, in its order."""
+    return np.r_[: (length + 1) // 2, -(length // 2) : 0]

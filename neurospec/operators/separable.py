@@ -8,11 +8,12 @@ import numpy as np
 
 from neurospec.operators.algebra import Operator
 from neurospec.operators.arrays import Array, Arrays, is_concrete, namespace
-from neurospec.operators.spaces import Image, Space
+from neurospec.operators.large_pool import LargePool
+from neurospec.operators.long_axis import NARROWEST
+from neurospec.operators.spaces import Image, Level, Space
 
 LONG_AXIS = 128  # beyond this, skipping a matrix's zeros beats one dense product
 BLOCK = 32
-NARROWEST = 1e-9  # a width of 0 means the nearest neighbour alone
 
 
 def gaussian(distance: Array, sigma: Array) -> Array:
@@ -106,20 +107,24 @@ class GaussianPool(Operator):
     def __init__(self, sigma_in_pixels: Array, source: Space, image: Image, arrays: Arrays) -> None:
         """There is one sigma, or one down the rows and one across the columns."""
         self.source = self.target = source
-        self.image = image
-        sigmas = sigma_in_pixels * np.ones(2)
-        weights = [pooling_weights(np.arange(n), np.arange(n), sigmas[axis]) for axis, n in enumerate(image.shape)]
+        self.image, self.large = image, None
+        sigmas, pixels = sigma_in_pixels * np.ones(2), [np.arange(n) for n in image.shape]
+        if arrays.is_for_pieces(image.size) and is_concrete(sigmas):
+            level = Level(image, slice(0, 1), slice(0, image.size))
+            self.large = LargePool([level], [[axis] for axis in pixels], sigmas, np.ones((1, 1)), arrays)
+            return
+        weights = [pooling_weights(axis, axis, sigmas[k]) for k, axis in enumerate(pixels)]
         self.rows, self.columns = (AxisMap.banded(matrix, arrays) for matrix in weights)
         self._diagonal = (weights[0].diagonal()[:, None] * weights[1].diagonal()).reshape(1, 1, -1)
 
     def apply(self, values: Array) -> Array:
-        return self._pool(values, self.rows, self.columns)
+        return self.large.apply(values) if self.large else self._pool(values, self.rows, self.columns)
 
     def adjoint(self, values: Array) -> Array:
-        return self._pool(values, self.rows.T, self.columns.T)
+        return self.large.adjoint(values) if self.large else self._pool(values, self.rows.T, self.columns.T)
 
     def diagonal(self) -> Array:
-        return self._diagonal
+        return self.large.diagonal() if self.large else self._diagonal
 
     def _pool(self, values: Array, rows: AxisMap, columns: AxisMap) -> Array:
         across = columns.along_columns(values.reshape(-1, self.image.columns))

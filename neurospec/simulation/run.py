@@ -1,5 +1,6 @@
 """One simulation: a plan, fed block by block, with each block's chunks spread over the backend's threads."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,6 +11,7 @@ from neurospec.engine.chance import Trials
 from neurospec.engine.plan import Plan
 from neurospec.errors import InputError
 from neurospec.memory import require_memory
+from neurospec.pieces import copy_to
 from neurospec.simulation.feed import Block, Feed
 from neurospec.simulation.result import REPORTS, Result
 from neurospec.solvers.settings import Settings
@@ -126,8 +128,8 @@ class Run:
 
     def _store(self, result: Result, rows: slice, fields: Block, solutions: Mapping[str, Solution]) -> None:
         for name, values in fields.items():
-            shape = (-1, *self._shape(name, result.times))
-            result.arrays[name].reshape(shape)[rows] = values.reshape(shape)
+            shape = (-1, math.prod(self._shape(name, result.times)))
+            copy_to(result.arrays[name].reshape(shape)[rows], values.reshape(shape))
         for node, solution in solutions.items():
             for key, values in result.reports[node].items():
                 values.reshape(-1)[rows] = getattr(solution, key)

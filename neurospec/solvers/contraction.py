@@ -9,8 +9,9 @@ With one state and one operator A this also proves stability, for any time const
 unit's neighbours as like itself, and so the end point is tested for stability too.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from itertools import combinations, permutations, product
 
 import numpy as np
@@ -22,8 +23,9 @@ from neurospec.compiler.jumps import jump_levels
 from neurospec.compiler.scope import Scope
 from neurospec.operators.algebra import Operator, Total
 from neurospec.operators.arrays import Arrays
+from neurospec.solvers.definiteness import gain_bounds, large_pool
 from neurospec.solvers.dynamics import Dynamics
-from neurospec.solvers.lanczos import eigenvalue_bounds
+from neurospec.solvers.lanczos import eigenvalue_bounds, skew_part, symmetric_part
 from neurospec.solvers.slopes import slope_range
 from neurospec.solvers.uniqueness import balanced
 from neurospec.symbolic import primitives as p
@@ -39,11 +41,12 @@ class Contraction:
     proves_stability: bool
 
 
-def find_contraction(dynamics: Dynamics, inhibition_bias: float) -> Contraction | None:
+def find_contraction(dynamics: Dynamics, inhibition_bias: float, by_structure: bool = False) -> Contraction | None:
     """None if the equations do not lend themselves to the test.
 
     An operator's asymmetry matters only between units that excite and units that inhibit. It must be charged to one
     kind or the other, and an `inhibition_bias` above 1 spares inhibition at the cost of excitation.
+    Gains that are bounded `by_structure` cost little, but the bounds are wider, and only large pools have them.
     """
     drifts, rates, states = dynamics.written_out, dynamics.rates, dynamics.node.states
     if drifts is None or rates is None or 0 in rates or not dynamics.has_known_numbers or dynamics.forces.can_stick:
@@ -55,7 +58,7 @@ def find_contraction(dynamics: Dynamics, inhibition_bias: float) -> Contraction 
     jumps = (level for drift in drifts for level in jump_levels(scope, drift, set(states)))
     if len(states) > MAX_STATES or is_nested or is_pairwise or next(jumps, None) is not None:
         return None
-    bounder = _Bounder(scope, pools, inhibition_bias)
+    bounder = _Bounder(scope, pools, partial(_gain_range, bias=inhibition_bias, by_structure=by_structure))
     if any(not values for values in bounder.extremes.values()):
         return None
     matrix = [[-bounder.slope(drift, state) for state in states] for drift in drifts]
@@ -81,7 +84,7 @@ def find_contraction(dynamics: Dynamics, inhibition_bias: float) -> Contraction 
 class _Bounder:
     """Takes slopes with a symbol for each gain and each bounded slope. `extremes` lists the values to try for each."""
 
-    def __init__(self, scope: Scope, pools: list[p.Apply], inhibition_bias: float) -> None:
+    def __init__(self, scope: Scope, pools: list[p.Apply], gain_range: Callable[..., list[float]]) -> None:
         self.scope, self.states = scope, scope.node.states
         self.extremes: dict[Symbol, list[float]] = {}
         self.is_sound = True
@@ -90,7 +93,7 @@ class _Bounder:
         for pool in pools:
             self.gains[pool] = gain = Symbol(f"{type(pool).__name__} {pool.operator}")
             if gain not in self.extremes:
-                self.extremes[gain] = _gain_range(scope.operator(pool), scope.arrays.dtype, inhibition_bias)
+                self.extremes[gain] = gain_range(scope.operator(pool), scope.arrays.dtype)
             elif len(self.extremes[gain]) == 2:  # an operator that acts twice may do its worst at a gain in between
                 self.extremes[gain].append(sum(self.extremes[gain]) / 2)
 
@@ -153,21 +156,29 @@ def _minor(matrix: list[list[Expr]], group: tuple[int, ...]) -> Expr:
     return sympy.Add(*terms)
 
 
-def _gain_range(operator: Operator, dtype: type[np.floating], inhibition_bias: float) -> list[float]:
+def _gain_range(operator: Operator, dtype: type[np.floating], bias: float, by_structure: bool) -> list[float]:
     """The least and greatest gain, or nothing if they cannot be bounded."""
     if isinstance(operator, Total):
         return [0, operator.weight * operator.source.layout.size]
-    if operator.source.shape != operator.target.shape:
+    if (bounds := _structural_bounds(operator) if by_structure else _measured_bounds(operator, dtype)) is None:
         return []
+    least, most, asymmetry = bounds
+    return [least - asymmetry / bias, most + asymmetry * bias]
+
+
+def _structural_bounds(operator: Operator) -> tuple[float, float, float] | None:
+    if (pool := large_pool(operator)) is None:
+        return None
+    bounds = gain_bounds(pool, np.ones(len(pool.weights)))
+    return (bounds.least, bounds.most, bounds.asymmetry) if np.isfinite(bounds).all() else None
+
+
+def _measured_bounds(operator: Operator, dtype: type[np.floating]) -> tuple[float, float, float] | None:
+    """Below and above the eigenvalues of the symmetric part, and above the norm of the rest."""
+    if operator.source.shape != operator.target.shape:
+        return None
     with np.errstate(all="ignore"):
         loop, shape = next(balanced(operator, dtype)), operator.source.shape
-        symmetric = eigenvalue_bounds(lambda v: (loop.apply(v) + loop.adjoint(v)) / 2, shape, dtype, steps=50)
-        skew = eigenvalue_bounds(lambda v: -_skew(loop, _skew(loop, v)), shape, dtype, steps=12)
-    if symmetric is None or skew is None:
-        return []
-    asymmetry = max(skew[1], 0) ** 0.5
-    return [symmetric[0] - asymmetry / inhibition_bias, symmetric[1] + asymmetry * inhibition_bias]
-
-
-def _skew(loop: Operator, vector: np.ndarray) -> np.ndarray:
-    return (loop.apply(vector) - loop.adjoint(vector)) / 2
+        symmetric = eigenvalue_bounds(partial(symmetric_part, loop), shape, dtype, steps=50)
+        skew = eigenvalue_bounds(lambda v: -skew_part(loop, skew_part(loop, v)), shape, dtype, steps=12)
+    return None if symmetric is None or skew is None else (*symmetric, max(skew[1], 0) ** 0.5)

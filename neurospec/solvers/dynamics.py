@@ -34,6 +34,7 @@ class Dynamics:
         self.scope, self.node, self.compile, self.arrays = scope, scope.node, compile, scope.arrays
         self.stack = Stack([scope.space(state) for state in scope.node.states])
         self.size = self.stack.size
+        self.is_large = self.arrays.is_for_pieces(self.size)
         self._built: dict[tuple[Any, ...], Any] = {}
 
     def staged(self, *functions: Sequence[Sequence[Expr]], are_driven: bool = False) -> list[Staged]:

@@ -10,6 +10,9 @@ from itertools import islice
 
 import numpy as np
 
+from neurospec.operators.algebra import Operator
+from neurospec.pieces import unitwise
+
 EXACT_SIZE = 256
 MAX_STEPS = 60
 MISS_ODDS = 1e4  # against overlooking an eigenvalue
@@ -41,16 +44,27 @@ def spectra(act: Callable[[np.ndarray], np.ndarray], shape: tuple[int, int], dty
     vector /= np.linalg.norm(vector)
     previous, diagonal, lengths = np.zeros_like(vector), [], [0.0]
     for _ in range(MAX_STEPS):
-        previous *= lengths[-1]
-        fresh = act(vector) - previous
+        fresh = _less(act(vector), lengths[-1], previous)
         diagonal.append(float(np.vdot(fresh, vector)))
-        fresh -= diagonal[-1] * vector
+        fresh = _less(fresh, diagonal[-1], vector)
         lengths.append(float(np.linalg.norm(fresh)))
         if not np.isfinite(lengths[-1]):
             return
         yield Spectrum(np.linalg.eigvalsh(np.diag(diagonal) + np.diag(lengths[1:-1], -1)), np.array(lengths[1:]), size)
         fresh /= max(lengths[-1], 1e-30)
         previous, vector = vector, fresh
+
+
+def _less(vector: np.ndarray, amount: float, other: np.ndarray) -> np.ndarray:
+    return unitwise(lambda first, second: first - amount * second, vector, other)
+
+
+def symmetric_part(operator: Operator, vector: np.ndarray) -> np.ndarray:
+    return unitwise(lambda there, back: (there + back) / 2, operator.apply(vector), operator.adjoint(vector))
+
+
+def skew_part(operator: Operator, vector: np.ndarray) -> np.ndarray:
+    return unitwise(lambda there, back: (there - back) / 2, operator.apply(vector), operator.adjoint(vector))
 
 
 def eigenvalue_bounds(

@@ -68,7 +68,7 @@ class Anderson(Solver[Mixing]):
         xp, (drift, rate, size, margin) = self.xp, terms
         residual, steps = self.imbalance(drift, rate, size, last.size).max(axis=1), last.steps + 1
         errors = [self.error(drift, rate, last.size), *last.errors[:-1]]
-        newest = xp.stack([xp.vecdot(errors[0], error) for error in errors], axis=1)
+        newest = xp.stack([self.arrays.dot(errors[0], error) for error in errors], axis=1)
         older = xp.concatenate([newest[:, 1:, None], last.overlaps[:, :-1, :-1]], axis=2)
         overlaps = xp.concatenate([newest[:, None], older], axis=1)
         is_doubtful = ~(margin.min(axis=1) > 0) | ~xp.isfinite(residual)

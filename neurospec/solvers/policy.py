@@ -10,7 +10,7 @@ from neurospec.errors import InputError
 from neurospec.solvers.approach import Approach
 from neurospec.solvers.balance import Balance
 from neurospec.solvers.chains import Chain
-from neurospec.solvers.contraction import find_contraction
+from neurospec.solvers.contraction import Contraction, find_contraction
 from neurospec.solvers.course import Course
 from neurospec.solvers.descent import Descent
 from neurospec.solvers.dynamics import Dynamics
@@ -95,13 +95,19 @@ class Policy:
             yield [exact.prepared(Settling, implicit, accuracy, None, tolerance, np.inf)]
 
     def _loosely(self, dynamics: Dynamics) -> Iterator[Chain]:
-        for inhibition_bias in (100, 1) if len(dynamics.node.states) == 1 and not self.is_traced else (1,):
+        biases = (100, 1) if len(dynamics.node.states) == 1 and not self.is_traced else (1,)
+        if dynamics.is_large and (contraction := dynamics.prepared(find_contraction, biases[0], True)) is not None:
+            yield self._contracting(dynamics, contraction)
+        for inhibition_bias in biases:
             if (contraction := dynamics.prepared(find_contraction, inhibition_bias)) is None:
                 return
-            balance = dynamics.prepared(Balance, contraction)
-            chain: list[Solver] = [dynamics.prepared(Approach, balance)]
-            chain.append(dynamics.prepared(Anderson, balance, self._tolerance(MIXING_TOLERANCE, dynamics)))
-            yield chain if contraction.proves_stability else [*chain, dynamics.prepared(Stability, balance)]
+            yield self._contracting(dynamics, contraction)
+
+    def _contracting(self, dynamics: Dynamics, contraction: Contraction) -> Chain:
+        balance = dynamics.prepared(Balance, contraction)
+        chain: list[Solver] = [dynamics.prepared(Approach, balance)]
+        chain.append(dynamics.prepared(Anderson, balance, self._tolerance(MIXING_TOLERANCE, dynamics)))
+        return chain if contraction.proves_stability else [*chain, dynamics.prepared(Stability, balance)]
 
     def for_time_course(self, dynamics: Dynamics, end: float) -> Iterator[Chain]:
         step, tolerance = self.settings.step, self.settings.tolerance

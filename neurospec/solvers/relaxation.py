@@ -7,6 +7,7 @@ import sympy
 
 from neurospec.compiler.staging import Fields
 from neurospec.operators.arrays import Array
+from neurospec.pieces import place_of_largest
 from neurospec.solvers.dynamics import Dynamics
 from neurospec.solvers.solution import Route, Status
 from neurospec.solvers.solver import Solver, first_status
@@ -14,6 +15,7 @@ from neurospec.symbolic import primitives as p
 
 MAX_STEPS = 200
 BOLDEST_SHARE = 20
+NEARLY_LINEAR = 0.1  # a residual
 
 
 class Relaxing(NamedTuple):
@@ -52,18 +54,21 @@ class Relaxation(Solver[Relaxing]):
         initial, context = self.balance.start(inputs, count)
         state = self.guess(initial, context)
         correction, imbalance = self.balance(state, context)
-        squared, residual, steps = self.xp.vecdot(correction, correction), imbalance.max(axis=1), np.ones(count, "i4")
-        share = np.full(count, 0.85, self.arrays.dtype)
+        squared, residual = self.arrays.dot(correction, correction), self.arrays.largest(imbalance)
+        share, steps = np.full(count, 0.85, self.arrays.dtype), np.ones(count, "i4")
         return Relaxing(state, self._status(residual, steps), residual, steps, context, correction, squared, share)
 
     def step(self, last: Relaxing) -> Relaxing:
         xp, state = self.xp, self.moved(last.state, last.share, last.correction)
         correction, imbalance = self.balance(state, last.context)
-        squared, overlap = xp.vecdot(correction, correction), xp.vecdot(correction, last.correction)
+        squared, overlap = self.arrays.dot(correction, correction), self.arrays.dot(correction, last.correction)
         adapted = last.share * (last.squared - overlap) / (last.squared - 2 * overlap + squared)
-        safe = 1 / (1 + self.inhibition)
+        if self.dynamics.is_large:
+            residual, adapted = _heeding_worst_unit(imbalance, correction, last, adapted)
+        else:
+            residual = imbalance.max(axis=1)
+        safe, steps = 1 / (1 + self.inhibition), last.steps + 1
         share = xp.where(adapted > safe, xp.minimum(adapted, BOLDEST_SHARE), safe)
-        residual, steps = imbalance.max(axis=1), last.steps + 1
         return Relaxing(state, self._status(residual, steps), residual, steps, last.context, correction, squared, share)
 
     def _status(self, residual: Array, steps: Array) -> Array:
@@ -72,3 +77,14 @@ class Relaxation(Solver[Relaxing]):
         return first_status(
             (is_lost, Status.DECLINED), (residual <= self.tolerance, Status.DONE), (steps >= MAX_STEPS, Status.DECLINED)
         )
+
+
+def _heeding_worst_unit(imbalance: Array, correction: Array, last: Relaxing, adapted: Array) -> tuple[Array, Array]:
+    """The residual, and a share that would not overshoot at the worst unit.
+
+    In a large image, sums over all units are blind to a small stiff region, which would swing to and fro.
+    """
+    worst = place_of_largest(imbalance)
+    residual, new, old = (np.take_along_axis(v, worst, 1)[:, 0] for v in (imbalance, correction, last.correction))
+    own = last.share * old / (old - new)
+    return residual, np.where((own > 0) & (residual < NEARLY_LINEAR), np.minimum(adapted, own), adapted)

@@ -65,9 +65,9 @@ class Stability(Solver[Probing]):
         amount = PUSH[self.arrays.dtype] / xp.maximum(newest.max(axis=1), -newest.min(axis=1))
         moved = self.balance.drift(self.pushed(last.state, last.size, newest, amount), last.context)
         image = self.response(moved, last.drift, last.size, amount)
-        overlaps = [xp.vecdot(image, vector) for vector in last.vectors]
+        overlaps = [self.arrays.dot(image, vector) for vector in last.vectors]
         fresh = self.remainder(image, *last.vectors, *overlaps)
-        length = (xp.sqrt(xp.vecdot(fresh, fresh)) + 1e-7 * abs(overlaps[0]))[:, None]
+        length = (xp.sqrt(self.arrays.dot(fresh, fresh)) + 1e-7 * abs(overlaps[0]))[:, None]
 
         removed = sum(overlap[:, None] * value for overlap, value in zip(overlaps, last.values, strict=True))
         value = 1j * last.frequencies * last.values[0] - removed

@@ -11,18 +11,21 @@ Winner-take-all and excitatory-inhibitory loops fail, and are integrated in time
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+import sympy
 
 from neurospec.compiler.linearise import Linearisation
 from neurospec.compiler.numbers import Constant
 from neurospec.compiler.scope import Scope
 from neurospec.operators.algebra import Diagonal, Operator, Product
 from neurospec.operators.krylov import balancing
-from neurospec.solvers.lanczos import spectra
+from neurospec.solvers.definiteness import gain_bounds, large_pool
+from neurospec.solvers.lanczos import spectra, symmetric_part
 from neurospec.solvers.slopes import slope_range
+from neurospec.symbolic import jacobian as forms
 from neurospec.symbolic import primitives as p
-from neurospec.symbolic.jacobian import Jacobians
 from neurospec.symbolic.structure import AdditiveNetwork, additive_network
 
 MARGIN = 0.95  # the loop gain must stay below this, not just below 1
@@ -58,9 +61,11 @@ def prove_unique(scope: Scope) -> Proof | None:
         return None
     space, constant = scope.space(x), scope.arrays.constant
     steepest = Constant(np.where(most > -least, most, least), activity[0].bands)
-    form = Jacobians(node, x).partial(network.coupling.xreplace({p.OPERAND: x}), rows=x)
+    form = forms.Jacobians(node, x).partial(network.coupling.xreplace({p.OPERAND: x}), rows=x)
     if form is None:
         return Proof(network, 0.0)
+    if (inhibition := _inhibition_by_structure(scope, form, local[0], steepest)) is not None:
+        return Proof(network, inhibition)
     sides = (
         bound.by_unit(constant(values))
         for bound, values in ((local[0], 1 / local[0].values), (steepest, steepest.values))
@@ -71,6 +76,27 @@ def prove_unique(scope: Scope) -> Proof | None:
             if (inhibition := _strongest_inhibition(loop, scope.arrays.dtype)) is not None:
                 return Proof(network, inhibition)
     return None
+
+
+def _inhibition_by_structure(scope: Scope, form: forms.Form, decay: Constant, steepest: Constant) -> float | None:
+    """For inhibition through one large pool, which Lanczos's method would apply some thirty times."""
+    parts = form.parts if isinstance(form, forms.Product) else (form,)
+    diagonals = [part for part in parts if isinstance(part, forms.Diagonal)]
+    others = [part for part in parts if not isinstance(part, forms.Diagonal)]
+    if len(others) != 1 or type(others[0]) is not forms.Linear:
+        return None
+    operator, space = scope.operator(others[0].use), scope.space(scope.node.states[0])
+    if (pool := large_pool(operator)) is None or operator.source != space:
+        return None
+    d, s = sympy.Dummy(), sympy.Dummy()
+    gains = scope.constant(-sympy.Mul(*(part.value for part in diagonals)) * s / d, {d: decay, s: steepest})
+    if not ((gains.values >= 0) & (gains.values < np.inf)).all():
+        return None
+    most = gains.values.max(axis=(0, 1))
+    if gains.bands is None and len(most) > 1:
+        most = np.maximum.reduceat(most, pool.band_starts)
+    bounds = gain_bounds(pool, np.broadcast_to(most, len(pool.weights)))
+    return bounds.radius if bounds.least > -MARGIN else None
 
 
 def _condensed(factors: list[Operator]) -> Operator:
@@ -95,7 +121,7 @@ def balanced(loop: Operator, dtype: type[np.floating]) -> Iterator[Operator]:
 
 def _strongest_inhibition(loop: Operator, dtype: type[np.floating]) -> float | None:
     """The most negative gain of the symmetric part, once it is sure that no gain reaches 1."""
-    for spectrum in spectra(lambda v: (loop.apply(v) + loop.adjoint(v)) / 2, loop.source.shape, dtype):
+    for spectrum in spectra(partial(symmetric_part, loop), loop.source.shape, dtype):
         if spectrum.values[-1] >= MARGIN:
             break
         if spectrum.is_below(1):

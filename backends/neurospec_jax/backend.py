@@ -12,6 +12,7 @@ from neurospec.engine.backend import PRECISIONS, Backend
 from neurospec.engine.loss import Loss, LossFunction
 from neurospec.operators.arrays import Array, Arrays
 from neurospec.solvers.course import Course, Leg
+from neurospec.solvers.loops import iterate
 from neurospec.solvers.playback import Stops
 from neurospec.solvers.solution import Solution
 from neurospec.solvers.solver import Solver
@@ -62,7 +63,7 @@ def _padded(values: np.ndarray, axis: int) -> np.ndarray:
 @lru_cache(maxsize=32)
 def _compiled_loop(solver: Solver) -> Compiled:
     """`samples` gives the batch its length where a node has no input."""
-    return Compiled(lambda inputs, start, samples: loops.iterate(solver, inputs, len(samples), start))
+    return Compiled(lambda inputs, start, samples: iterate(solver, inputs, len(samples), start))
 
 
 @lru_cache(maxsize=32)

@@ -9,11 +9,11 @@ from neurospec.errors import InputError
 from neurospec.operators.arrays import Array
 from neurospec.solvers.chains import solve
 from neurospec.solvers.dynamics import Dynamics
+from neurospec.solvers.loops import iterate
 from neurospec.solvers.policy import Policy
 from neurospec.solvers.solution import Solution
 from neurospec.symbolic.friction import held_drift
 from neurospec_jax.linear import solve_linear
-from neurospec_jax.loops import iterate
 
 
 def steady_state(dynamics: Dynamics, inputs: Fields, count: int, policy: Policy) -> Solution:

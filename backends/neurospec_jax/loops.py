@@ -13,21 +13,9 @@ from neurospec.operators.arrays import Array
 from neurospec.solvers.course import MAX_STEPS, Course, Leg
 from neurospec.solvers.playback import NO_FRAME, Stops, frame_of
 from neurospec.solvers.solution import Solution, Status
-from neurospec.solvers.solver import Solver, choose
 from neurospec_jax.arrays import shaped_like
 
 CHECKPOINTS = 16  # states that a gradient keeps between two kept times; the rest are computed again
-
-
-def iterate(solver: Solver, inputs: Fields, count: int, start: Array | None, wanted: Array = True) -> Solution:
-    def is_running(state: Leg) -> Array:
-        return wanted & (state.status == Status.RUNNING)
-
-    state = solver.init(inputs, count, start)
-    state = solver.arrays.loop(
-        lambda now: is_running(now).any(), lambda now: choose(is_running(now), solver.step(now), now), state
-    )
-    return solver.terminate(state)
 
 
 def follow(course: Course, inputs: Fields, count: int, times: Array, differentiable: bool = False) -> Solution:

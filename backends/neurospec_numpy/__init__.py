@@ -12,14 +12,19 @@ from threadpoolctl import ThreadpoolController
 
 from neurospec.compiler.staging import Fields
 from neurospec.compiler.tape import Function, Tape
-from neurospec.engine.backend import Backend
+from neurospec.engine.backend import PRECISIONS, Backend
+from neurospec.engine.program import Outcome, Program
+from neurospec.operators.arrays import Arrays
 from neurospec.pieces import Team
+from neurospec.solvers.course import Course, Leg
 from neurospec.solvers.descent import Descent
+from neurospec.solvers.playback import Stops
 from neurospec.solvers.settings import Settings
 from neurospec.solvers.solution import Solution
 from neurospec.solvers.solver import Solver
-from neurospec_numpy import kernels, lasso
+from neurospec_numpy import compiling, kernels, lasso
 from neurospec_numpy.fusion import FusedTape, cancelled
+from neurospec_numpy.native.control import TraceableArrays
 
 KEPT_BYTES = 60 * 2**20
 
@@ -32,6 +37,10 @@ def _blas() -> ThreadpoolController:
 class NumpyBackend(Backend):
     methods = ("adaptive", "euler", "descent")
     values_per_chunk = 2**19
+    lanes = 8
+
+    def arrays(self, precision: str) -> Arrays:
+        return TraceableArrays(PRECISIONS[precision])
 
     def compile(self, tape: Tape) -> Function:
         return FusedTape(tape)
@@ -45,10 +54,12 @@ class NumpyBackend(Backend):
         np.empty(KEPT_BYTES // 2, np.uint8)
 
         given_up = threading.Event()
+        terms = compiling.Terms(settings.compile, max(1, (settings.threads or cores) // max(threads, 1)))
 
         def prepared(chunk: slice) -> None:
             context = copy_context()
-            context.run(kernels.chosen.set, settings.compile)
+            context.run(kernels.chosen.set, False if settings.compile == "long" else settings.compile)
+            context.run(compiling.terms.set, terms)
             context.run(cancelled.set, given_up)
             context.run(team.run, work, chunk)
 
@@ -64,10 +75,25 @@ class NumpyBackend(Backend):
                 list(pool.map(prepared, chunks))
             finally:
                 given_up.set()  # after Ctrl-C or an error, the running solves stop at their next step
+                terms.stop[0] = 1
                 pool.shutdown(cancel_futures=True)
         return None
 
     def iterate(self, solver: Solver, inputs: Fields, count: int, start: np.ndarray | None) -> Solution:
         if isinstance(solver, Descent) and lasso.suits(solver, count):
             return lasso.minimise(solver, inputs, count)
-        return super().iterate(solver, inputs, count, start)
+        interpret = partial(super().iterate, inputs=inputs, count=count, start=start)
+        return compiling.solved(
+            solver, count, interpret, partial(compiling.iterate, solver, inputs, count, start), True
+        )
+
+    def play(self, course: Course, leg: Leg | None, frames: Fields, count: int, stops: Stops) -> tuple[Solution, Leg]:
+        interpret = partial(super().play, leg=leg, frames=frames, count=count, stops=stops)
+        compiled = partial(compiling.play, course, leg, frames, count, stops)
+        return compiling.solved(course, count, interpret, compiled, can_restart=leg is None)
+
+    def compiles_plans(self, largest_field: int, total: int) -> bool:
+        return compiling.suits(largest_field, total)
+
+    def run_program(self, program: Program, given: Fields, count: int) -> Outcome | None:
+        return compiling.run_program(program, given, count)

@@ -16,6 +16,7 @@ import numpy as np
 from neurospec.compiler.numbers import LargeConstants
 from neurospec.compiler.tape import Operation, Tape, last_uses, perform
 from neurospec_numpy import kernels
+from neurospec_numpy.native.tracing import current_block
 from neurospec_numpy.piecewise import Call, PiecewiseTape
 
 # Each operation as a scalar expression. One that meets NaN must give NaN, as in neurospec.compiler.elementwise.
@@ -46,6 +47,8 @@ class FusedTape:
         self._by_band = tape.constants.by_band if isinstance(tape.constants, LargeConstants) else {}
 
     def __call__(self, *arguments: np.ndarray) -> list[np.ndarray]:
+        if current_block.get() is not None:  # a kernel is being traced, and fuses the steps itself
+            return self.tape(*arguments)
         if (event := cancelled.get()) is not None and event.is_set():
             raise CancelledError
         samples = max((len(argument) for argument in arguments if argument is not None), default=1)

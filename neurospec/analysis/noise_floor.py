@@ -30,7 +30,7 @@ def noise_floors(model: Model, node: str, windows: Sequence[Window]) -> dict[Win
 
     def respond(inputs: np.ndarray) -> np.ndarray:
         given = {source: inputs.reshape(-1, *space.user_shape)}
-        responses = model.simulate(given, node, precision="double", compile=False).arrays[node]
+        responses = model.simulate(given, node, precision="double", compile="long").arrays[node]
         return responses.reshape(len(inputs), -1)[:, np.concatenate(middles)]
 
     starts = range(0, space.size, IMPULSES_AT_ONCE)

@@ -75,7 +75,7 @@ def _refuse_inside_operators(node: Node, names: set[Symbol], key: str) -> None:
 
 def run_exactly(model: Simulator, stimuli: Any, keep: list[str]) -> Run:
     """Calculus runs in double precision."""
-    return model.stream(stimuli, keep, precision="double", compile=False)
+    return model.stream(stimuli, keep, precision="double", compile="long")
 
 
 def fields_of(node: Node) -> dict[Symbol, str]:

@@ -100,7 +100,7 @@ class Products:
         self._links = _links(model, targets, sources)
         run = model.stream(stimuli, targets, **settings)
         if not run.plan.solved:  # only a solver's loop repays the compiler's start
-            settings = {"compile": False} | settings
+            settings = {"compile": "long"} | settings
         keep = [*targets, *sources, *(name for link in self._links.values() for name in fields_of(link.node).values())]
         # Single precision has too few digits to tell rounding error from the smallest real values.
         self._rounding = Rounding(run) if run.plan.arrays.dtype is np.float64 else None

@@ -140,7 +140,7 @@ def _require_same_responses(model: Simulator, stimuli: Stimuli, result: Result) 
     if name is None:
         raise InputError(f"It holds no field of {model.name}.")
     time = result.times if result.is_timed(name) else None
-    again = next(iter(model.stream(stimuli, name, time=time, compile=False)))
+    again = next(iter(model.stream(stimuli, name, time=time, compile="long")))
     saved, values = result.arrays[name][: again.count], again.arrays[name]
     is_same = saved.shape == values.shape and np.linalg.norm(saved - values) <= 1e-2 * np.linalg.norm(saved)
     if not is_same or len(stimuli) != result.count:

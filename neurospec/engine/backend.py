@@ -10,12 +10,14 @@ import numpy as np
 from neurospec.compiler.staging import Fields
 from neurospec.compiler.tape import Function, Tape
 from neurospec.engine.loss import Loss, LossFunction
+from neurospec.engine.program import Outcome, Program
 from neurospec.errors import InputError, suggestion
 from neurospec.operators.arrays import Array, Arrays
+from neurospec.solvers import loops
 from neurospec.solvers.chains import solve
 from neurospec.solvers.course import Course, Leg
 from neurospec.solvers.dynamics import Dynamics
-from neurospec.solvers.playback import NO_FRAME, Playback, SolverPlayback, Stops, frame_of
+from neurospec.solvers.playback import Playback, SolverPlayback, Stops, frame_of
 from neurospec.solvers.policy import Policy
 from neurospec.solvers.settings import Settings
 from neurospec.solvers.solution import Solution, Status
@@ -29,6 +31,7 @@ class Backend:
     methods: Sequence[str] = ()
     precisions: Sequence[str] = ("single", "double")  # the first is the default
     values_per_chunk = 2**18
+    lanes = 1  # a chunk is best a multiple of this many samples
 
     def arrays(self, precision: str) -> Arrays:
         return Arrays(PRECISIONS[precision])
@@ -87,18 +90,17 @@ class Backend:
 
         It goes on from `leg`, or starts with the first frame. The leg that it gives is for the next block.
         """
-        states = np.empty((count, stops.is_kept.sum(), course.dynamics.recorded.size), course.arrays.dtype)
-        leg, moment = leg or course.init(frame_of(frames, 0), count, None), 0
-        for time, frame, is_kept, end in zip(*stops, strict=True):
-            leg = course.aim(leg, time, end)
-            while (leg.status == Status.RUNNING).any():
-                leg = course.step(leg)
-            if is_kept:
-                states[:, moment] = course.terminate(leg).state
-                moment += 1
-            if frame != NO_FRAME:
-                leg = course.show(leg, frame_of(frames, frame))
-        return replace(course.terminate(leg), state=states), leg
+        leg, kept = leg or course.init(frame_of(frames, 0), count, None), int(stops.is_kept.sum())
+        states, leg = loops.play(course, leg, frames, stops, len(stops.times), kept + 1)
+        return replace(course.terminate(leg), state=states[:, :kept]), leg
+
+    def compiles_plans(self, largest_field: int, total: int) -> bool:
+        """Whether a run of `total` samples is to be offered to `run_program`."""
+        return False
+
+    def run_program(self, program: Program, given: Fields, count: int) -> Outcome | None:
+        """`program(given, count)` as one compiled function, or None to run the plan node by node."""
+        return None
 
     def differentiate(self, loss: Loss, precision: str) -> LossFunction:
         """From parameters, by key, to the loss and its gradient. The loss is NaN where the model fails."""

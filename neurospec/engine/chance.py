@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,21 +14,26 @@ from neurospec.operators.random import Key, normals_and_signs
 from neurospec.solvers.solver import take
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trials:
-    """Consecutive rows of a run, which has `each` rows for every sample."""
+    """Some rows of a run, which has `each` rows for every sample, and `total` in all."""
 
     seed: int
     each: int
-    rows: range
+    rows: range | np.ndarray
+    total: int
 
-    @property
+    @cached_property
     def samples(self) -> np.ndarray:
-        return np.arange(self.rows.start, self.rows.stop) // self.each
+        return np.asarray(self.rows) // self.each
+
+    def one_each(self) -> "Trials":
+        """A row for each of its samples."""
+        return self if self.each == 1 else Trials(self.seed, 1, np.unique(self.samples), self.total // self.each)
 
     @property
     def key(self) -> Key:
-        trials = np.arange(self.rows.start, self.rows.stop) % self.each
+        trials = np.asarray(self.rows) % self.each
         return Key.of(f"seed {self.seed}").at(self.samples.astype(np.uint32), trials.astype(np.uint32))
 
     def spread(self, by_sample: Mapping[str, Any]) -> dict[str, Any]:

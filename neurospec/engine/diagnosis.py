@@ -72,13 +72,13 @@ def _parts(expr: Expr) -> list[Expr]:
     return leaves(expr.operand) if isinstance(expr, p.Apply) and expr.is_pairwise else list(p.operands(expr))
 
 
-def raise_failure(dynamics: Dynamics, inputs: Fields, solution: Solution, first_sample: int, trials: int = 1) -> None:
-    """With trials, `first_sample` counts rows, and each sample has that many."""
+def raise_failure(dynamics: Dynamics, inputs: Fields, solution: Solution, samples: np.ndarray) -> None:
+    """`samples` numbers the rows, for the message."""
     failed = np.flatnonzero(np.asarray(solution.status) != Status.DONE)
     if not len(failed):
         return
     index, node = int(failed[0]), dynamics.scope.node
-    status, sample = solution.status[index], (first_sample + index) // trials
+    status, sample = solution.status[index], samples[index]
     if status == Status.NOT_FINITE:
         width = dynamics.size if solution.state.ndim == 2 else dynamics.recorded.size
         state = np.asarray(solution.state[index]).reshape(-1, width)[-1:]

@@ -1,7 +1,8 @@
 """The part of a model that a run needs, bound to its sizes and compiled for a backend."""
 
+import threading
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +14,7 @@ from neurospec.compiler.tape import Function
 from neurospec.engine.backend import Backend
 from neurospec.engine.chance import Trials, draw
 from neurospec.engine.diagnosis import explain_not_finite, raise_failure
+from neurospec.engine.program import Outcome, Program
 from neurospec.errors import InputError, NoisyError, suggestion
 from neurospec.operators.arrays import Array, Arrays
 from neurospec.operators.random import Key
@@ -21,11 +23,14 @@ from neurospec.pieces import prepare_for
 from neurospec.solvers.dynamics import Dynamics
 from neurospec.solvers.settings import Settings
 from neurospec.solvers.solution import Solution
+from neurospec.solvers.solver import take
 from neurospec.spec.resolved import Spec
 from neurospec.symbolic import primitives as p
 from neurospec.symbolic.graph import Graph
 from neurospec.symbolic.node import OUT, Node, merged
 from neurospec.symbolic.noise import NoiseError, renewed_draws
+
+_preparing = threading.Lock()
 
 
 class Binder:
@@ -34,6 +39,7 @@ class Binder:
     def __init__(self, spec: Spec, graph: Graph, numbers: Mapping[str, Given]) -> None:
         self.spec, self.graph, self.numbers = spec, graph, numbers
         self._bound: dict[object, BoundNode] = {}
+        self._programs: dict[object, Program] = {}
 
     def bind(self, node: Node, spaces: Mapping[str, Space], backend: Backend, arrays: Arrays) -> "BoundNode":
         inputs = {name: spaces[source] for name, source in node.inputs.items()}
@@ -41,8 +47,19 @@ class Binder:
         if key not in self._bound:
             if len(self._bound) > 8 * len(self.graph.nodes):  # images of many sizes must not pile up
                 self._bound.clear()
+                self._programs.clear()
             self._bound[key] = BoundNode(Scope(self.spec, node, inputs, self.numbers, arrays), backend)
         return self._bound[key]
+
+    def program(
+        self, stages: Sequence["Stage"], given: tuple[str, ...], keep: tuple[str, ...], how: Settings
+    ) -> Program:
+        """The same object each time, so that a backend compiles it once."""
+        key = *(stage.bound for stage in stages), given, keep, how.method, how.step, how.tolerance
+        with _preparing:
+            if key not in self._programs:
+                self._programs[key] = Program(stages, given, keep, how)
+            return self._programs[key]
 
 
 class BoundNode:
@@ -117,7 +134,7 @@ class Plan:
         times: np.ndarray | None = None, moving: Collection[str] = (),
     ) -> None:  # fmt: skip
         """`moving` names the given fields that are movies. Those that follow from them at once join them."""
-        self.moving = set(moving)
+        self.binder, self.moving = binder, set(moving)
         self.keep, self.backend, self.arrays, self.times = tuple(keep), backend, arrays, times
         self.spaces = dict(given)
         self.stages: list[Stage] = []
@@ -182,19 +199,44 @@ class Plan:
 
         `given` holds `count` samples, and a row is one trial of one of them. What comes before any noise runs once.
         """
-        trials = trials or Trials(0, 1, range(count))
+        trials = trials or Trials(0, 1, range(count), count)
+        is_plain = self.times is None and trials.each == 1 and not any(stage.bound.noisy for stage in self.stages)
+        if is_plain and self.stages and self.backend.compiles_plans(self.largest_field, trials.total):
+            program = self.binder.program(self.stages, tuple(given), self.keep, settings)
+            if outcome := self.backend.run_program(program, list(given.values()), count):
+                return self._completed(outcome, given, settings, trials)
+        return self._node_by_node(given, count, settings, trials)
+
+    def _completed(
+        self, outcome: Outcome, given: Mapping[str, Array], settings: Settings, trials: Trials
+    ) -> tuple[dict[str, Array], dict[str, Solution]]:
+        """With the samples that a program left undone."""
+        fields = dict(zip(self.keep, outcome.fields, strict=True))
+        solutions = dict(zip(self.solved, outcome.solutions, strict=True))
+        if len(left := np.flatnonzero(~outcome.is_done)):
+            rest = replace(trials, rows=trials.samples[left])
+            more, reports = self._node_by_node({k: take(v, left) for k, v in given.items()}, len(left), settings, rest)
+            for name, values in more.items():
+                fields[name][left] = values
+            for name, report in reports.items():
+                solutions[name].put(left, replace(report, state=None))
+        return fields, solutions
+
+    def _node_by_node(
+        self, given: Mapping[str, Array], count: int, settings: Settings, trials: Trials
+    ) -> tuple[dict[str, Array], dict[str, Solution]]:
         prepare_for(self.largest_field)
         values, solutions = dict(given), dict[str, Solution]()
-        rows = Trials(trials.seed, 1, range(trials.samples[0], trials.samples[0] + count))
+        rows = trials.one_each()
         with np.errstate(all="ignore"):
             for stage in self.stages:
-                if stage.bound.noisy and rows != trials:
+                if stage.bound.noisy and rows is not trials:
                     values, solutions, rows = trials.spread(values), trials.spread(solutions), trials
                 fields, solution = self._run_stage(stage, values, rows, settings)
                 values |= fields
                 solutions |= {stage.bound.node.name: solution} if solution else {}
         kept = {name: values[name] for name in self.keep}
-        return (kept, solutions) if rows == trials else (trials.spread(kept), trials.spread(solutions))
+        return (kept, solutions) if rows is trials else (trials.spread(kept), trials.spread(solutions))
 
     def _run_stage(
         self, stage: Stage, values: Mapping[str, Array], rows: Trials, settings: Settings
@@ -207,7 +249,7 @@ class Plan:
                 solution = self.backend.steady_state(dynamics, inputs, count, settings)
             else:
                 solution = self.backend.time_course(dynamics, inputs, count, times, settings)
-            raise_failure(dynamics, inputs, solution, rows.rows.start, rows.each)
+            raise_failure(dynamics, inputs, solution, rows.samples)
         if times is not None:
             inputs = [self.arrays.xp.repeat(field, len(times), axis=0) for field in inputs]
         return self.read(stage, inputs, solution, rows, times), solution

@@ -85,5 +85,5 @@ class Player:
         for row in np.flatnonzero(solution.status != Status.DONE).tolist():
             inputs, state = self.playback.failure(row)
             failed = replace(take(solution, slice(row, row + 1)), state=state[:, None])
-            raise_failure(dynamics, inputs, failed, self.rows.rows[row], self.rows.each)
+            raise_failure(dynamics, inputs, failed, self.rows.samples[row:])
         return solution

@@ -25,7 +25,7 @@ def layers(setting: Setting, out: Outcome) -> None:
     side = min(SIDE, *scene.shape) // 8 * 8
     top, left = ((length - side) // 2 for length in scene.shape)
     picture = scene.luminance[None, top : top + side, left : left + side]
-    result = setting.model.simulate(picture, setting.model.graph.upstream([*LAYERS, setting.node]), compile=False)
+    result = setting.model.simulate(picture, setting.model.graph.upstream([*LAYERS, setting.node]), compile="long")
     caption = f"The central {side}×{side} pixels of the first scene through the achromatic cascade."
     out.draw("fig1", plot_layers(result), caption + MOSAIC)
     out.notes.append("The paper starts from spectra. Its chromatic stage is in Fig. 6 and the opponent channels.")

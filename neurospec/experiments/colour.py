@@ -104,7 +104,7 @@ def _pixels(setting: Setting, *nodes: str) -> dict[str, np.ndarray]:
     """(sample, channel) at each node, and each sample's scene."""
     model = load("retina_v1_colour")
     pixels = setting.patches(setting.sizes.windows, model, shape=(2, 2))
-    result = model.simulate(pixels, nodes, precision="double", compile=False)
+    result = model.simulate(pixels, nodes, precision="double", compile="long")
     return {node: result.arrays[node][:, :, 0, 0] for node in nodes} | {"scene": groups_of(pixels)}
 
 

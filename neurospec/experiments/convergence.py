@@ -96,7 +96,7 @@ def time_constant_of(setting: Setting, out: Outcome) -> float | None:
 
 
 def _mismatches(model: Model, node: str, patches: Stimuli) -> list[Measured]:
-    found = compare([(model, "dn"), (model, node)], patches, stability_samples=0, compile=False)
+    found = compare([(model, "dn"), (model, node)], patches, stability_samples=0, compile="long")
     assert found.null
     own, null = list(found.rows.values())[1].mismatch.by_sample, found.null.by_sample
     groups = None if found.blank else groups_of(patches)
@@ -108,7 +108,7 @@ def _integrate(setting: Setting, out: Outcome, null: Measured, step: float, coun
     steps = np.unique(np.geomspace(1, count, 30).round().astype(int))
     kept = np.union1d(steps - 1, steps)
     options = {"time": step * kept, "method": "euler", "step": step, "precision": "double"}
-    result = setting.model.simulate(patches, [node, "dn"], compile=False, **options)
+    result = setting.model.simulate(patches, [node, "dn"], compile="long", **options)
     course, target = result.arrays[node], result.arrays["dn"][:, None]
     after, before = (course[:, np.searchsorted(kept, places)] for places in (steps, steps - 1))
     update, difference = _energy(after - before) / _energy(after), _energy(after - target) / _energy(target)

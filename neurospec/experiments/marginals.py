@@ -45,7 +45,7 @@ def spatial(setting: Setting, out: Outcome) -> None:
     found |= {node: _shapes(setting, node)["all"] for node in ("luminance", "brightness", "contrast", "masked")}
     out.judge(EQUALISES, found["brightness"].flatter_than(found["luminance"]))
     out.judge(MASKED_BIMODAL, found["masked"].side_modes)
-    result = setting.model.simulate(setting.patches(64), ["luminance", "brightness"], compile=False)
+    result = setting.model.simulate(setting.patches(64), ["luminance", "brightness"], compile="long")
     light, brightness = (values.reshape(64, -1) for values in result.arrays.values())
     transforms = {
         f"patch of mean {light[k].mean():.2f}": Curve(np.sort(light[k]), brightness[k, np.argsort(light[k])])

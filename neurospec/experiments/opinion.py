@@ -25,8 +25,8 @@ def opinion(setting: Setting, out: Outcome) -> None:
         )
         return
     node = setting.node
-    ratings = measure_pairs(setting.model, setting.scores, [*LAYERS, node], compile=False)
-    published = measure_pairs(load("retina_v1_published"), setting.scores, "dn", compile=False)
+    ratings = measure_pairs(setting.model, setting.scores, [*LAYERS, node], compile="long")
+    published = measure_pairs(load("retina_v1_published"), setting.scores, "dn", compile="long")
     ratings = replace(ratings, measures=ratings.measures | {PUBLISHED: published.measures["dn"]})
     agreement = ratings.agreement(seed=setting.seed)
     out.judge(IMPROVES, agreement.difference(node, "v1", "pearson"))

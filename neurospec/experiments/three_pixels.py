@@ -62,7 +62,7 @@ SAME_TREND = Claim(
 def clouds(setting: Setting, out: Outcome) -> None:
     model = load("three_pixel")
     triples = setting.patches(setting.sizes.triples // 10, model)
-    found = dict(model.simulate(triples, ["luminance", "frequency", *NODES, "wc.e"], compile=False).arrays)
+    found = dict(model.simulate(triples, ["luminance", "frequency", *NODES, "wc.e"], compile="long").arrays)
     found["no interaction"] = np.sign(found["frequency"]) * found["wc.e"]
     blobs = {
         name: four_blobs(found[name][:, 1:], groups_of(triples)) for name in ("frequency", "no interaction", *NODES)

@@ -217,7 +217,7 @@ class Reader:
         levels = self._numbers(["background", "pedestal"], is_plain=True)
         under = [None if folded(mask) in ("", "none") else mask for mask in masks] if masks else None
         shown = displays(self.model, patterns, levels.get("background", 0.5), under, levels.get("pedestal", 0))
-        return observer_of(self.model, self.design.node, compile=False), shown
+        return observer_of(self.model, self.design.node, compile="long"), shown
 
     def _thresholds(self, role: str, likelihood: str) -> tuple[Measurements, str, str, float]:
         if likelihood != "gaussian":

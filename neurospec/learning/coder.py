@@ -56,7 +56,7 @@ class Coder:
 
     def patches(self, stimuli: Any) -> np.ndarray:
         """What reaches the node, from anything that `simulate` takes."""
-        return self.model.simulate(stimuli, self.source, compile=False).arrays[self.source]
+        return self.model.simulate(stimuli, self.source, compile="long").arrays[self.source]
 
     def encode(self, patches: np.ndarray, **options: Any) -> np.ndarray:
         """The coefficients (sample, basis), where the dynamics settle. The options are those of `simulate`."""

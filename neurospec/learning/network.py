@@ -63,7 +63,7 @@ class PlasticNetwork:
     def _sums(self, fields: np.ndarray) -> Averages:
         with np.errstate(all="ignore"):
             solution = self.backend.steady_state(self.dynamics, [fields], len(fields), self.settings)
-            raise_failure(self.dynamics, [fields], solution, 0)
+            raise_failure(self.dynamics, [fields], solution, np.arange(len(fields)))
             code = solution.state.astype(np.float32, copy=False)
             cost, *sides = self.readout(fields, code[:, None])
             products = [left[:, 0].T @ right[:, 0] for left, right in zip(sides[::2], sides[1::2], strict=True)]

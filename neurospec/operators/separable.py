@@ -91,7 +91,7 @@ class AxisMap:
         return self._side_by_side(factors, values, -1)
 
     def _side_by_side(self, factors: list[tuple[Array, Array]], values: Array, axis: int) -> Array:
-        if self.arrays.xp is not np:
+        if self.arrays.xp is not np or not is_concrete(values):
             return self.arrays.xp.concatenate([left @ right for left, right in factors], axis)
         shape = list(values.shape)
         shape[axis] = self.shape[0]

@@ -22,7 +22,7 @@ def plot_receptive_field(
     if wrt not in chain[:-1]:
         raise InputError(f"A receptive field lies on an input or an earlier node, which {wrt!r} is not.")
     inputs = [name for name in chain if name in model.graph.inputs]
-    block = next(iter(model.stream(stimuli, [*inputs, wrt, node], precision="double", compile=False)))
+    block = next(iter(model.stream(stimuli, [*inputs, wrt, node], precision="double", compile="long")))
     unit = _central_unit(block.spaces[node].layout) if unit is None else unit
     weights = model.receptive_field(node, unit, {name: block.arrays[name][:1] for name in inputs}, wrt)
     space = block.spaces[wrt]

@@ -29,7 +29,7 @@ class ClusterRun(Run):
         plan, start = self.plan, 0
         settings = replace(self.settings, threads=self.settings.threads or 1)  # each of a worker's threads has a block
         recipe = self.feed.spaces, plan.keep, plan.backend, plan.arrays, plan.times
-        respond = _Responder(self.model, *recipe, settings, self.seed, self.trials)
+        respond = _Responder(self.model, *recipe, settings, self.seed, self.trials, len(self))
         size = self._block_size
         numbered = ((number * size, block) for number, block in enumerate(self.feed.blocks(size)))
         for result in spread(respond, numbered, self.scheduler):
@@ -62,6 +62,7 @@ class _Responder:
     settings: Settings
     seed: int
     trials: int | None
+    count: int
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "run"}
@@ -69,7 +70,9 @@ class _Responder:
     @cached_property
     def run(self) -> Run:
         plan = Plan(self.model.binder, self.spaces, self.keep, self.backend, self.arrays, self.times)
-        return Run(plan, Feed(self.spaces, 1, lambda size: iter(())), self.settings, dict, self.seed, self.trials)
+        return Run(
+            plan, Feed(self.spaces, self.count, lambda size: iter(())), self.settings, dict, self.seed, self.trials
+        )
 
     def __call__(self, numbered: tuple[int, Block]) -> Result:
         return self.run.respond(*numbered)

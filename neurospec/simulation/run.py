@@ -69,7 +69,8 @@ class Run:
     @property
     def _chunk_size(self) -> int:
         moments = 1 if self.plan.times is None else 1 + len(self.plan.times) // 16
-        return max(1, self.plan.backend.values_per_chunk // (self.plan.largest_field * moments))
+        size = max(1, self.plan.backend.values_per_chunk // (self.plan.largest_field * moments))
+        return size - size % self.plan.backend.lanes or size
 
     @property
     def _block_size(self) -> int:
@@ -114,11 +115,12 @@ class Run:
         """A chunk is some rows of a block, and a row is one trial of a sample."""
         pairs = -(-length // (2 * most))  # chunks of like size, in pairs, keep two threads busy
         size = -(-length // (2 * pairs)) if 2 * length > most else length
+        size = min(size + -size % self.plan.backend.lanes, max(size, most))
         return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
     def _trials(self, first_sample: int, chunk: slice) -> Trials:
         each = self.trials or 1
-        return Trials(self.seed, each, range(first_sample * each + chunk.start, first_sample * each + chunk.stop))
+        return Trials(self.seed, each, first_sample * each + np.arange(chunk.start, chunk.stop), len(self) * each)
 
     def _samples_of(self, block: Block, first_sample: int, trials: Trials) -> Block:
         """The samples of a block that these rows are trials of."""

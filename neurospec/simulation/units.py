@@ -47,7 +47,7 @@ def level_error(name: str, stimuli: Any) -> InputError:
 
 def _changed_by_exposure(model: Simulator, stimuli: Stimuli | Result, nodes: list[str], time: Any) -> list[str]:
     trials = at_exposures(model, stimuli, nodes)
-    responses = [model.simulate(trial, nodes, time=time, precision="double", compile=False) for trial in trials]
+    responses = [model.simulate(trial, nodes, time=time, precision="double", compile="long") for trial in trials]
     return [name for name in nodes if differ([response.arrays[name] for response in responses])]
 
 

@@ -1,10 +1,15 @@
 """A user's choices for the solvers."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from neurospec.errors import InputError
+
+# Whether a compiler is worth its start-up time, where the backend has the choice. "long" is for work that is done
+# once and is small: it compiles only a solve that turns out to be long.
+Compile = bool | Literal["long"] | None
 
 
 @dataclass(frozen=True)
@@ -15,12 +20,14 @@ class Settings:
     step: float | None = None
     tolerance: float | None = None
     threads: int | None = None
-    compile: bool | None = None  # whether a compiler is worth its start-up time, where the backend has the choice
+    compile: Compile = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "method", self.method and self.method.lower())
         for name in ("step", "tolerance", "threads"):
             if (value := getattr(self, name)) is not None and not 0 < value < np.inf:
                 raise InputError(f"The {name} must be a positive number, not {value}.")
+        if self.compile not in (None, True, False, "long"):
+            raise InputError(f"The option compile is True, False or 'long', not {self.compile!r}.")
         if (self.method == "euler") != (self.step is not None):
             raise InputError("The method 'euler' and a fixed step go together.")

@@ -46,4 +46,5 @@ class Solution:
 
     def put(self, samples: np.ndarray | slice, part: "Solution") -> None:
         for name, values in vars(part).items():
-            getattr(self, name)[samples] = values
+            if values is not None:
+                getattr(self, name)[samples] = values

@@ -127,7 +127,7 @@ def eigendistortions(
     names, method = distortion_names(most, least), choice("method", method, ("auto", "dense", "krylov"))
     chosen = {"most": int(most), "least": int(least), "tolerance": fraction("tolerance", tolerance)}
     # Under a power below 1, the largest slopes belong to values so near 0 that single precision has no digits of them.
-    viewer, picture = show(model, nodes, image, size, options, precision="double", compile=False)
+    viewer, picture = show(model, nodes, image, size, options, precision="double", compile="long")
     rounds = Rounds(steps, seed, checkpoints, on_step, "eigendistortions", model, viewer.nodes, picture.light, chosen)
     shown = {"amplitude": fraction("amplitude", amplitude), "steps": rounds.steps, "seed": rounds.seed}
     if len(names) > picture.light.size:

@@ -60,7 +60,7 @@ class Viewer:
     def in_double(self) -> "Viewer":
         if self.dtype is np.float64:
             return self
-        return Viewer(self.model, self.nodes, self.shape, **self.settings | {"precision": "double", "compile": False})
+        return Viewer(self.model, self.nodes, self.shape, **self.settings | {"precision": "double", "compile": "long"})
 
     @property
     def channels(self) -> int:

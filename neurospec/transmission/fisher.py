@@ -49,7 +49,7 @@ class Sensitivity:
         self, model: Simulator, node: str, stimuli: Any, units: Sequence[int] | None, wrt: str | None = None
     ) -> None:
         self.law, self.variance = noise_law(model, node), f"{node}.{VARIANCE}"
-        self.products = Products(self.law.mean, [node, self.variance], stimuli, wrt, precision="double", compile=False)
+        self.products = Products(self.law.mean, [node, self.variance], stimuli, wrt, precision="double", compile="long")
         if len(self.products.sources) > 1:
             raise InputError(f"{node!r} has several stimuli: {', '.join(self.products.sources)}. Name one with wrt.")
         ((self.wrt, self.source),) = self.products.sources.items()

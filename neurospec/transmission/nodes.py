@@ -43,7 +43,7 @@ def channel_of(law: NoiseLaw, stimuli: Any, units: Sequence[int] | None = None) 
     if len(run) < 2:
         raise InputError("Information is about which of several stimuli was shown, so it needs at least 2.")
     require_memory({"the responses": 8 * len(run) * max(COPIES * len(places), 3 * size)}, "Use fewer stimuli.")
-    means, variances = (moment[:, places] for moment in law.moments(stimuli, precision="double", compile=False))
+    means, variances = (moment[:, places] for moment in law.moments(stimuli, precision="double", compile="long"))
     if law.kind == "poisson":
         return Channel(means)
     is_silent = ~variances.any(axis=0) & (np.ptp(means, axis=0) == 0)

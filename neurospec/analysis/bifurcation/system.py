@@ -137,7 +137,7 @@ class System:
         """`key` names the parameter that varies, which the model holds as one number."""
         self.model, self.name, self.stimulus, self.key = model, _dynamical_node(model, node), stimulus, key
         state = f"{self.name}.{model.graph.node(self.name).states[0]}"
-        run = model.stream(stimulus, state, precision="double", compile=False, time=[0])
+        run = model.stream(stimulus, state, precision="double", compile="long", time=[0])
         if len(run) != 1:
             raise InputError(f"Fixed points are found at one stimulus, and {len(run)} were given.")
         if not run.plan.stages[-1].bound.node.drifts:
@@ -208,7 +208,7 @@ class System:
         sources = self._scope.node.inputs
         if not sources:
             return []
-        result = model.simulate(self.stimulus, list(sources.values()), precision="double", compile=False)
+        result = model.simulate(self.stimulus, list(sources.values()), precision="double", compile="long")
         return [result.arrays[source].reshape(1, *self._scope.inputs[name].shape) for name, source in sources.items()]
 
     def _bound(self, node: Node, more: Mapping[Symbol, Space]) -> Scope:

@@ -64,7 +64,7 @@ class Probe:
         variables = {name: expr for name, expr in self.node.variables.items() if name in needed} | outputs
         texts = dict.fromkeys(outputs, (self.node.name, f"(in {'.'.join(self.path)})"))
         node = replace(self.node, inputs=sources, variables=variables, texts={**self.node.texts, **texts})
-        run = model.stream(stimuli, list(sources.values()), precision="double", compile=False)
+        run = model.stream(stimuli, list(sources.values()), precision="double", compile="long")
         spaces = {name: run.plan.spaces[source] for name, source in sources.items()}
         scope = Scope(model.spec, node, spaces, model.numbers, DOUBLE)
         tape, first = scope.tape(list(sources), list(outputs)), 0

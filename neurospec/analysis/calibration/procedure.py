@@ -164,7 +164,7 @@ def _try_out(model: Model, stimuli: Any, found: Iterable[str]) -> int:
         raise InputError("Every one of these images is uniform, so there is nothing to calibrate on.")
     try:
         trial = {name: values.reshape(-1, *feed.spaces[name].user_shape) for name, values in first.items()}
-        model.simulate(trial, users, compile=False)
+        model.simulate(trial, users, compile="long")
     except (SpecError, ArithmeticError) as error:
         raise InputError(f"With the values from these stimuli, the model does not run. {error}") from None
     return feed.count

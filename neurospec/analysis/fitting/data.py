@@ -16,7 +16,7 @@ from neurospec.simulation.result import Result
 from neurospec.simulation.units import nodes_to_pool
 from neurospec.uncertainty import Measured
 
-EXACTLY: dict[str, Any] = {"precision": "double", "compile": False}
+EXACTLY: dict[str, Any] = {"precision": "double", "compile": "long"}
 PARTS = ("training", "held out")
 
 

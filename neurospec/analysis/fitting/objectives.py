@@ -188,7 +188,7 @@ class Opinions(Objective):
         return Loss(model.binder, as_cases(fixed, 2), fixed.spaces, [self.node], squared_distance, disagreement)
 
     def measure(self, model: Model) -> np.ndarray:
-        return measure_pairs(model, self.pairs, self.node, options=self.options, compile=False).measures[self.node]
+        return measure_pairs(model, self.pairs, self.node, options=self.options, compile="long").measures[self.node]
 
     def compare(self, before: Any, after: Any) -> dict[str, dict[str, Change]]:
         changes: dict[str, dict[str, Change]] = {kind.title(): {} for kind in KINDS}

@@ -100,7 +100,7 @@ class Responses:
             run = source.stream(stimuli, wanted, seed=seed, **settings)
             if "compile" not in settings:
                 effort = 1 if run.plan.times is None else TIME_COURSE_EFFORT
-                run = run.with_settings(compile=len(run) * run.plan.largest_field * effort > COMPILE_ABOVE)
+                run = run.with_settings(compile=len(run) * run.plan.largest_field * effort > COMPILE_ABOVE or "long")
             self.spaces = {name: run.plan.spaces[name] for name in run.plan.keep}
             self.blocks, self.count, times = run, len(run), run.plan.times
             self.timed = set(filter(run.plan.is_timed, self.spaces))

@@ -56,7 +56,7 @@ def compare(
     if patches is None and getattr(stimuli, "provenance", {}).get("sampling") == "random":
         stimuli = o.open_inputs(entries[0].model, inputs, DEFAULT_PATCHES, seed, assume)
     count = 1 if stimuli is None else len(stimuli)
-    options: dict[str, Any] = {"backend": backend, "precision": precision, "compile": count > COMPILE_ABOVE}
+    options: dict[str, Any] = {"backend": backend, "precision": precision, "compile": count > COMPILE_ABOVE or "long"}
     has_curves = gratings and all(map(takes_gratings, entries))
     curves = grating_curves(entries, frequency, test_contrast, **options) if has_curves else None
     with progress("Comparing", count) as advance:

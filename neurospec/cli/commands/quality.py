@@ -58,7 +58,7 @@ def quality(
     how: dict[str, Any] = {"options": o.read_options(assume), "backend": backend, "precision": precision}
     if distorted is not None:
         with _saving(out, 1) as save:
-            comparison = compare_images(model, reference, distorted, nodes, sampling=sampling, compile=False, **how)
+            comparison = compare_images(model, reference, distorted, nodes, sampling=sampling, compile="long", **how)
             save(comparison)
         data, summary = _describe_comparison(model.name, comparison)
         if plot:
@@ -69,7 +69,7 @@ def quality(
         if nodes and against in model.graph.names:
             nodes.append(against)
         with _saving(out, len(pairs)) as save, progress("Comparing", len(pairs)) as advance:
-            how |= {"sampling": sampling, "compile": len(pairs) > COMPILE_ABOVE, "advance": advance}
+            how |= {"sampling": sampling, "compile": len(pairs) > COMPILE_ABOVE or "long", "advance": advance}
             save(ratings := measure_pairs(model, pairs, nodes, **how))
         bootstrap = {"resamples": resamples, "seed": seed}
         agreement = ratings.agreement(higher_is_better=higher_is_better, resample=resample, **bootstrap)

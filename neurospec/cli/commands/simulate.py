@@ -72,7 +72,9 @@ def simulate(
         if moments and run.plan.times is not None:
             run = stream(stimuli=stimuli, time=np.linspace(0, run.plan.times[-1], moments))
         frames = len(run.frames.times) if isinstance(run, MovieRun) else 1
-        run = run.with_settings(compile=len(run) * (trials or 1) * run.plan.largest_field * frames > COMPILE_ABOVE)
+        run = run.with_settings(
+            compile=len(run) * (trials or 1) * run.plan.largest_field * frames > COMPILE_ABOVE or "long"
+        )
         summary = _gone_through(run, stimuli, out, plot)
 
     times = run.plan.times

@@ -49,7 +49,7 @@ def threshold(
     from neurospec.lab.viewing import without_contrast
 
     model = o.load_model(spec, assignments)
-    observer = observer_of(model, node, criterion, exponent, backend=backend, precision=precision, compile=False)
+    observer = observer_of(model, node, criterion, exponent, backend=backend, precision=precision, compile="long")
     masks = [None if name.strip().lower() == "none" else name for name in mask or ["none"]]
     levels = _numbers("pedestal", pedestal) or [0.0], _numbers("background", background) or [0.5]
     conditions = combinations(observer, patterns, masks, *levels)

@@ -1,0 +1,210 @@
+"""Which work becomes a kernel, and running it."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from threading import RLock, current_thread, main_thread
+from typing import Any
+
+import numpy as np
+
+from neurospec.compiler.staging import Fields
+from neurospec.engine.program import Outcome, Program
+from neurospec.solvers import loops
+from neurospec.solvers.course import Course, Leg
+from neurospec.solvers.descent import Descent
+from neurospec.solvers.playback import NO_FRAME, Stops, frame_of
+from neurospec.solvers.settings import Compile
+from neurospec.solvers.settling import STEPS_PER_LOOK, Settling
+from neurospec.solvers.solution import Solution, Status
+from neurospec.solvers.solver import Solver, choose
+from neurospec_numpy.native.control import TraceableArrays, leaves
+from neurospec_numpy.native.program import CannotCompileError
+from neurospec_numpy.native.tracing import traced
+
+LARGEST_FIELD = 2**17  # eight samples of more than this fall out of every cache
+SMALL_FIELD, FEW_SAMPLES = 256, 4  # a larger field needs this many samples to repay a vector's idle lanes
+WORTHWHILE_VALUES: dict[Compile, float] = {True: 0, None: 2**19, "long": 2**21, False: np.inf}  # samples times units
+# Steps in the interpreter that cost about as much as compiling, and that are enough for a solve which is repeated.
+PATIENCE, PATIENCE_AGAIN = 500, 100
+KEPT_VALUES = 2**15  # that one call of a time course's kernel gives for each sample
+
+
+@dataclass(frozen=True)
+class Terms:
+    """Those on which a chunk runs."""
+
+    compile: Compile = None
+    threads: int = 1  # that its kernels may use
+    stop: np.ndarray = field(default_factory=lambda: np.zeros(1, np.uint8))
+
+
+terms: ContextVar[Terms | None] = ContextVar("terms", default=None)
+_lock = RLock()
+_interpreted: Counter[Hashable] = Counter()
+
+
+class _ImpatientError(Exception):
+    pass
+
+
+class _Watched:
+    """A solver whose steps in the interpreter are counted, over every model that has the same equations."""
+
+    def __init__(self, solver: Solver, may_stop: bool) -> None:
+        self.solver, self.may_stop, self.kind = solver, may_stop, _kind(solver)
+        self.cost = STEPS_PER_LOOK if isinstance(solver, Settling) else 1
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.solver, name)
+
+    def step(self, state: Any) -> Any:
+        _interpreted[self.kind] += self.cost
+        if self.may_stop and _interpreted[self.kind] > PATIENCE:
+            raise _ImpatientError
+        return self.solver.step(state)
+
+
+def _kind(solver: Solver) -> Hashable:
+    return type(solver), solver.dynamics.size, *solver.dynamics.node.drifts.values()
+
+
+def _fits(size: int, count: int) -> bool:
+    choice = (terms.get() or Terms()).compile
+    return choice is not False and size <= LARGEST_FIELD and (size <= SMALL_FIELD or count >= FEW_SAMPLES)
+
+
+def solved(
+    solver: Solver, count: int, interpret: Callable[[Any], Any], run: Callable[[], Any], can_restart: bool
+) -> Any:
+    """By a kernel if that is likely to pay, or once the interpreter has taken long enough."""
+    size, choice = solver.dynamics.size, (terms.get() or Terms()).compile
+    has_noise = bool(solver.dynamics.node.white_noises)  # whose path must not depend on the batch, even in rounding
+    if not _fits(size, FEW_SAMPLES if has_noise else count) or isinstance(solver, Descent):
+        return interpret(solver)
+    is_stepped = isinstance(solver, Course | Settling)
+    patience = PATIENCE_AGAIN if choice is None and size <= SMALL_FIELD else PATIENCE
+    is_due = has_noise or 2 * count * size >= WORTHWHILE_VALUES[choice]
+    if not is_due and not (is_stepped and _interpreted[_kind(solver)] > patience):
+        try:
+            return interpret(_Watched(solver, can_restart) if is_stepped else solver)
+        except _ImpatientError:
+            pass
+    try:
+        return run()
+    except CannotCompileError:
+        return interpret(solver)
+
+
+def iterate(solver: Solver, inputs: Fields, count: int, start: np.ndarray | None) -> Solution:
+    return _run(_iterated, solver, [list(inputs), start], count, solver.arrays.dtype)
+
+
+def _iterated(solver: Solver, inputs: Fields, start: Any) -> Solution:
+    return _until_ended(solver, inputs, 1, start)
+
+
+def _until_ended(solver: Solver, inputs: Fields, count: int, start: Any, wanted: Any = True) -> Solution:
+    """Samples that have ended go on stepping, since holding them still would copy the whole state at every step."""
+    arrays = solver.arrays
+    if not isinstance(arrays, TraceableArrays):
+        raise CannotCompileError("These arrays cannot be traced.")
+
+    def stepped(carried: list[Any]) -> list[Any]:
+        is_open, state, solution = carried
+        ended = is_open & (state.status != Status.RUNNING)
+        solution = arrays.overwritten(ended.any(), solution, lambda: choose(ended, solver.terminate(state), solution))
+        return [is_open & ~ended, solver.step(state), solution]
+
+    def goes_on(carried: list[Any]) -> Any:
+        return (carried[0] & (carried[1].status == Status.RUNNING)).any()
+
+    first = solver.init(inputs, count, start)
+    is_open, last, solution = arrays.loop(
+        goes_on, stepped, [traced(np.ones(1, bool) & wanted), first, solver.terminate(first)]
+    )
+    return choose(is_open, solver.terminate(last), solution)
+
+
+def play(course: Course, leg: Leg | None, frames: Fields, count: int, stops: Stops) -> tuple[Solution, Leg]:
+    """A kernel takes a fixed number of stops and frames, so that other times need no other kernel."""
+    leg, size = leg or course.init(frame_of(frames, 0), count, None), course.dynamics.recorded.size
+    has_frames = bool((stops.frames != NO_FRAME).any())
+    widest = max([size, *(field[0, 0].size for field in frames if has_frames)])
+    most, parts = int(np.clip(min(KEPT_VALUES, 2**22 // count) // widest, 4, 256)), []
+    most = 2 ** (most.bit_length() - 1)
+    for start in range(0, len(stops.times), most):
+        block, shown = stops.block(start, start + most)
+        padded = Stops(*(np.resize(values, (1, most)) for values in block))
+        order = np.minimum(shown.start + np.arange(most), max(shown.stop - 1, 0))
+        arguments = [leg, [field[:, order] for field in frames] if has_frames else None, padded]
+        states, leg = _run(_played, course, [*arguments, np.array([len(block.times)])], count, course.arrays.dtype)
+        parts.append(states[:, : block.is_kept.sum()])
+    return replace(course.terminate(leg), state=np.concatenate(parts, axis=1)), leg
+
+
+def _played(course: Course, leg: Leg, frames: Fields | None, stops: Stops, length: Any) -> tuple[Any, Leg]:
+    return loops.play(course, leg, frames, Stops(*(values[0] for values in stops)), length[0], stops.times.shape[1])
+
+
+def suits(largest_field: int, total: int) -> bool:
+    """Whether a run of `total` samples repays compiling its whole plan."""
+    choice = (terms.get() or Terms()).compile
+    return total * largest_field >= WORTHWHILE_VALUES[choice] and _fits(largest_field, total)
+
+
+def run_program(program: Program, given: Fields, count: int) -> Outcome | None:
+    if any(isinstance(solver, Descent) for chain in program.chains for solver in chain):
+        return None  # which has a quicker loop of its own
+    try:
+        return _run(Program.__call__, program, [list(given)], count, program.dtype, 1, _until_ended)
+    except CannotCompileError:
+        return None
+
+
+@dataclass(frozen=True)
+class _Example:
+    """Arguments that are equal to any others of the same shapes and types."""
+
+    signature: tuple[Any, ...]
+    arguments: list[Any] = field(compare=False)
+
+
+@lru_cache(maxsize=64)
+def _kernel(function: Callable[..., Any], owner: Any, example: _Example, dtype: type, *fixed: Any) -> Any:
+    from neurospec_numpy.native.kernel import Kernel
+
+    try:
+        return Kernel(lambda *arguments: function(owner, *arguments, *fixed), example.arguments, dtype)
+    except CannotCompileError:
+        return None
+    finally:
+        example.arguments.clear()  # the cache is to hold no data
+
+
+def _run(function: Callable[..., Any], owner: Any, arguments: list[Any], count: int, dtype: type, *fixed: Any) -> Any:
+    signature = *((a.shape[1:], a.dtype) for a in leaves(arguments)), *(a is None for a in arguments)
+    with _lock:
+        kernel = _kernel(function, owner, _Example(signature, list(arguments)), dtype, *fixed)
+    if kernel is None:
+        raise CannotCompileError
+    now = terms.get() or Terms()
+    results, pieces = kernel.prepared(arguments, count, now.stop, now.threads)
+    if len(pieces) == 1 and current_thread() is not main_thread():
+        pieces[0]()
+    else:  # only a thread that is outside the kernel hears Ctrl-C
+        with ThreadPoolExecutor(len(pieces)) as pool:
+            try:
+                for running in [pool.submit(piece) for piece in pieces]:
+                    while not wait([running], 0.1).done:
+                        pass
+                    running.result()
+            except BaseException:
+                now.stop[0] = 1
+                raise
+    if now.stop[0]:
+        raise CancelledError
+    return results

@@ -1,0 +1,142 @@
+"""The array primitives of the numpy backend: NumPy's own, except that they also take stand-ins."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from neurospec.operators.arrays import Array, Arrays
+from neurospec.solvers.solver import map_arrays
+from neurospec_numpy.native import functions  # noqa: F401, it gives stand-ins NumPy's functions
+from neurospec_numpy.native.fourier import Complex, Transforms
+from neurospec_numpy.native.program import CannotCompileError, Control, Map, walk
+from neurospec_numpy.native.tracing import StandIn, Traced, copied, current_block, record, recording, traced, write
+
+
+def leaves(tree: Any) -> list[Any]:
+    found: list[Any] = []
+    map_arrays(found.append, tree)
+    return found
+
+
+def rebuilt(tree: Any, values: Iterator[Any]) -> Any:
+    return map_arrays(lambda _: next(values), tree)
+
+
+def is_traced(tree: Any) -> bool:
+    return current_block.get() is not None and any(isinstance(leaf, StandIn) for leaf in leaves(tree))
+
+
+def _real_leaves(tree: Any) -> list[Any]:
+    return [part for leaf in leaves(tree) for part in ((leaf.real, leaf.imag) if isinstance(leaf, Complex) else [leaf])]
+
+
+def _from_real_leaves(tree: Any, parts: list[Any]) -> Any:
+    values = iter(parts)
+
+    def joined(leaf: Any) -> Any:
+        return Complex(next(values), next(values)) if isinstance(leaf, Complex) else next(values)
+
+    return map_arrays(joined, tree)
+
+
+def _variable_like(value: Any) -> Traced:
+    return Traced.empty(np.shape(value), value.dtype if hasattr(value, "dtype") else type(value), is_variable=True)
+
+
+def _assign(variables: list[Traced], values: list[Any]) -> None:
+    """All at once, so a value that is itself a variable is set aside first."""
+    pairs = [(v, traced(new, v.dtype)) for v, new in zip(variables, values, strict=True) if new is not v]
+    pairs = [(variable, copied(new) if new.buffer.is_variable else new) for variable, new in pairs]
+    for variable, new in sorted(pairs, key=lambda pair: -pair[0].size):
+        write("cast", variable, [new])
+
+
+@dataclass(frozen=True)
+class TraceableArrays(Arrays):
+    """A condition holds if it does in any lane, just as `.any()` over a batch would."""
+
+    @property
+    def fft(self) -> Any:
+        return super().fft if current_block.get() is None else Transforms
+
+    def loop(self, goes_on: Callable[[Any], Array], step: Callable[[Any], Any], start: Any) -> Any:
+        while not is_traced(start) and not is_traced(condition := goes_on(start)):
+            if not condition:
+                return start
+            start = step(start)
+        first, loop = _real_leaves(start), Control(is_loop=True)
+        variables = list(map(_variable_like, first))
+        carried = _from_real_leaves(start, variables)
+        with recording(loop.other):
+            loop.operands = (traced(goes_on(carried), bool).access(()),)
+        with recording(loop.body):
+            last = _real_leaves(step(carried))
+            _assign(variables, last)
+        maps = (statement for statement in walk(loop.body) if isinstance(statement, Map))
+        overwritten = {statement.result.buffer for statement in maps if statement.operation != "scatter"}
+        for k, (variable, old, new) in enumerate(zip(variables, first, last, strict=True)):
+            # What the loop leaves alone, or changes in place, needs no copy.
+            is_own = isinstance(old, Traced) and old.is_contiguous and old.buffer.is_scratch
+            if new is variable and is_own and variable.buffer not in overwritten:
+                variable.buffer.within, variables[k] = (old.buffer, old.offset), old
+        _assign(variables, first)
+        record(loop)
+        return _from_real_leaves(start, variables)
+
+    def when(self, condition: Array, work: Callable[[], Any], otherwise: Any) -> Any:
+        if not is_traced(condition):
+            return super().when(condition, work, otherwise)
+        branch, old = Control(False, (traced(condition, bool).access(()),)), _real_leaves(otherwise)
+        with recording(branch.body):
+            new = _real_leaves(work())
+            results = [a if a is b else _variable_like(a) for a, b in zip(old, new, strict=True)]
+            _assign(results, new)
+        with recording(branch.other):
+            _assign(results, old)
+        record(branch)
+        return _from_real_leaves(otherwise, results)
+
+    def overwritten(self, condition: Array, carried: Any, work: Callable[[], Any]) -> Any:
+        """As `when`, for values that a kernel's loop carries and that nothing else needs: it changes them in place."""
+        branch = Control(False, (traced(condition, bool).access(()),))
+        with recording(branch.body):
+            _assign(_real_leaves(carried), _real_leaves(work()))
+        record(branch)
+        return carried
+
+    def put(self, table: Array, row: Array, values: Array) -> Array:
+        if not is_traced([table, row, values]):
+            return super().put(table, row, values)
+        if not (isinstance(table, Traced) and table.buffer.is_variable):
+            raise CannotCompileError("A kernel changes only a table that a loop carries.")
+        # With the numbers of the samples in the index, the rows are on the next axis.
+        rows, row, values = (table[0], row[1][0], values[0]) if isinstance(row, tuple) else (table, row, values)
+        row = traced(np.minimum(np.maximum(row, 0), len(rows) - 1), np.int32)
+        write("scatter", rows[0], [traced(values, table.dtype), row], reach=rows.layout.strides[0])
+        return table
+
+    def summed(self, term: Callable[[Array], Array], count: Array, most: int, zero: Array) -> Array:
+        if not is_traced(count):
+            return super().summed(term, count, most, zero)
+        return self.loop(lambda now: now[0] < count, lambda now: [now[0] + 1, now[1] + term(now[0])], [0, zero])[1]
+
+    def inverse(self, matrices: Array) -> Array:
+        """In a kernel, by Gauss-Jordan elimination with partial pivoting."""
+        if not is_traced(matrices):
+            return super().inverse(matrices)
+        size = matrices.shape[-1]
+        rows = np.arange(size, dtype=np.int32)[:, None]
+
+        def eliminated(carried: list[Array]) -> list[Array]:
+            k, table = carried
+            column = table[:, k][:, None]
+            sizes = np.where(rows >= k, abs(column), -1)
+            best = np.where(sizes == sizes.max(), rows, size - 1).min()
+            row = table[best] / column[best]
+            table, column = (np.where(rows == best, values[k], values) for values in (table, column))
+            return [k + 1, np.where(rows == k, row, table - column * row)]
+
+        start = [np.int32(0), np.concatenate([matrices[0], np.eye(size, dtype=matrices.dtype)], axis=1)]
+        return self.loop(lambda carried: carried[0] < size, eliminated, start)[1][None, :, size:]

@@ -1,0 +1,172 @@
+"""Exponentials, logarithms, powers and waves in plain arithmetic, to within a few units in the last place.
+
+The C library works them out one lane at a time, which would take longer than all the rest of a solve.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from neurospec_numpy.native.tracing import Traced, apply, traced
+
+LN2_LOW, HALF_PI_LOW = 2.3190468138462996e-17, 6.123233995736766e-17  # what double precision leaves out
+LN2 = math.log(2)
+
+
+def _fma(a: Traced, b: Any, c: Any) -> Traced:
+    """a·b + c, rounded once."""
+    return apply("fma", a.dtype, a, traced(b, a.dtype), traced(c, a.dtype))
+
+
+def _polynomial(x: Traced, coefficients: Sequence[float]) -> Traced:
+    value: Any = coefficients[-1]
+    for coefficient in reversed(coefficients[:-1]):
+        value = _fma(x, value, coefficient)
+    return value
+
+
+def _terms(x: Traced, single: int, double: int) -> range:
+    return range(single if x.dtype == np.float32 else double)
+
+
+def _bits(x: Traced) -> Traced:
+    return apply("view", f"i{x.dtype.itemsize}", x)
+
+
+def _clipped(x: Traced, limit: float) -> Traced:
+    """NaN stays."""
+    return np.where(x > limit, limit, np.where(x < -limit, -limit, x))
+
+
+def _two_to(n: Traced) -> Traced:
+    """For a whole n in the range of normal numbers. Adding a large number leaves n in the last bits."""
+    limits = np.finfo(n.dtype)
+    return apply("view", n.dtype, _bits(n + (1.5 * 2.0**limits.nmant + limits.maxexp - 1)) << limits.nmant)
+
+
+def _scaled(value: Traced, n: Traced) -> Traced:
+    """value·2**n, in two steps so that it can overflow and underflow."""
+    half = np.rint(n * 0.5)
+    return value * _two_to(half) * _two_to(n - half)
+
+
+def _expm1_near_0(x: Traced) -> Traced:
+    return _fma(x * x, _polynomial(x, [1 / math.factorial(k + 2) for k in _terms(x, 6, 12)]), x)
+
+
+def _reduced(x: Traced) -> tuple[Traced, Traced]:
+    """n, and exp(r) - 1, where x = n·ln 2 + r."""
+    x = _clipped(x, 1.2 * np.finfo(x.dtype).maxexp)
+    n, high = np.rint(x * (1 / LN2)), float(x.dtype.type(LN2))
+    return n, _expm1_near_0(_fma(n, high - LN2 - LN2_LOW, _fma(n, -high, x)))
+
+
+def exp(x: Traced) -> Traced:
+    n, rest = _reduced(x)
+    return _scaled(rest + 1, n)
+
+
+def expm1(x: Traced) -> Traced:
+    n, rest = _reduced(x)
+    power = _two_to(_clipped(n, 60))
+    return np.where(n > 59, _scaled(rest + 1, n), _fma(power, rest, power - 1))
+
+
+def tanh(x: Traced) -> Traced:
+    n, rest = _reduced(_clipped(2 * x, 40))
+    grown = _fma(power := _two_to(n), rest, power - 1)
+    return grown / (grown + 2)
+
+
+def _split(x: Traced) -> tuple[Traced, Traced]:
+    """k and log(m), where x = m·2**k and m is within a factor of √2 of 1. x is positive and finite."""
+    limits, whole = np.finfo(x.dtype), np.dtype(f"i{x.dtype.itemsize}")
+    is_subnormal = x < limits.tiny
+    bits = _bits(np.where(is_subnormal, x * 2.0**64, x))
+    k = (bits - x.dtype.type(0.5**0.5).view(whole)) >> limits.nmant
+    f = apply("view", x.dtype, bits - (k << limits.nmant)) - 1
+    s = f / (f + 2)
+    series = _polynomial(square := s * s, [2 / (2 * j + 3) for j in _terms(x, 4, 10)])
+    octave = k.astype(np.int32).astype(x.dtype)
+    return np.where(is_subnormal, octave - 64, octave), _fma(s, _fma(square, series, -f), f)
+
+
+def _at_ends(x: Traced, logarithm: Traced) -> Traced:
+    return np.where((x > 0) & (x < np.inf), logarithm, np.where(x == 0, -np.inf, np.where(x < 0, np.nan, x)))
+
+
+def log(x: Traced) -> Traced:
+    k, rest = _split(x)
+    return _at_ends(x, _fma(k, LN2, rest))
+
+
+def log2(x: Traced) -> Traced:
+    k, rest = _split(x)
+    return _at_ends(x, _fma(rest, 1 / LN2, k))
+
+
+def log1p(x: Traced) -> Traced:
+    whole = 1 + x
+    return log(whole) + np.where((whole > 0) & (whole < np.inf), (x - (whole - 1)) / whole, 0)
+
+
+def power(x: Traced, y: Traced) -> Traced:
+    known = y.buffer.values
+    if known is not None and (known == 2).all():
+        return np.broadcast_to(x * x, np.broadcast_shapes(x.shape, y.shape))
+    if x.dtype.kind != "f":
+        return power(x.astype(float), y.astype(float)).astype(x.dtype)
+    is_root = known is not None and ((known > 0) & (known != np.rint(known))).all()
+    size, y = (x, y) if is_root else (abs(x), _clipped(y, 2.0**70))
+    k, rest = _split(size)
+    octaves, rest = k * y, rest * y
+    n = _clipped(np.rint(_fma(rest, 1 / LN2, octaves)), 1.8 * np.finfo(x.dtype).maxexp)
+    value = _scaled(_expm1_near_0(_clipped(_fma(_fma(k, y, -n), LN2, rest), 1)) + 1, n)
+    is_plain = (size > 0) & (size < np.inf)
+    if is_root:
+        return np.where(is_plain, value, np.where(x < 0, np.nan, x))
+    value = np.where(is_plain, value, np.where(y == 0, 1, np.where(y > 0, size, 1 / size) + 0 * y))
+    signed = np.where(y != np.rint(y), np.nan, np.where(y * 0.5 == np.rint(y * 0.5), value, -value))
+    return np.where(x == 1, 1, np.where(x < 0, signed, value))
+
+
+def _wave(x: Traced, quarter_turns: int) -> Traced:
+    """sin(x + quarter_turns·π/2). The angle is reduced in double precision."""
+    angle = x.astype(float)
+    n = np.rint(angle * (2 / math.pi))
+    r = _clipped(_fma(n, -HALF_PI_LOW, _fma(n, -math.pi / 2, angle)), 1).astype(x.dtype)
+    square, quadrant = r * r, (n + quarter_turns - 4 * np.floor((n + quarter_turns) * 0.25)).astype(x.dtype)
+    sine = _fma(r * square, _polynomial(square, [-((-1) ** k) / math.factorial(2 * k + 3) for k in _terms(x, 4, 8)]), r)
+    cosine = _polynomial(square, [(-1) ** k / math.factorial(2 * k) for k in _terms(x, 6, 9)])
+    value = np.where((quadrant == 1) | (quadrant == 3), cosine, sine)
+    return np.where(quadrant >= 2, -value, value)
+
+
+def _extreme(wins: np.ufunc, skips_nan: bool) -> Callable[[Traced, Traced], Traced]:
+    def extreme(a: Traced, b: Traced) -> Traced:
+        if a.dtype.kind != "f":
+            return np.where(wins(a, b), a, b)
+        doubtful = b if skips_nan else a
+        is_number = doubtful.buffer.values is not None and not np.isnan(doubtful.buffer.values).any()
+        plain = np.where(wins(a, b), a, b)  # one instruction, which gives b if either is NaN
+        return plain if is_number else np.where(doubtful != doubtful, a, plain)
+
+    return extreme
+
+
+COMPOSED: dict[str, Callable[..., Traced]] = {
+    **{function.__name__: function for function in (exp, expm1, tanh, log, log2, log1p, power)},
+    "sin": lambda x: _wave(x, 0),
+    "cos": lambda x: _wave(x, 1),
+    "exprel": lambda x: np.where(x == 0, 1, np.where(x == np.inf, x, expm1(x) / x)),
+    "square": lambda x: x * x,
+    "sign": lambda x: np.where(x > 0, 1, np.where(x < 0, -1, x - x)),
+    "isnan": lambda x: x != x,
+    "isfinite": lambda x: abs(x) < np.inf,
+    "maximum": _extreme(np.greater, skips_nan=False),
+    "minimum": _extreme(np.less, skips_nan=False),
+    "fmax": _extreme(np.greater, skips_nan=True),
+    "fmin": _extreme(np.less, skips_nan=True),
+}

@@ -1,8 +1,8 @@
 """Which work becomes a kernel, and running it."""
 
-from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -28,8 +28,7 @@ from neurospec_numpy.native.tracing import traced
 LARGEST_FIELD = 2**17  # eight samples of more than this fall out of every cache
 SMALL_FIELD, FEW_SAMPLES = 256, 4  # a larger field needs this many samples to repay a vector's idle lanes
 WORTHWHILE_VALUES: dict[Compile, float] = {True: 0, None: 2**19, "long": 2**21, False: np.inf}  # samples times units
-# Steps in the interpreter that cost about as much as compiling, and that are enough for a solve which is repeated.
-PATIENCE, PATIENCE_AGAIN = 500, 100
+PATIENCE = 200  # steps
 KEPT_VALUES = 2**15  # that one call of a time course's kernel gives for each sample
 
 
@@ -44,32 +43,26 @@ class Terms:
 
 terms: ContextVar[Terms | None] = ContextVar("terms", default=None)
 _lock = RLock()
-_interpreted: Counter[Hashable] = Counter()
 
 
 class _ImpatientError(Exception):
     pass
 
 
-class _Watched:
-    """A solver whose steps in the interpreter are counted, over every model that has the same equations."""
+class _Impatient:
+    """A solver that gives up once its steps in the interpreter have cost about as much as compiling."""
 
-    def __init__(self, solver: Solver, may_stop: bool) -> None:
-        self.solver, self.may_stop, self.kind = solver, may_stop, _kind(solver)
-        self.cost = STEPS_PER_LOOK if isinstance(solver, Settling) else 1
+    def __init__(self, solver: Solver) -> None:
+        self.solver, self.steps = solver, 0
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.solver, name)
 
     def step(self, state: Any) -> Any:
-        _interpreted[self.kind] += self.cost
-        if self.may_stop and _interpreted[self.kind] > PATIENCE:
+        self.steps += STEPS_PER_LOOK if isinstance(self.solver, Settling) else 1
+        if self.steps > PATIENCE:
             raise _ImpatientError
         return self.solver.step(state)
-
-
-def _kind(solver: Solver) -> Hashable:
-    return type(solver), solver.dynamics.size, *solver.dynamics.node.drifts.values()
 
 
 def _fits(size: int, count: int) -> bool:
@@ -80,19 +73,16 @@ def _fits(size: int, count: int) -> bool:
 def solved(
     solver: Solver, count: int, interpret: Callable[[Any], Any], run: Callable[[], Any], can_restart: bool
 ) -> Any:
-    """By a kernel if that is likely to pay, or once the interpreter has taken long enough."""
+    """By a kernel if that is likely to pay. The choice follows from the call alone, so a repeat gives the same bits."""
     size, choice = solver.dynamics.size, (terms.get() or Terms()).compile
     has_noise = bool(solver.dynamics.node.white_noises)  # whose path must not depend on the batch, even in rounding
     if not _fits(size, FEW_SAMPLES if has_noise else count) or isinstance(solver, Descent):
         return interpret(solver)
-    is_stepped = isinstance(solver, Course | Settling)
-    patience = PATIENCE_AGAIN if choice is None and size <= SMALL_FIELD else PATIENCE
-    is_due = has_noise or 2 * count * size >= WORTHWHILE_VALUES[choice]
-    if not is_due and not (is_stepped and _interpreted[_kind(solver)] > patience):
-        try:
-            return interpret(_Watched(solver, can_restart) if is_stepped else solver)
-        except _ImpatientError:
-            pass
+    takes_many_steps = isinstance(solver, Course | Settling)
+    is_due = 2 * count * size >= WORTHWHILE_VALUES[choice] or has_noise
+    if not is_due and not (takes_many_steps and (size <= SMALL_FIELD or not can_restart)):
+        with suppress(_ImpatientError):
+            return interpret(_Impatient(solver) if takes_many_steps else solver)
     try:
         return run()
     except CannotCompileError:

@@ -43,6 +43,6 @@ def play(course: Course, leg: Leg, frames: Fields | None, stops: Stops, length: 
         return [number + 1, moments + is_kept, states, leg]
 
     states = np.zeros((count, most, course.dynamics.recorded.size), arrays.dtype)
-    start = [np.int32(0), np.zeros(count, np.int32), states, leg]
+    start: list[Any] = [np.int32(0), np.zeros(count, np.int32), states, leg]
     *_, states, leg = arrays.loop(lambda carried: carried[0] < length, to_next, start)
     return states, leg

@@ -8,7 +8,7 @@ import numpy as np
 from neurospec.errors import InputError
 
 # Whether a compiler is worth its start-up time, where the backend has the choice. "long" is for work that is done
-# once and is small: it compiles only a solve that turns out to be long.
+# only once: it compiles only what would take long even so.
 Compile = bool | Literal["long"] | None
 
 

@@ -64,12 +64,14 @@ def test_samples_that_a_kernel_leaves_run_node_by_node_under_their_own_numbers(o
         one_node("out = sqrt(1 - u)", (1,)).simulate(stimuli, compile=True)
 
 
-def test_a_short_solve_is_interpreted_and_a_long_one_is_compiled(one_node, kernels_run):
-    model = one_node("dx/dt = 1.2345*y\ndy/dt = 1 - x\nout = x", None)
-    model.simulate(time=[1], compile="long")
+def test_a_large_solve_is_compiled_once_it_turns_out_long_and_a_repeat_gives_the_same_bits(one_node, kernels_run):
+    model, stimuli = one_node("dx/dt = u*y\ndy/dt = 1 - x\nout = x", (200,)), np.full((4, 200), 2.0)
+    short = model.simulate(stimuli, time=[1], precision="double").arrays["n"]
     assert not kernels_run
-    x = model.simulate(time=[300], compile="long").arrays["n"].item()
-    assert kernels_run and x == pytest.approx(1 - np.cos(300 * 1.2345**0.5), abs=1e-4)
+    x = model.simulate(stimuli, time=[100], precision="double").arrays["n"]
+    assert kernels_run
+    np.testing.assert_allclose(x, 1 - np.cos(100 * 2**0.5), atol=1e-5)
+    np.testing.assert_array_equal(model.simulate(stimuli, time=[1], precision="double").arrays["n"], short)
 
 
 def test_ctrl_c_stops_a_kernel(one_node):

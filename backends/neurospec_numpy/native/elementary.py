@@ -9,78 +9,79 @@ from typing import Any
 
 import numpy as np
 
-from neurospec_numpy.native.tracing import Traced, apply, traced
+from neurospec.operators.arrays import Array
+from neurospec_numpy.native.tracing import apply, traced
 
 LN2_LOW, HALF_PI_LOW = 2.3190468138462996e-17, 6.123233995736766e-17  # what double precision leaves out
 LN2 = math.log(2)
 
 
-def _fma(a: Traced, b: Any, c: Any) -> Traced:
+def _fma(a: Array, b: Any, c: Any) -> Array:
     """a·b + c, rounded once."""
     return apply("fma", a.dtype, a, traced(b, a.dtype), traced(c, a.dtype))
 
 
-def _polynomial(x: Traced, coefficients: Sequence[float]) -> Traced:
+def _polynomial(x: Array, coefficients: Sequence[float]) -> Array:
     value: Any = coefficients[-1]
     for coefficient in reversed(coefficients[:-1]):
         value = _fma(x, value, coefficient)
     return value
 
 
-def _terms(x: Traced, single: int, double: int) -> range:
+def _terms(x: Array, single: int, double: int) -> range:
     return range(single if x.dtype == np.float32 else double)
 
 
-def _bits(x: Traced) -> Traced:
+def _bits(x: Array) -> Array:
     return apply("view", f"i{x.dtype.itemsize}", x)
 
 
-def _clipped(x: Traced, limit: float) -> Traced:
+def _clipped(x: Array, limit: float) -> Array:
     """NaN stays."""
     return np.where(x > limit, limit, np.where(x < -limit, -limit, x))
 
 
-def _two_to(n: Traced) -> Traced:
+def _two_to(n: Array) -> Array:
     """For a whole n in the range of normal numbers. Adding a large number leaves n in the last bits."""
     limits = np.finfo(n.dtype)
     return apply("view", n.dtype, _bits(n + (1.5 * 2.0**limits.nmant + limits.maxexp - 1)) << limits.nmant)
 
 
-def _scaled(value: Traced, n: Traced) -> Traced:
+def _scaled(value: Array, n: Array) -> Array:
     """value·2**n, in two steps so that it can overflow and underflow."""
     half = np.rint(n * 0.5)
     return value * _two_to(half) * _two_to(n - half)
 
 
-def _expm1_near_0(x: Traced) -> Traced:
+def _expm1_near_0(x: Array) -> Array:
     return _fma(x * x, _polynomial(x, [1 / math.factorial(k + 2) for k in _terms(x, 6, 12)]), x)
 
 
-def _reduced(x: Traced) -> tuple[Traced, Traced]:
+def _reduced(x: Array) -> tuple[Array, Array]:
     """n, and exp(r) - 1, where x = n·ln 2 + r."""
     x = _clipped(x, 1.2 * np.finfo(x.dtype).maxexp)
     n, high = np.rint(x * (1 / LN2)), float(x.dtype.type(LN2))
     return n, _expm1_near_0(_fma(n, high - LN2 - LN2_LOW, _fma(n, -high, x)))
 
 
-def exp(x: Traced) -> Traced:
+def exp(x: Array) -> Array:
     n, rest = _reduced(x)
     return _scaled(rest + 1, n)
 
 
-def expm1(x: Traced) -> Traced:
+def expm1(x: Array) -> Array:
     n, rest = _reduced(x)
     power = _two_to(_clipped(n, 60))
     return np.where(n > 59, _scaled(rest + 1, n), _fma(power, rest, power - 1))
 
 
-def tanh(x: Traced) -> Traced:
+def tanh(x: Array) -> Array:
     n, rest = _reduced(_clipped(2 * x, 40))
     grown = _fma(power := _two_to(n), rest, power - 1)
     return grown / (grown + 2)
 
 
-def _split(x: Traced) -> tuple[Traced, Traced]:
+def _split(x: Array) -> tuple[Array, Array]:
     """k and log(m), where x = m·2**k and m is within a factor of √2 of 1. x is positive and finite."""
     limits, whole = np.finfo(x.dtype), np.dtype(f"i{x.dtype.itemsize}")
     is_subnormal = x < limits.tiny
@@ -93,26 +94,26 @@ def _split(x: Traced) -> tuple[Traced, Traced]:
     return np.where(is_subnormal, octave - 64, octave), _fma(s, _fma(square, series, -f), f)
 
 
-def _at_ends(x: Traced, logarithm: Traced) -> Traced:
+def _at_ends(x: Array, logarithm: Array) -> Array:
     return np.where((x > 0) & (x < np.inf), logarithm, np.where(x == 0, -np.inf, np.where(x < 0, np.nan, x)))
 
 
-def log(x: Traced) -> Traced:
+def log(x: Array) -> Array:
     k, rest = _split(x)
     return _at_ends(x, _fma(k, LN2, rest))
 
 
-def log2(x: Traced) -> Traced:
+def log2(x: Array) -> Array:
     k, rest = _split(x)
     return _at_ends(x, _fma(rest, 1 / LN2, k))
 
 
-def log1p(x: Traced) -> Traced:
+def log1p(x: Array) -> Array:
     whole = 1 + x
     return log(whole) + np.where((whole > 0) & (whole < np.inf), (x - (whole - 1)) / whole, 0)
 
 
-def power(x: Traced, y: Traced) -> Traced:
+def power(x: Array, y: Array) -> Array:
     known = y.buffer.values
     if known is not None and (known == 2).all():
         return np.broadcast_to(x * x, np.broadcast_shapes(x.shape, y.shape))
@@ -132,7 +133,7 @@ def power(x: Traced, y: Traced) -> Traced:
     return np.where(x == 1, 1, np.where(x < 0, signed, value))
 
 
-def _wave(x: Traced, quarter_turns: int) -> Traced:
+def _wave(x: Array, quarter_turns: int) -> Array:
     """sin(x + quarter_turns·π/2). The angle is reduced in double precision."""
     angle = x.astype(float)
     n = np.rint(angle * (2 / math.pi))
@@ -144,8 +145,8 @@ def _wave(x: Traced, quarter_turns: int) -> Traced:
     return np.where(quadrant >= 2, -value, value)
 
 
-def _extreme(wins: np.ufunc, skips_nan: bool) -> Callable[[Traced, Traced], Traced]:
-    def extreme(a: Traced, b: Traced) -> Traced:
+def _extreme(wins: np.ufunc, skips_nan: bool) -> Callable[[Array, Array], Array]:
+    def extreme(a: Array, b: Array) -> Array:
         if a.dtype.kind != "f":
             return np.where(wins(a, b), a, b)
         doubtful = b if skips_nan else a
@@ -156,7 +157,7 @@ def _extreme(wins: np.ufunc, skips_nan: bool) -> Callable[[Traced, Traced], Trac
     return extreme
 
 
-COMPOSED: dict[str, Callable[..., Traced]] = {
+COMPOSED: dict[str, Callable[..., Array]] = {
     **{function.__name__: function for function in (exp, expm1, tanh, log, log2, log1p, power)},
     "sin": lambda x: _wave(x, 0),
     "cos": lambda x: _wave(x, 1),

@@ -4,6 +4,8 @@ Its entry takes the scratch memory, the constants, each argument's address and s
 flag that tells it to stop. Constants are no part of the text, so other parameters reuse what was compiled.
 """
 
+from typing import Any
+
 import numpy as np
 
 from neurospec_numpy.native import products
@@ -208,7 +210,7 @@ class _Loop:
             self.elements.store(total, step.result, steps)
 
     def _body(self, steps: list[tuple[str, int]]) -> None:
-        code, stores = self.code, []
+        code, stores = self.code, list[Any]()
 
         def read(access: Access) -> Value:
             if access not in self.known:

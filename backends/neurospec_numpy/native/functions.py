@@ -20,13 +20,15 @@ FEW_TERMS = 8  # a product by one row this short is cheaper as a sum, which fuse
 FEW_RUNS = 4  # and so is an index of this many ranges, as slices
 
 
-def _kind(operand: Any) -> Any:
+def _promotion_type(operand: Any) -> Any:
     """A Python number takes on the type of the array that it meets."""
-    return operand.dtype if hasattr(operand, "dtype") else 0 if isinstance(operand, int) else type(operand)(0)
+    if hasattr(operand, "dtype") or isinstance(operand, bool):
+        return getattr(operand, "dtype", np.dtype(bool))
+    return int if isinstance(operand, int) else float
 
 
 @cache
-def _types(function: np.ufunc, kinds: tuple[Any, ...]) -> tuple[np.dtype, ...]:
+def _types(function: np.ufunc, kinds: Any) -> tuple[np.dtype, ...]:
     return function.resolve_dtypes((*kinds, None))
 
 
@@ -38,11 +40,8 @@ def _ufunc(function: np.ufunc, *operands: Any) -> Any:
         return _matmul(*operands) if name == "matmul" else (operands[0] * operands[1]).sum(axis=-1)
     if name not in OPERATIONS and name not in COMPOSED:
         raise CannotCompileError(f"A kernel has no {name}.")
-    kinds = (
-        np.dtype(bool) if isinstance(v, bool) else k if isinstance(k := _kind(v), np.dtype) else type(k)
-        for v in operands
-    )
-    *inner, result = _types(function, tuple(kinds))
+    kinds: Any = tuple(map(_promotion_type, operands))
+    *inner, result = _types(function, kinds)
     typed = [traced(operand, dtype) for operand, dtype in zip(operands, inner, strict=True)]
     if name in COMPOSED:
         return COMPOSED[name](*typed)
@@ -52,7 +51,8 @@ def _ufunc(function: np.ufunc, *operands: Any) -> Any:
 
 
 def _where(condition: Any, yes: Any, no: Any) -> Traced:
-    dtype = np.result_type(*(value if isinstance(value, bool) else _kind(value) for value in (yes, no)))
+    kinds = map(_promotion_type, (yes, no))
+    dtype = np.result_type(*(kind if isinstance(kind, np.dtype) else kind(0) for kind in kinds))
     return apply("where", dtype, traced(condition, bool), traced(yes, dtype), traced(no, dtype))
 
 

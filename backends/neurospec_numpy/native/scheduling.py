@@ -12,7 +12,7 @@ Touch = tuple[Step, Access | None]  # None stands for an access that is not elem
 def scheduled(block: list[Statement]) -> list[Statement]:
     writers = defaultdict(list)
     for statement in walk(block):
-        statement.operands = tuple(operand.resolved() for operand in statement.operands)  # type: ignore[assignment]
+        statement.operands = tuple(operand.resolved() for operand in statement.operands)
         if not isinstance(statement, Control):
             statement.result = statement.result.resolved()
             statement.result.buffer.is_variable |= isinstance(statement, Map) and statement.operation == "scatter"
@@ -72,7 +72,7 @@ class _Stretch:
             self._place(step)
         for step in self.steps:
             self._read_in_place(step)
-        loaded = defaultdict(set)
+        loaded: dict[int, set[Buffer]] = defaultdict(set)
         for step in reversed(self.steps):
             self._sink(step, loaded)
             loaded[self.places[step]] |= {operand.buffer for operand in step.operands}
@@ -115,7 +115,7 @@ class _Stretch:
         for reader, _ in self.reads[value.buffer]:
             if self.places[reader] > self.places[step]:
                 moved = (a._replace(buffer=variable) if a.buffer is value.buffer else a for a in reader.operands)
-                reader.operands = tuple(moved)  # type: ignore[assignment]
+                reader.operands = tuple(moved)
 
     def _sink(self, step: Step, loaded: dict[int, set[Buffer]]) -> None:
         """Move a value to the one loop that uses it, if that loop then loads no more than it did."""

@@ -141,7 +141,7 @@ def _wave(x: Array, quarter_turns: int) -> Array:
     square, quadrant = r * r, (n + quarter_turns - 4 * np.floor((n + quarter_turns) * 0.25)).astype(x.dtype)
     sine = _fma(r * square, _polynomial(square, [-((-1) ** k) / math.factorial(2 * k + 3) for k in _terms(x, 4, 8)]), r)
     cosine = _polynomial(square, [(-1) ** k / math.factorial(2 * k) for k in _terms(x, 6, 9)])
-    value = np.where((quadrant == 1) | (quadrant == 3), cosine, sine)
+    value: Array = np.where((quadrant == 1) | (quadrant == 3), cosine, sine)
     return np.where(quadrant >= 2, -value, value)
 
 

@@ -34,10 +34,10 @@ class AxisPool:
         reach = np.sqrt(nearest - 2 * variance * np.log(NEGLIGIBLE * truncation)) + 1e-6
         self.firsts, self.stops = np.searchsorted(of, to - reach), np.searchsorted(of, to + reach)
         # Each row of `band` starts at its own first source. Its last column is 0, and stands for all that is outside.
-        sources = self.firsts[:, None] + np.arange((self.stops - self.firsts).max() + 1)
+        self._places = np.arange((self.stops - self.firsts).max() + 1)
         # Measured from the nearest source, a narrow Gaussian cannot underflow to a row of zeros.
-        squared = np.round((to[:, None] - of.take(sources, mode="clip")) ** 2 - nearest[:, None], 9)
-        self.band = np.where(sources < self.stops[:, None], np.exp(-0.5 * squared / variance), 0)
+        squared = np.round((to[:, None] - self.along_band(of)) ** 2 - nearest[:, None], 9)
+        self.band = np.where(self._places < (self.stops - self.firsts)[:, None], np.exp(-0.5 * squared / variance), 0)
         sums = self.band.sum(axis=1)
         self.band /= sums[:, None]
         self.totals = sums * np.exp(-0.5 * nearest / variance)  # of the plain Gaussian, about each of `to`
@@ -48,10 +48,9 @@ class AxisPool:
         transposed.is_transposed, transposed.shape = not self.is_transposed, self.shape[::-1]
         return transposed
 
-    def pooled(self, values: np.ndarray) -> np.ndarray:
-        assert not self.is_transposed
-        sources = self.firsts[:, None] + np.arange(self.band.shape[1])
-        return np.vecdot(self.band, values.take(sources, mode="clip"))
+    def along_band(self, values: np.ndarray) -> np.ndarray:
+        """The source's value for each entry of `band`."""
+        return values.take(self.firsts[:, None] + self._places, mode="clip")
 
     def window(self, rows: slice) -> slice:
         """The columns in which these rows have weights."""

@@ -40,11 +40,11 @@ def gain_bounds(pool: LargePool, gains: np.ndarray) -> GainBounds:
     pairs = np.ix_(level, level)
     with np.errstate(all="ignore"):
         down, across = map(_unevenness, pool.axis_pools)
-        at_targets = np.maximum(1 - down.least * across.least, down.most * across.most - 1)
-        at_sources = down.excess * across.most + down.most * across.excess + down.excess * across.excess
-        remainder = alike * (at_targets + at_sources)[pairs] / 2
-        whole = alike * (1 + down.returned * across.returned)[pairs] / 2
-        return GainBounds(-_radius(remainder + shortfall), _radius(whole), _radius(remainder), _radius(alike))
+        both_odd = down.odd * across.odd
+        remainder = alike * (down.excess * across.even + down.plain * across.excess + both_odd)[pairs]
+        symmetric = alike * (down.even * across.even + both_odd)[pairs]
+        skew = alike * (down.even * across.odd + down.odd * across.even)[pairs]
+        return GainBounds(-_radius(remainder + shortfall), _radius(symmetric), _radius(skew), _radius(alike))
 
 
 def _radius(matrix: np.ndarray) -> float:
@@ -52,18 +52,24 @@ def _radius(matrix: np.ndarray) -> float:
 
 
 class _Unevenness(NamedTuple):
-    """Along one axis, for each pair of levels (a, b), with t = Z_b/Z_a, and with P the pool from b to a."""
+    """Along one axis, for each pair of levels: the largest row sum of Q, with each entry times the factor named.
 
-    least: np.ndarray  # t, on the grid of a
-    most: np.ndarray
-    excess: np.ndarray  # the most of t·P|t - 1|
-    returned: np.ndarray  # the most of t·Pt
+    The ratio at an entry and that at its mirror image have a mean m, and differ from it by ±d.
+    """
+
+    plain: np.ndarray  # 1
+    even: np.ndarray  # m
+    excess: np.ndarray  # |m - 1|
+    odd: np.ndarray  # |d|
 
 
 def _unevenness(pools: list[list[AxisPool]]) -> _Unevenness:
     sums = [[pool.totals / pool.shape[1] for pool in row] for row in pools]
     found = np.empty((4, len(pools), len(pools)))
     for a, b in np.ndindex(found.shape[1:]):
-        here, there, pooled = sums[a][b] / sums[a][a], sums[b][b] / sums[b][a], pools[a][b].pooled
-        found[:, a, b] = here.min(), here.max(), (here * pooled(abs(there - 1))).max(), (here * pooled(there)).max()
+        ratio, mirrored = (sums[a][a] / sums[a][b])[:, None], pools[a][b].along_band(sums[b][b] / sums[b][a])
+        weights, mean = pools[a][b].band / ratio, (ratio + mirrored) / 2
+        found[:, a, b] = [
+            (weights * factor).sum(axis=1).max() for factor in (1, mean, abs(mean - 1), abs(mean - ratio))
+        ]
     return _Unevenness(*found)

@@ -54,6 +54,9 @@ class Dynamics:
             self._built[kind, *options] = kind(self, *options)
         return self._built[kind, *options]
 
+    def has_prepared(self, kind: Callable[..., Any], *options: Any) -> bool:
+        return (kind, *options) in self._built
+
     @cached_property
     def drift(self) -> Staged:
         return self.staged([list(self.node.drifts.values())])[0]

@@ -96,12 +96,14 @@ class Policy:
 
     def _loosely(self, dynamics: Dynamics) -> Iterator[Chain]:
         biases = (100, 1) if len(dynamics.node.states) == 1 and not self.is_traced else (1,)
-        if dynamics.is_large and (contraction := dynamics.prepared(find_contraction, biases[0], True)) is not None:
-            yield self._contracting(dynamics, contraction)
-        for inhibition_bias in biases:
-            if (contraction := dynamics.prepared(find_contraction, inhibition_bias)) is None:
+        attempts: list[tuple[int, bool]] = [(bias, False) for bias in biases]
+        if dynamics.is_large:  # bounds from an operator's structure come first, unless it has had to be measured
+            attempts.insert(int(dynamics.has_prepared(find_contraction, *attempts[0])), (biases[0], True))
+        for inhibition_bias, by_structure in attempts:
+            if (contraction := dynamics.prepared(find_contraction, inhibition_bias, by_structure)) is not None:
+                yield self._contracting(dynamics, contraction)
+            elif not by_structure:
                 return
-            yield self._contracting(dynamics, contraction)
 
     def _contracting(self, dynamics: Dynamics, contraction: Contraction) -> Chain:
         balance = dynamics.prepared(Balance, contraction)

@@ -106,7 +106,7 @@ def test_the_structural_bounds_hold_for_the_matrix(shape, widths):
     [
         ({}, False),
         ({"wc.equations": "dx/dt = -alpha*x + relu(e - W @ f(x))"}, False),
-        ({"wc.equations": "dx/dt = e - alpha*x - 5 * W @ f(x)"}, True),
+        ({"wc.equations": "dx/dt = e - alpha*x - 9 * W @ f(x)"}, True),
         ({"wc.equations": "dx/dt = e - alpha*x + 0.2 * W @ f(x)"}, True),
     ],
 )

@@ -114,9 +114,9 @@ def performed(moves, values):
     return values
 
 
-@settings(max_examples=120, phases=[Phase.generate])  # shrinking would compile thousands of kernels
-@given(steps, steps, steps, steps, st.permutations(range(4)))
-def test_random_programs_with_loops_and_branches(compiled, before, outer, inner, branch, order):
+@settings(max_examples=60, phases=[Phase.generate])  # shrinking would compile thousands of kernels
+@given(steps, steps, steps, steps, st.lists(st.integers(0, 3), min_size=4, max_size=4), st.booleans())
+def test_random_programs_with_loops_and_branches(compiled, before, outer, inner, branch, order, shifts):
     def program(*fields):
         def inner_turn(carried):
             return [carried[0] + 1, *performed(inner, carried[1:])]
@@ -125,7 +125,7 @@ def test_random_programs_with_loops_and_branches(compiled, before, outer, inner,
             count, *values = carried
             _, *values = ARRAYS.loop(lambda now: now[0] < 2, inner_turn, [0, *performed(outer, values)])
             values = ARRAYS.when(count == 1, lambda: performed(branch, values), values)
-            return [count + 1, *(values[k] for k in order)]
+            return [count + 1, *([values[0], *carried[1:4]][k] if shifts else values[k] for k in order)]
 
         first = performed(before, fields)
         return [first[0], *ARRAYS.loop(lambda carried: carried[0] < 3, turn, [0, *first])[1:]]

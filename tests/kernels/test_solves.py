@@ -27,6 +27,13 @@ def test_a_shipped_plan_is_one_kernel(spec, kernels_run):
     assert kernels_run == [5]
 
 
+def test_an_edit_whose_end_point_is_tested_for_stability_is_one_kernel_too(kernels_run):
+    edit = "dx/dt = e - alpha*x - W @ y\n0.5*dy/dt = f(x) - y"
+    model = neurospec.load("retina_v1_wc", set={"wc.equations": edit})
+    assert_same(model, model.stimuli(count=4), kernels_run, 1e-4, keep="wc")
+    assert kernels_run == [4]
+
+
 @pytest.mark.parametrize(
     ("equations", "options"),
     [

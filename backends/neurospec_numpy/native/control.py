@@ -9,7 +9,7 @@ import numpy as np
 from neurospec.operators.arrays import Array, Arrays
 from neurospec.solvers.solver import map_arrays
 from neurospec_numpy.native import functions  # noqa: F401, it gives stand-ins NumPy's functions
-from neurospec_numpy.native.fourier import Complex, Transforms
+from neurospec_numpy.native.fourier import Complex, Transforms, is_complex
 from neurospec_numpy.native.program import CannotCompileError, Control, Map, walk
 from neurospec_numpy.native.tracing import StandIn, Traced, copied, current_block, record, recording, traced, write
 
@@ -29,14 +29,14 @@ def is_traced(tree: Any) -> bool:
 
 
 def _real_leaves(tree: Any) -> list[Any]:
-    return [part for leaf in leaves(tree) for part in ((leaf.real, leaf.imag) if isinstance(leaf, Complex) else [leaf])]
+    return [part for leaf in leaves(tree) for part in ((leaf.real, leaf.imag) if is_complex(leaf) else [leaf])]
 
 
 def _from_real_leaves(tree: Any, parts: list[Any]) -> Any:
     values = iter(parts)
 
     def joined(leaf: Any) -> Any:
-        return Complex(next(values), next(values)) if isinstance(leaf, Complex) else next(values)
+        return Complex(next(values), next(values)) if is_complex(leaf) else next(values)
 
     return map_arrays(joined, tree)
 
@@ -51,6 +51,19 @@ def _assign(variables: list[Traced], values: list[Any]) -> None:
     pairs = [(variable, copied(new) if new.buffer.is_variable else new) for variable, new in pairs]
     for variable, new in sorted(pairs, key=lambda pair: -pair[0].size):
         write("cast", variable, [new])
+
+
+def _queues(variables: list[Traced], values: list[Any]) -> list[list[int]]:
+    """Runs of variables in which each takes the value of the one before, as a solver's latest vectors do."""
+    numbers, follower = {id(variable): k for k, variable in enumerate(variables)}, dict[int, int]()
+    for k, (variable, value) in enumerate(zip(variables, values, strict=True)):
+        if numbers.get(id(value), k) != k and (value.shape, value.dtype) == (variable.shape, variable.dtype):
+            follower.setdefault(numbers[id(value)], k)
+    queues = [[k] for k in follower if k not in follower.values()]
+    for queue in queues:
+        while queue[-1] in follower:
+            queue.append(follower[queue[-1]])
+    return queues
 
 
 @dataclass(frozen=True)
@@ -73,9 +86,16 @@ class TraceableArrays(Arrays):
             loop.operands = (traced(goes_on(carried), bool).access(()),)
         with recording(loop.body):
             last = _real_leaves(step(carried))
-            _assign(variables, last)
+            targets = list(variables)
+            for queue in _queues(variables, last):
+                loop.queues.append([variables[k].buffer for k in queue])
+                targets[queue[0]] = variables[queue[-1]]
+                for k in queue[1:]:
+                    targets[k] = last[k]
+            _assign(targets, last)
         maps = (statement for statement in walk(loop.body) if isinstance(statement, Map))
         overwritten = {statement.result.buffer for statement in maps if statement.operation != "scatter"}
+        overwritten |= {buffer for queue in loop.queues for buffer in queue}
         for k, (variable, old, new) in enumerate(zip(variables, first, last, strict=True)):
             # What the loop leaves alone, or changes in place, needs no copy.
             is_own = isinstance(old, Traced) and old.is_contiguous and old.buffer.is_scratch

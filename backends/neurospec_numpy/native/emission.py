@@ -36,6 +36,8 @@ class Module:
         self.constants = bytearray()
         self._places: dict[Buffer, int] = {}
         entry = Function(lanes, self.declarations)
+        for buffer, slot in self.memory.slots.items():
+            entry.lines.append(f"store i64 {self.place(buffer)}, ptr {entry.at('%scratch', slot)}")
         last = entry.do("sub i64 %count, 1")
         with entry.counting("%count", lanes) as first:
             for lane in range(lanes):  # spare lanes repeat the last sample
@@ -60,6 +62,12 @@ class Module:
             self._places[buffer] = self.constant(values.astype(stored_type(buffer.dtype)))
         return self._places[buffer]
 
+    def start(self, code: Function, buffer: Buffer) -> str:
+        """The address of a buffer that is no argument."""
+        if buffer in self.memory.slots:
+            return code.at("%scratch", code.do(f"load i64, ptr {code.at('%scratch', self.memory.slots[buffer])}"))
+        return code.at("%scratch" if buffer.is_scratch else "%constants", self.place(buffer))
+
     def _block(self, entry: Function, block: list[Statement]) -> None:
         for statement in block:
             if isinstance(statement, Control):
@@ -83,6 +91,10 @@ class Module:
         holds = entry.do(f"icmp ne i{self.lanes} {entry.do(f'bitcast {entry.typed(flags)} to i{self.lanes}')}, 0")
         entry.lines.append(f"br i1 {holds}, label %{body}, label %{after if control.is_loop else other}\n{body}:")
         self._block(entry, control.body)
+        for queue in control.queues:
+            slots = [entry.at("%scratch", self.memory.slots[buffer]) for buffer in queue]
+            offsets = [entry.do(f"load i64, ptr {slot}") for slot in slots]
+            entry.lines += [f"store i64 {offsets[k - 1]}, ptr {slot}" for k, slot in enumerate(slots)]
         if not control.is_loop:
             entry.lines.append(f"br label %{after}\n{other}:")
             self._block(entry, control.other)
@@ -99,7 +111,7 @@ class Module:
         tables = [
             entry.at("%constants", self.constant(table)) for table in (tiling.weights, tiling.panels, tiling.columns)
         ]
-        fields = [entry.at("%scratch", self.place(access.buffer) + access.offset * width) for access in accesses]
+        fields = [entry.at(self.start(entry, access.buffer), access.offset * width) for access in accesses]
         numbers = [len(tiling.panels), len(tiling.columns), *(access.strides[0] * width for access in accesses)]
         passed = [*(f"ptr {pointer}" for pointer in (*tables, *fields)), *(f"i64 {number}" for number in numbers)]
         entry.lines.append(f"call void {name}({', '.join(passed)})")
@@ -111,9 +123,13 @@ class _Elements:
     def __init__(self, module: Module, code: Function) -> None:
         self.module, self.code = module, code
         self.rows: dict[Buffer, list[str]] = {}
+        self.moving: dict[Buffer, str] = {}
 
-    def find_rows(self, buffer: Buffer) -> None:
+    def locate(self, buffer: Buffer) -> None:
+        """Before a loop, find the addresses that are not fixed."""
         code = self.code
+        if buffer in self.module.memory.slots and buffer not in self.moving:
+            self.moving[buffer] = self.module.start(code, buffer)
         if buffer.argument is not None and buffer not in self.rows:
             start = code.do(f"load ptr, ptr {code.at('%arguments', 16 * buffer.argument)}")
             stride = code.do(f"load i64, ptr {code.at('%arguments', 16 * buffer.argument + 8)}")
@@ -161,10 +177,10 @@ class _Elements:
 
     def _address(self, access: Access, steps: list[tuple[str, int]], row: str = "") -> str:
         code, buffer, width = self.code, access.buffer, self._width(access.buffer)
-        pointer = row or ("%scratch" if buffer.is_scratch else "%constants")
+        pointer = row or self.moving.get(buffer) or self.module.start(code, buffer)
         for index, axis in steps:
             pointer = code.at(pointer, code.times(index, access.strides[axis] * width) if access.strides[axis] else 0)
-        return code.at(pointer, (0 if row else self.module.place(buffer)) + access.offset * width)
+        return code.at(pointer, access.offset * width)
 
     def _lanes(self, access: Access, steps: list[tuple[str, int]], index: Value | None, reach: int) -> list[str]:
         code, buffer = self.code, access.buffer
@@ -190,7 +206,7 @@ class _Loop:
         self.totals: dict[Map, str] = {}
         accesses = [access for step in self.maps for access in (*step.operands, step.result)]
         for access in accesses:
-            self.elements.find_rows(access.buffer)
+            self.elements.locate(access.buffer)
         self.axes = _merged_axes(fused.shape, {access.strides for access in accesses})
         self._nest([])
 

@@ -19,7 +19,9 @@ LONGEST_SIDE = 128
 class Complex(StandIn):
     def __init__(self, real: Any, imag: Any) -> None:
         self.shape = np.broadcast_shapes(np.shape(real), np.shape(imag))
-        self.real, self.imag = (np.broadcast_to(part, self.shape) for part in (real, imag))
+        self.real, self.imag = (
+            part if part.shape == self.shape else np.broadcast_to(part, self.shape) for part in (real, imag)
+        )
         self.dtype = np.result_type(real.dtype, 1j)
 
 

@@ -1,6 +1,8 @@
 """Gives a fused program's buffers their places, so that memory which is still in cache is used again."""
 
-from neurospec_numpy.native.program import Access, Buffer, Control, Fused, Statement, stored_type
+from itertools import chain
+
+from neurospec_numpy.native.program import Access, Buffer, Control, Fused, Statement, queues_in, stored_type
 
 ALIGNMENT = 64
 
@@ -25,15 +27,23 @@ class Memory:
     def __init__(self, block: list[Statement], lanes: int, reserved: int) -> None:
         self.first: dict[Buffer, int] = {}
         self.last: dict[Buffer, int] = {}
-        self.clock, self.leaving = 0, _leaving(block)
+        queues = queues_in(block)
+        # A buffer of a queue moves, so the start of the memory holds its present offset.
+        self.slots = {buffer: reserved + 8 * k for k, buffer in enumerate(chain(*queues))}
+        reserved += -(-8 * len(self.slots) // ALIGNMENT) * ALIGNMENT
+        self.clock, self.leaving = 0, _leaving(block) | set(self.slots)
         self._follow(block)
+        for queue in queues:
+            self.first |= dict.fromkeys(queue, min(map(self.first.__getitem__, queue)))
+            self.last |= dict.fromkeys(queue, max(map(self.last.__getitem__, queue)))
         self.offsets: dict[Buffer, int] = {}
         self.size = reserved
         taken: list[tuple[int, int, int]] = []  # start, stop, and the last use
-        for buffer in self.first:
+        for buffer in sorted(self.first, key=self.first.__getitem__):
             taken = sorted(stretch for stretch in taken if stretch[2] >= self.first[buffer])
             length = buffer.size * lanes * stored_type(buffer.dtype).itemsize
-            start, length = reserved, -(-length // ALIGNMENT) * ALIGNMENT
+            # An odd number of cache lines keeps the buffers of one loop out of each other's places in the cache.
+            start, length = reserved, (-(-length // ALIGNMENT) | 1) * ALIGNMENT
             for begins, ends, _ in taken:
                 if start + length <= begins:
                     break
@@ -49,6 +59,8 @@ class Memory:
                 self._follow(statement.other)
                 self._use(statement.operands[0].buffer, began if not statement.is_loop else self.clock)
                 self._follow(statement.body)
+                for buffer in chain(*statement.queues):
+                    self._use(buffer, self.clock)
                 for buffer, first in self.first.items():  # what comes into a loop must last for every turn
                     if statement.is_loop and first < began <= self.last[buffer]:
                         self.last[buffer] = self.clock

@@ -80,6 +80,8 @@ class Control:
     operands: tuple[Access, ...] = ()
     body: list = field(default_factory=list)
     other: list = field(default_factory=list)
+    # After each turn, each buffer of a queue takes the memory of the one before it, and the first that of the last.
+    queues: list[list[Buffer]] = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -101,6 +103,10 @@ def walk(block: list[Statement]) -> Iterator[Map | Product | Control]:
         yield statement
         if isinstance(statement, Control):
             yield from walk(statement.other + statement.body)
+
+
+def queues_in(block: list[Statement]) -> list[list[Buffer]]:
+    return [queue for statement in walk(block) if isinstance(statement, Control) for queue in statement.queues]
 
 
 def stored_type(dtype: np.dtype) -> np.dtype:

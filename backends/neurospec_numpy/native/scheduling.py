@@ -3,7 +3,18 @@
 from collections import defaultdict
 from itertools import groupby
 
-from neurospec_numpy.native.program import REDUCTIONS, Access, Buffer, Control, Fused, Map, Product, Statement, walk
+from neurospec_numpy.native.program import (
+    REDUCTIONS,
+    Access,
+    Buffer,
+    Control,
+    Fused,
+    Map,
+    Product,
+    Statement,
+    queues_in,
+    walk,
+)
 
 Step = Map | Product
 Touch = tuple[Step, Access | None]  # None stands for an access that is not element by element
@@ -19,6 +30,7 @@ def scheduled(block: list[Statement]) -> list[Statement]:
             writers[statement.result.buffer].append(statement)
     waiting = [buffer for buffer in writers if buffer.argument is not None]
     waiting += [statement.operands[0].buffer for statement in walk(block) if isinstance(statement, Control)]
+    waiting += [buffer for queue in queues_in(block) for buffer in queue]
     needed = set(waiting)
     while waiting:
         read = {operand.buffer for statement in writers[waiting.pop()] for operand in statement.operands}

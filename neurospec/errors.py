@@ -24,7 +24,7 @@ class NoisyError(InputError):
 
     def __str__(self) -> str:
         return (
-            "Node {!r} has noise, so it has no {}. Take the noise out of its equations, or use the node before it. "
+            "Node {!r} has noise, so it has no {}. Set the noise's strength to 0, or use the node before it. "
             "To study the noise itself, simulate trials."
         ).format(*self.args)
 

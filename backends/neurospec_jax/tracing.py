@@ -50,6 +50,8 @@ class Cascade:
         arrays: Arrays, times: np.ndarray | None = None, tolerance: float | None = None,
     ) -> None:  # fmt: skip
         self.known, self.policy = binder, Policy(Settings(tolerance=tolerance), is_traced=True)
+        for key in binder.graph.silent_keys & set(parameters):
+            raise InputError(f"{key} is the strength of a noise, and a pure function can have none.")
         self.parameters = {key: _checked(binder.numbers, key, values) for key, values in parameters.items()}
         changed = Binder(binder.spec, binder.graph, _with_values(binder.numbers, self.parameters))
         self.plan = Plan(changed, spaces, keep, _Tracing(), arrays, times)

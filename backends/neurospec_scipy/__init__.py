@@ -11,7 +11,6 @@ from neurospec.compiler.staging import Fields
 from neurospec.engine.backend import Backend
 from neurospec.engine.dynamics import Dynamics, Solution, Status
 from neurospec.engine.watch import Watch
-from neurospec.errors import InputError
 from neurospec.solvers.playback import NO_FRAME, Playback, Stops, frame_of
 from neurospec.solvers.settings import Settings
 from neurospec.solvers.settling import STEPS_PER_LOOK
@@ -81,11 +80,6 @@ def _alone() -> Iterator[None]:
 
 
 def _require_ordinary(dynamics: Dynamics) -> None:
-    if dynamics.node.delays or dynamics.node.white_noises:
-        what = "delays" if dynamics.node.delays else "white noise"
-        raise InputError(
-            f"Node {dynamics.node.name!r} has {what}, which SciPy's integrators lack. Use the numpy backend."
-        )
     dynamics.forces.refuse_sticking("SciPy's integrators")
 
 

@@ -45,6 +45,11 @@ class Backend:
         for chunk in chunks:
             work(chunk)
 
+    @property
+    def takes_noise_and_delays(self) -> bool:
+        """A solver of a backend's own sees `dynamics.drift`, which has neither."""
+        return type(self).steady_state is Backend.steady_state and type(self).time_course is Backend.time_course
+
     def steady_state(self, dynamics: Dynamics, inputs: Fields, count: int, settings: Settings) -> Solution:
         """Where each of `count` samples goes from its initial state. Failures are statuses, not exceptions."""
         return solve(Policy(settings).for_steady_state(dynamics), self.iterate, inputs, count)

@@ -154,7 +154,7 @@ class Plan:
             if node.white_noises:
                 raise InputError(
                     f"Node {node.name!r} is driven by white noise, so it has no steady state. Give --time for a time "
-                    "course, and --trials for its statistics."
+                    "course, or set the noise's strength to 0."
                 )
             outputs = {node.name: OUT} | {name: inner for name, (owner, inner) in places.items() if owner == node.name}
             self._add(binder, node, outputs, is_timed=False)
@@ -167,6 +167,11 @@ class Plan:
             self._add(binder, merged(list(timed.values())), outputs, is_timed=True)
 
     def _add(self, binder: Binder, node: Node, outputs: Mapping[str, Symbol], is_timed: bool) -> None:
+        if (node.delays or node.white_noises) and not self.backend.takes_noise_and_delays:
+            what = "delays" if node.delays else "white noise"
+            raise InputError(
+                f"Node {node.name!r} has {what}, which this backend's solvers lack. Use the numpy backend."
+            )
         bound = binder.bind(node, self.spaces, self.backend, self.arrays)
         for name, variable in outputs.items():
             if node.needs([variable]) & set(node.white_noises):

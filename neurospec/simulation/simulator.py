@@ -23,6 +23,7 @@ from neurospec.simulation.time_units import seconds_in
 from neurospec.solvers.settings import Settings
 from neurospec.spec.resolved import Spec
 from neurospec.symbolic.graph import build_graph
+from neurospec.symbolic.noise import noise_keys, without_silent_noise
 
 if TYPE_CHECKING:
     from neurospec.simulation.frames import Frames
@@ -35,7 +36,14 @@ MAX_MOMENTS = 10**6
 class Simulator:
     def __init__(self, spec: Spec, loaded: Mapping[str, Given] | None = None) -> None:
         """`loaded` holds matrices that were read earlier, whose files may since have changed or gone."""
-        self.name, self.graph, self.numbers = spec.name, build_graph(spec), numbers_of(spec, loaded)
+        self.name, graph, self.numbers = spec.name, build_graph(spec), numbers_of(spec, loaded)
+        self._noise_keys = set[str]().union(*map(noise_keys, graph.nodes.values()))
+        zeros = {key for key in self._noise_keys if _is_zero(self.numbers.get(key))}
+        nodes = {name: without_silent_noise(node, zeros) for name, node in graph.nodes.items()}
+        silent = frozenset(
+            key for name, node in graph.nodes.items() if node is not nodes[name] for key in zeros & node.keys
+        )
+        self.graph = replace(graph, nodes=nodes, silent_keys=silent)
         self._written, self._replaced = spec, dict[str, Any]()
 
     def __repr__(self) -> str:
@@ -73,6 +81,8 @@ class Simulator:
             if old is None or old.values is None or new is None or not is_numeric or old.values.shape != new.shape:
                 return type(self)(self.spec.changed(changes), self._loaded_apart_from(changes))
             replaced[key] = replace(old, values=new.astype(float))
+            if key in self._noise_keys and _is_zero(old) != _is_zero(replaced[key]):  # noise goes on or off
+                return type(self)(self.spec.changed(changes), self._loaded_apart_from(changes))
         model = copy.copy(self)
         model.numbers = self.numbers | replaced
         model._replaced = self._replaced | {key: given.values for key, given in replaced.items()}
@@ -260,6 +270,10 @@ class Simulator:
         inputs = with_files({"stimuli": stimuli}, (*feed.files, *self._written.files), earlier.get(FILES))
         made_with = {"seed": settings.get("seed", stimuli.get("seed")), "settings": settings, "versions": versions()}
         return {"model": self.name, "spec": self.to_toml()} | inputs | made_with
+
+
+def _is_zero(given: Given | None) -> bool:
+    return given is not None and given.values is not None and not given.values.any()
 
 
 def versions() -> dict[str, str]:

@@ -210,7 +210,8 @@ class NodeBuilder:
         return replace(self.names, noises=noises, delays={name: partial(self._delay, name) for name in states})
 
     def _delay(self, state: str, lag: Expr) -> Symbol:
-        name = p.symbol(state if lag == 0 else f"{state}({plain(p.TIME - lag)})")
+        shown = f"({plain(lag)})" if lag.is_Add or lag.could_extract_minus_sign() else plain(lag)
+        name = p.symbol(state if lag == 0 else f"{state}(t - {shown})")
         if lag != 0:
             self.delays[name] = Delay(p.symbol(state), lag)
         return name

@@ -24,6 +24,7 @@ class Graph:
     nodes: Mapping[str, Node]  # each after those that feed it
     wiring: networkx.DiGraph
     derivations: Mapping[str, Derivation]
+    silent_keys: frozenset[str] = frozenset()  # parameters whose value of 0 has taken noise out of the equations
 
     @property
     def names(self) -> tuple[str, ...]:

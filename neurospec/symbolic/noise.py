@@ -1,11 +1,13 @@
 """Noise in a node's equations. Each call of white_noise, normal or poisson has a symbol of its own: a draw."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 
 import sympy
 from sympy import Expr, Symbol
 
 from neurospec.symbolic import primitives as p
+from neurospec.symbolic.arithmetic import rebuilt
 from neurospec.symbolic.derivative import leaves, slope
 from neurospec.symbolic.node import OUT, Draw, Node
 
@@ -92,3 +94,39 @@ def renewed_draws(node: Node) -> list[Symbol]:
             )
     read = set().union(*(expr.free_symbols for expr in changing.values()))
     return [name for name in node.draws if name in read - driving]
+
+
+def noise_keys(node: Node) -> set[str]:
+    """The parameters that stand in an equation with noise, and so may switch it off."""
+    exprs = (*node.variables.values(), *node.drifts.values(), *node.initial.values()) if node.draws else ()
+    names = set().union(*(expr.free_symbols for expr in exprs if node.needs([expr]) & set(node.draws)))
+    return {parameter.key for name, parameter in node.parameters.items() if name in names}
+
+
+def without_silent_noise(node: Node, zero_keys: Collection[str]) -> Node:
+    """The node without the noise that a parameter of 0 multiplies. It then has a steady state and a Jacobian."""
+    zeros = {name: sympy.S.Zero for name, parameter in node.parameters.items() if parameter.key in zero_keys}
+    if not node.draws or not zeros:
+        return node
+
+    def silenced(expr: Expr) -> Expr:
+        if not node.needs([expr]) & set(node.draws):
+            return expr
+        if (expr.is_Symbol or expr.is_Mul) and expr.xreplace(zeros) == 0:
+            return sympy.S.Zero
+        expr = rebuilt(expr, silenced)
+        return sympy.S.Zero if isinstance(expr, p.Apply) and expr.operand == 0 else expr
+
+    variables = {}
+    for name, expr in node.variables.items():
+        variables[name] = silenced(expr)
+        if variables[name] == 0 and expr != 0:
+            zeros[name] = sympy.S.Zero
+    drifts, initial = ({name: silenced(expr) for name, expr in table.items()} for table in (node.drifts, node.initial))
+    quiet = replace(node, variables=variables, drifts=drifts, initial=initial)
+    used = quiet.needs([OUT, *drifts.values(), *initial.values()])
+    if used >= set(node.draws):
+        return node
+    is_kept = {name: quiet.needs([name]) & set(node.draws) <= used for name in variables}
+    variables = {name: expr for name, expr in variables.items() if is_kept[name]}
+    return replace(quiet, variables=variables, draws={name: draw for name, draw in node.draws.items() if name in used})

@@ -13,9 +13,11 @@ def test_without_noise_a_connectome_follows_the_plain_path(plain_network, tmp_pa
         parameters = { sigma = 0, delay = 2.5 }
         operators.C = { type = "matrix", file = "connectome.npy" }
     """)
-    found = neurospec.load(tmp_path / "mine.toml").simulate(time=np.arange(1, 11), tolerance=1e-4, compile=False)
+    model, times = neurospec.load(tmp_path / "mine.toml"), np.arange(1, 11)
     expected = plain_network.excitation(weights, 10, 200, trials=1, delay=2.5, sigma=0)
-    np.testing.assert_allclose(found["regions"], expected, atol=1e-4)
+    np.testing.assert_allclose(model.simulate(time=times)["regions"], expected, atol=1e-4)
+    faint = model.with_parameters({"regions.sigma": 1e-12})  # which takes the steps of a noisy system
+    np.testing.assert_allclose(faint.simulate(time=times, tolerance=1e-4)["regions"], expected, atol=1e-4)
 
 
 def test_the_moments_over_trials_are_those_of_the_plain_simulation(plain_network):

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy import linalg, stats
 
 import neurospec
+from neurospec.engine.backend import Backend
 from neurospec.errors import InputError, NoisyError, NumericalError, SpecError
 from neurospec.operators.random import Key, poisson
 
@@ -196,3 +197,23 @@ def test_what_cannot_apply_is_refused(one_node):
 def test_a_specs_own_names_hide_the_built_in_ones(one_node):
     model = one_node("poisson(v) = 2*v\nwhite_noise = 3\nout = poisson(u) + normal + white_noise", normal=1)
     np.testing.assert_array_equal(model.simulate(U).arrays["n"], 2 * U + 4)
+
+
+@pytest.mark.parametrize(
+    "noise", ["s*white_noise()", "G @ (white_noise()*s)", "G @ e\ne = s*white_noise()/2", "s*e\ne = normal()"]
+)
+def test_a_strength_of_0_switches_noise_off(one_node, noise):
+    model = one_node(f"dx/dt = u - 2*x + {noise}", s=0.5, **({"G": np.eye(3)} if "G" in noise else {}))
+    quiet = model.with_parameters({"n.s": 0})
+    np.testing.assert_allclose(quiet.simulate(U).arrays["n"], U / 2, rtol=1e-4)
+    np.testing.assert_allclose(quiet.jacobian("n", U)[0], np.eye(3) / 2)
+    np.testing.assert_array_equal(paths(quiet.with_parameters({"n.s": 0.5}), [1], 2, U), paths(model, [1], 2, U))
+
+
+def test_a_backend_with_its_own_solver_refuses_delays_rather_than_ignore_them(one_node):
+    class Own(Backend):
+        def steady_state(self, dynamics, inputs, count, settings):
+            raise AssertionError("It would solve the equation without its delay.")
+
+    with pytest.raises(InputError, match="has delays"):
+        one_node("dx/dt = u - x(t - 2)").simulate(U, backend=Own())

@@ -58,14 +58,14 @@ class NumpyBackend(Backend):
 
         def prepared(chunk: slice) -> None:
             context = copy_context()
-            context.run(kernels.chosen.set, False if settings.compile == "long" else settings.compile)
+            context.run(kernels.chosen.set, settings.compile)
             context.run(compiling.terms.set, terms)
             context.run(cancelled.set, given_up)
             context.run(team.run, work, chunk)
 
-        # Chunks that stay in cache beat a threaded BLAS, whose threads would only contend with these.
+        # Chunks that stay in cache beat a threaded BLAS, whose threads would only contend with these. It would
+        # also make the bits of a large field depend on the number of threads.
         limited = partial(_blas().limit, user_api="blas")
-        # A threaded BLAS would also make the bits of a large field depend on the number of threads.
         team = Team(settings.threads or cores, when_splitting=partial(limited, limits=1))
         with limited(limits=1 if threads > 1 else settings.threads), team:
             if threads <= 1:

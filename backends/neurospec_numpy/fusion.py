@@ -1,11 +1,9 @@
 """Runs a tape with each run of cheap element-wise steps fused into one compiled loop.
 
-The loops do the same IEEE operations in the same order as NumPy, so both give the same bits. Powers and
-exponentials stay with NumPy, whose vectorised versions are faster than a compiled call for each element.
+The loops give the same bits as NumPy. Powers and exponentials stay with NumPy, so that they do too.
 """
 
 import math
-from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextvars import ContextVar
 from functools import cached_property, partial
@@ -18,22 +16,8 @@ from neurospec.compiler.tape import Operation, Tape, last_uses, perform
 from neurospec_numpy import kernels
 from neurospec_numpy.native.tracing import current_block
 from neurospec_numpy.piecewise import Call, PiecewiseTape
+from neurospec_numpy.unit_loops import OPERATIONS, UnitLoop
 
-# Each operation as a scalar expression. One that meets NaN must give NaN, as in neurospec.compiler.elementwise.
-SCALAR = {
-    "add": "{0} + {1}",
-    "multiply": "{0} * {1}",
-    "divide": "{0} / {1}",
-    "abs": "abs({0})",
-    "sqrt": "sqrt({0})",
-    "sign": "one if {0} > zero else -one if {0} < zero else {0} - {0}",
-    "side": "one if {0} >= zero else -one if {0} < zero else {0}",
-    "maximum": "{0} if ({0} >= {1}) | ({0} != {0}) else {1}",
-    "minimum": "{0} if ({0} <= {1}) | ({0} != {0}) else {1}",
-    "greater": "one if {0} > {1} else zero if {0} <= {1} else {0} + {1}",
-    "greater_equal": "one if {0} >= {1} else zero if {0} < {1} else {0} + {1}",
-    "where": "{2} if {0} == zero else {1} if {0} == {0} else {0}",
-}
 SHORTEST_LOOP = 64  # units; below this a loop is all overhead
 
 cancelled: ContextVar[Event | None] = ContextVar("cancelled", default=None)
@@ -51,11 +35,11 @@ class FusedTape:
             return self.tape(*arguments)
         if (event := cancelled.get()) is not None and event.is_set():
             raise CancelledError
-        samples = max((len(argument) for argument in arguments if argument is not None), default=1)
-        if not kernels.are_worthwhile(samples * self._work):
-            return self._unfused_pieces(*arguments) if self._is_large else self.tape(*arguments)
         if self._is_large:
-            return self._pieces(*arguments)
+            return (self._unfused_pieces if kernels.chosen.get() is False else self._pieces)(*arguments)
+        samples = max((len(argument) for argument in arguments if argument is not None), default=1)
+        if not kernels.are_worthwhile(samples * self._work, compiler="llvmlite.binding"):
+            return self.tape(*arguments)
         values = {**self.tape.constants, **dict(zip(self.tape.arguments, arguments, strict=True))}
         for (function, operands, results, _), spent in self._program:
             values.update(zip(results, function(*[values[operand] for operand in operands]), strict=True))
@@ -65,7 +49,7 @@ class FusedTape:
 
     def _is_fusable(self, slot: int) -> bool:
         step = self.tape.steps.get(slot)
-        return step is not None and step.operation in SCALAR and self.tape.shapes[slot][1] >= SHORTEST_LOOP
+        return step is not None and step.operation in OPERATIONS and self.tape.shapes[slot][1] >= SHORTEST_LOOP
 
     @cached_property
     def _program(self) -> list[tuple[Call, list[int]]]:
@@ -103,14 +87,11 @@ class FusedTape:
         if len(inside) == 1:
             return self._alone(results[0])
         operands = tuple(sorted(read))
-        names = {slot: f"v{index}" for index, slot in enumerate((*operands, *sorted(inside)))}
-        body = [
-            (names[slot], SCALAR[str(steps[slot].operation)].format(*map(names.get, steps[slot].operands)))
-            for slot in sorted(inside)
-        ]
+        numbers = {slot: index for index, slot in enumerate((*operands, *sorted(inside)))}
+        body = [(str(steps[slot].operation), [numbers[o] for o in steps[slot].operands]) for slot in sorted(inside)]
         by_unit = [self.tape.shapes[operand][1] > 1 and operand not in self._by_band for operand in operands]
-        loop = kernels.loop(body, [names[slot] for slot in results], by_unit, self.tape.arrays.dtype)
-        return Call(partial(_run, loop, self.tape.shapes[results[0]], len(results)), operands, results, loop)
+        loop = UnitLoop(body, [numbers[slot] for slot in results], by_unit, self.tape.arrays.dtype)
+        return Call(partial(_run, loop, self.tape.shapes[results[0]]), operands, results, loop)
 
 
 def _perform(operation: Operation, *operands: np.ndarray) -> list[np.ndarray]:
@@ -124,7 +105,7 @@ def _fill(operation: str, result: np.ndarray, *operands: np.ndarray) -> None:
         result[...] = perform(np, operation, operands)
 
 
-def _run(loop: Callable[..., None], shape: tuple[int, int], count: int, *operands: np.ndarray) -> list[np.ndarray]:
-    results = [np.empty((max(map(len, operands)), *shape), operands[0].dtype) for _ in range(count)]
-    loop(*results, *(np.ascontiguousarray(operand if operand.strides[0] else operand[:1]) for operand in operands))
+def _run(loop: UnitLoop, shape: tuple[int, int], *operands: np.ndarray) -> list[np.ndarray]:
+    results = [np.empty((max(map(len, operands)), *shape), loop.dtype) for _ in loop.results]
+    loop(*results, *operands)
     return results

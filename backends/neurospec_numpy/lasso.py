@@ -17,7 +17,8 @@ ITERATION_WORK = 50  # roughly, the element-wise operations that a unit takes
 def suits(descent: Descent, count: int) -> bool:
     if descent.forces.quadratic is None:
         return False
-    return descent.must_check_uniqueness or kernels.are_worthwhile(count * descent.dynamics.size * ITERATION_WORK)
+    work = count * descent.dynamics.size * ITERATION_WORK
+    return descent.must_check_uniqueness or kernels.are_worthwhile(work, compiler="numba")
 
 
 def minimise(descent: Descent, inputs: Fields, count: int) -> Solution:

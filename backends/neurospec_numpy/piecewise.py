@@ -65,7 +65,7 @@ class PiecewiseTape:
 
         def work(piece: tuple[int, int, tuple[int, slice]]) -> None:
             sample, channel, (band, units) = piece
-            parts = {slot: np.ascontiguousarray(_part(field, sample, channel, units)) for slot, field in given.items()}
+            parts = {slot: _part(field, sample, channel, units) for slot, field in given.items()}
             parts |= {slot: _part(c.values, 0, channel, slice(band, band + 1)) for slot, c in banded.items()}
             parts |= {slot: _part(field, sample, channel, units) for slot, field in kept.items()}
             parts |= {slot: np.empty((1, 1, units.stop - units.start), dtype) for slot in passing}

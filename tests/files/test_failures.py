@@ -5,7 +5,6 @@ import signal
 import time
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from neurospec_numpy import kernels
@@ -71,10 +70,8 @@ def test_a_loop_is_compiled_where_numba_cannot_keep_it(study, monkeypatch):
         raise PermissionError
 
     monkeypatch.setattr(caching._CacheLocator, "ensure_cache_path", read_only)
-    loop = kernels.loop([("a", "v0 * v0"), ("b", "a + v0 + one + one")], ["b"], [True], np.float64)
-    result = np.empty((1, 1, 3))
-    loop(result, np.array([[[1.0, 2.0, 3.0]]]))
-    assert result.ravel().tolist() == [4, 8, 14]
+    loop = kernels.cached("def loop(x):\n    return x * x + x + 2\n", "float64(float64)")
+    assert [loop(x) for x in (1.0, 2.0, 3.0)] == [4, 8, 14]
 
 
 @pytest.mark.parametrize(

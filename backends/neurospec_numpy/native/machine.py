@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import llvmlite
@@ -18,6 +19,7 @@ from neurospec.files import replacing
 # ctypes lets go of the interpreter lock for the length of a call.
 ENTRY = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
 DIGEST_BYTES = 32
+_lock = Lock()
 
 
 @cache
@@ -34,7 +36,12 @@ def _target() -> Any:
 
 @lru_cache(maxsize=64)
 def compiled(text: str) -> Callable[..., None]:
-    """The module's function `kernel`. LLVM is not to be called from two threads at once."""
+    """The module's function `kernel`."""
+    with _lock:  # LLVM is not to be called from two threads at once
+        return _loaded(text)
+
+
+def _loaded(text: str) -> Callable[..., None]:
     name = hashlib.sha256(repr((llvmlite.__version__, _processor(), text)).encode()).hexdigest()[:32]
     path = Path(platformdirs.user_cache_dir("neurospec"), f"kernel_{name}.o")
     if (code := _stored(path)) is None:

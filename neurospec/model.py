@@ -50,7 +50,8 @@ class Model(Simulator):
             stimuli: as for `simulate`.
             tangents: an array shaped like the stimuli. One stimulus may have many tangents, or many stimuli one.
             wrt: an earlier node or an input. Here it is the stimulus by default.
-            options: `precision`, which is here "single" by default, and the solvers' settings.
+            options: `precision` and the solvers' settings. The precision is "single" by default, or "double" if a node
+                on the way takes a root, or a power whose exponent has a name.
         """
         return products.multiply(self, node, stimuli, tangents, wrt, transposed=False, **options)
 

@@ -7,7 +7,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from sympy import Symbol
+from sympy import Pow, Symbol
 
 from neurospec.calculus.chain import Link, Rounding, bound_node, fields_of, find_links
 from neurospec.calculus.finite_slopes import FiniteSlopes, settlings
@@ -20,7 +20,8 @@ from neurospec.operators.spaces import Scalar, Space
 from neurospec.simulation.result import Result
 from neurospec.simulation.simulator import Simulator
 from neurospec.symbolic.jacobian import Jacobians
-from neurospec.symbolic.node import OUT
+from neurospec.symbolic.node import OUT, Node
+from neurospec.symbolic.primitives import SignedPower
 
 Fields = Mapping[str, np.ndarray]  # each (..., sample, channel, unit)
 VALUES_PER_CHUNK, MATRIX_ENTRIES = 2**18, 2**24
@@ -96,7 +97,7 @@ class Products:
     ) -> None:
         for name in sorted(settings.keys() & {"backend", "time", "scheduler", "trials"}):
             raise InputError(f"Products with a Jacobian are taken at the steady state, by NumPy: {name} is no option.")
-        sources = _stimulus_fields(model, targets, stimuli) if wrt is None else [wrt]
+        sources = _sources(model, targets, stimuli, wrt)
         self._links = _links(model, targets, sources)
         run = model.stream(stimuli, targets, **settings)
         if not run.plan.solved:  # only a solver's loop repays the compiler's start
@@ -146,7 +147,9 @@ def fields_in(block: Result) -> dict[str, np.ndarray]:
     return {name: values.reshape(block.count, *block.spaces[name].shape) for name, values in block.arrays.items()}
 
 
-def _stimulus_fields(model: Simulator, targets: Sequence[str], stimuli: Any) -> list[str]:
+def _sources(model: Simulator, targets: Sequence[str], stimuli: Any, wrt: str | None) -> list[str]:
+    if wrt is not None:
+        return [wrt]
     spaces = model.feed(stimuli, targets).spaces
     needed = model.graph.upstream((locate(model.graph, name)[0] for name in targets), spaces)
     given = [name for name in needed if name in spaces]
@@ -191,6 +194,9 @@ def multiply(
     model: Simulator, node: str, stimuli: Any, vectors: Any, wrt: str | None, transposed: bool, **settings: Any
 ) -> np.ndarray:
     """J·v, or Jᵀ·v, for each sample."""
+    if settings.get("precision") is None:
+        links = _links(model, [node], _sources(model, [node], stimuli, wrt))
+        settings["precision"] = "double" if any(_may_take_root(link.node) for link in links.values()) else "single"
     products = Products(model, [node], stimuli, wrt, **settings)
     if len(products.sources) > 1:
         raise InputError(f"{node!r} has several stimuli: {', '.join(products.sources)}. Name one with wrt.")
@@ -224,6 +230,13 @@ def multiply(
     if not np.isfinite(found).all():
         raise NumericalError(f"The product with the Jacobian of {node!r} overflows. Try precision='double'.")
     return found.reshape(len(found), *end_space.user_shape)
+
+
+def _may_take_root(node: Node) -> bool:
+    """Under a power between 0 and 1, the steepest slopes are of the values nearest 0, which have the fewest digits."""
+    equations = (*node.variables.values(), *node.drifts.values())
+    exponents = (power.args[1] for equation in equations for power in equation.atoms(Pow, SignedPower))
+    return any(not exponent.is_number or 0 < exponent < 1 for exponent in exponents)
 
 
 def _checked(what: str, vectors: Any, space: Space, count: int, dtype: type[np.floating]) -> np.ndarray:

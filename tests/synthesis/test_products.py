@@ -55,8 +55,17 @@ def test_cascade_matches_the_jacobian_operator(node):
         rng.standard_normal(model.simulate(np.ones((33, 35)), node).arrays[node].shape),
     )
     right = model.jacobian_operator(node, image, wrt="luminance").rmatvec(weights.ravel())
-    assert miss(model.vjp(node, image, weights, precision="double").ravel(), right) < 1e-8
-    assert miss(model.vjp(node, image, weights).ravel(), right) < 1e-2
+    assert miss(model.vjp(node, image, weights).ravel(), right) < 1e-8
+    assert miss(model.vjp(node, image, weights, precision="single").ravel(), right) < 1e-2
+
+
+@pytest.mark.parametrize("root", ["abs(d)**0.5", "sqrt(abs(d))", "sign(d) * abs(d)**0.5", "abs(d)**gamma"])
+def test_a_root_of_a_small_difference_has_the_right_slope_by_default(one_node, root):
+    """Single precision would take the first difference for 6e-8, or for 0."""
+    model = one_node(f"d = u - 0.7\nout = {root}", **({"gamma": 0.5} if "gamma" in root else {}))
+    differences = np.array([1e-8, 1e-2, 1])
+    for multiply in (model.vjp, model.jvp):
+        np.testing.assert_allclose(multiply("n", 0.7 + differences, np.ones(3)), [0.5 / np.sqrt(differences)], 1e-6)
 
 
 @given(st.integers(0, 2**32 - 1), st.sampled_from(["dn", "wc"]))

@@ -1,7 +1,7 @@
 """Eigendistortions: the changes to an image that a model sees most and least."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +14,7 @@ from neurospec.stimuli.levels import srgb_encoded
 from neurospec.stimuli.options import choice
 from neurospec.stimuli.sets import Shape, whole_number
 from neurospec.synthesis.measures import ModelDistance
-from neurospec.synthesis.pictures import Source, as_saved, light_of
+from neurospec.synthesis.pictures import Source, as_saved, light_of, names_scene
 from neurospec.synthesis.results import REFERENCE, Synthesis
 from neurospec.synthesis.resuming import Folder, Progress, Rounds, fraction, no_progress
 from neurospec.synthesis.spectrum import Fisher, Search, allowed_residuals
@@ -128,6 +128,8 @@ def eigendistortions(
     chosen = {"most": int(most), "least": int(least), "tolerance": fraction("tolerance", tolerance)}
     # Under a power below 1, the largest slopes belong to values so near 0 that single precision has no digits of them.
     viewer, picture = show(model, nodes, image, size, options, precision="double", compile="long")
+    if names_scene(image):  # the slopes can change with an image's last bit, so take them at the one that is saved
+        picture = replace(picture, light=light_of(picture.codes))
     rounds = Rounds(steps, seed, checkpoints, on_step, "eigendistortions", model, viewer.nodes, picture.light, chosen)
     shown = {"amplitude": fraction("amplitude", amplitude), "steps": rounds.steps, "seed": rounds.seed}
     if len(names) > picture.light.size:

@@ -60,7 +60,7 @@ class Picture:
 
 def open_picture(model: Model, image: Source, size: Shape | None = None, options: ReadOptions | None = None) -> Picture:
     """An array as it is; or a file, a scene or a named pattern, clipped to the display's range."""
-    if isinstance(image, str | os.PathLike | Scene):
+    if names_scene(image):
         return _of_scene(model, image, size, options)
     values = np.asarray(image)
     if values.dtype.kind not in "buif" or not values.size or not np.isfinite(values).all():
@@ -71,6 +71,11 @@ def open_picture(model: Model, image: Source, size: Shape | None = None, options
         raise InputError(f"An image is (row, column), or (3, row, column) in colour, not {values.shape}.")
     light = _centre(values.astype(float).reshape((1, 1, *values.shape)[-3:]), size)
     return Picture(light, {"array": list(values.shape)}, array_shape=values.shape if size is None else ())
+
+
+def names_scene(image: Source) -> bool:
+    """Whether it is a file, a scene or a pattern, and not an array."""
+    return isinstance(image, str | os.PathLike | Scene)
 
 
 def _of_scene(model: Model, image: Any, size: Shape | None, options: ReadOptions | None) -> Picture:

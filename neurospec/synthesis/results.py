@@ -4,12 +4,14 @@ import json
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from neurospec.errors import OverwriteError
 from neurospec.files import check_output, make_folder, replacing
 from neurospec.model import Model
 from neurospec.provenance import with_files
@@ -68,9 +70,10 @@ class Synthesis(ABC):
         """Write each image as a 16-bit sRGB PNG, and record.json. Returns their paths."""
         files = [*self.picture.files, *(file for model in self.models for file in model.spec.files)]
         sources = {"image": self.picture.provenance, "specs": [model.to_toml() for model in self.models]}
-        record = self.summary | with_files(sources, files) | {"versions": versions()}
-        contents = [*map(png_of, self.codes.values()), json.dumps(record, indent=2).encode()]
         paths = output_paths(folder, self.codes)
+        record = self.summary | with_files(sources, files)
+        record |= {"images": [path.name for path in paths[:-1]], "versions": versions()}
+        contents = [*map(png_of, self.codes.values()), json.dumps(record, indent=2).encode()]
         for path in paths:
             check_output(path, files)
         for path, content in zip(paths, contents, strict=True):
@@ -80,5 +83,19 @@ class Synthesis(ABC):
 
 
 def output_paths(folder: str | os.PathLike[str], images: Iterable[str]) -> list[Path]:
+    """Those of the images, then the record's. A synthesis may replace an earlier one, but only the whole of it."""
     made = make_folder(folder)
-    return [*(made / f"{name}.png" for name in images), made / RECORD]
+    paths = [made / f"{name}.png" for name in images]
+    left = [path.name for path in _recorded_images(made) if path.exists() and path not in paths]
+    if left:
+        raise OverwriteError(
+            f"{folder} holds {', '.join(left)} from another synthesis, whose reference and record this one would "
+            "replace. Choose another folder."
+        )
+    return [*paths, made / RECORD]
+
+
+def _recorded_images(folder: Path) -> list[Path]:
+    with suppress(OSError, ValueError, LookupError, TypeError):  # there is no record, or it is not of a synthesis
+        return [folder / name for name in json.loads((folder / RECORD).read_bytes())["images"]]
+    return []

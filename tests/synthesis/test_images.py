@@ -204,10 +204,11 @@ def test_mistakes_are_named(gain_control, face):
             make(gain_control, "n", given, **options)
 
 
-def test_the_command_writes_images_a_figure_and_a_record(tmp_path):
-    def run(*arguments):
-        return CliRunner().invoke(app, ["synthesise", *map(str, arguments)], catch_exceptions=False)
+def run(*arguments):
+    return CliRunner().invoke(app, ["synthesise", *map(str, arguments)], catch_exceptions=False)
 
+
+def test_the_command_writes_images_a_figure_and_a_record(tmp_path):
     options = ["--size", 24, "--steps", 3, "--out", tmp_path]
     assert "Not converged" in run("metamer", "on_off", *options).output
     assert {path.name for path in tmp_path.iterdir()} == {"reference.png", "metamer.png", "figure.png", "record.json"}
@@ -220,3 +221,28 @@ def test_the_command_writes_images_a_figure_and_a_record(tmp_path):
         run("mad", "on_off", "grating:frequency=0.1", "--against", "on_off:linear", "--json", *options[:4]).output
     )
     assert rivals["labels"] == ["lgn", "linear"] and not rivals["converged"]
+
+
+def test_no_image_is_lost_or_parted_from_its_record(tmp_path):
+    def contents():
+        return {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
+
+    other_job = tmp_path / "checkpoints" / "fit.checkpoint"
+    other_job.parent.mkdir()
+    other_job.write_bytes(b"unfinished")
+    options = ["--size", 16, "--steps", 3, "--out", tmp_path]
+    assert run("metamer", "on_off", *options).exit_code == 0 and other_job.exists()
+    before = contents()
+    assert "an image is saved there" in run("metamer", "on_off", *options, "--plot", tmp_path / "metamer.png").output
+    assert "holds metamer.png" in run("eigendistortions", "on_off", *options).output
+    with pytest.raises(InputError, match="holds metamer"):
+        synthesis.eigendistortions(neurospec.load("on_off"), "lgn", np.eye(16)).save(tmp_path)
+    assert contents() == before
+
+
+def test_the_eigendistortions_of_a_file_are_those_of_its_saved_reference(one_node, tmp_path):
+    model, photograph = one_node("out = abs(u - G @ u)**0.6", (10, 12), operators=POOL), tmp_path / "cat.png"
+    imagecodecs.imwrite(photograph, np.ascontiguousarray(data.chelsea()[100:110, 200:212]))
+    found = synthesis.eigendistortions(model, "n", photograph, least=0)
+    saved = neurospec.read_scene(found.save(tmp_path / "out")[0]).luminance
+    assert found.values[0] == pytest.approx(np.linalg.norm(model.jacobian("n", saved)[0], 2) ** 2, rel=1e-7)

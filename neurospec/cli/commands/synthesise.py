@@ -10,7 +10,7 @@ import typer
 from neurospec.cli import options as o
 from neurospec.cli.app import PLAIN, app, command
 from neurospec.cli.output import progress, report, table
-from neurospec.errors import InputError
+from neurospec.errors import InputError, OverwriteError
 from neurospec.files import check_output
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 synthesise = typer.Typer(help="Make images that show what a model sees.", **PLAIN)
 app.add_typer(synthesise, name="synthesise")
 
-FIGURE = "figure.png"
+FIGURE, CHECKPOINTS = "figure.png", "synthesis-checkpoints"
 Picture = Annotated[
     str | None, typer.Argument(help="An image, or a pattern. By default, the centre of a bundled photograph.")
 ]
@@ -100,7 +100,7 @@ def metamer(
     remedy = "it found no way down. Try another --seed or --start" if found.has_stalled else "give more --steps"
     notes = [
         f"As saved, after {len(found.history)} steps. Its pixels differ from the reference's by "
-        f"{found.findings['rms_pixel_difference']:.2g} (root mean square, white is 1).",
+        f"{found.findings['rms_pixel_difference']:.2g} (root mean square, in sRGB codes from 0 to 1).",
         f"Not converged to an error of {tolerance:g}: {remedy}." * (not found.converged),
     ]
     _report(found, as_json, table(["node", "distance", "error"], rows), notes, written)
@@ -184,9 +184,11 @@ def _run(
     if image is None:
         image, size = next(str(path) for path in photographs() if path.stem == "chelsea"), size or DEFAULT_SIZE
     figures = [*([out / FIGURE] if out else []), *([plot] if plot else [])]
-    for path in [*output_paths(out, [REFERENCE, *images]), out / FIGURE] if out else []:
-        check_output(path)
-    folder = out / "checkpoints" if out else None
+    if out:
+        saved = [check_output(path) for path in output_paths(out, [REFERENCE, *images])]
+        if any(check_output(path) in saved for path in figures):
+            raise OverwriteError(f"Cannot write {plot}: an image is saved there. Choose another name for the figure.")
+    folder = out / CHECKPOINTS if out else None
     with progress("Synthesising", total) as advance:
         found = make(image, size=size, options=o.read_options(assume), checkpoints=folder, on_step=advance)
     written = found.save(out) if out else []

@@ -13,6 +13,7 @@ _HOMES: dict[str, list[str]] = {
     "observers": ["observer_of"],
     "physiology": ["Tuning", "probe"],
     "psychophysics": ["contrast_matches", "detectability", "psychometric", "thresholds"],
+    "scoring.board": ["score"],
     "viewing": ["displays"],
 }
 

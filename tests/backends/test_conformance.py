@@ -12,6 +12,10 @@ from neurospec.errors import ConvergenceError, InputError, NumericalError
 from neurospec.spec.library import shipped_specs
 
 SIDE = 32  # the least that three scales need
+THREE_SCALES = {
+    "v1_observer": {"v1.pyramid.scales": 3},
+    "v1_observer_wc": {"v1.pyramid.scales": 3, "dn.coarseness": 0, "wc.xhat": [0.4] * 5},
+}
 TOLERANCE = {"single": 1e-3, "double": 1e-5}
 TIMES = [0.0, 0.3, 1.0, 4.0]
 
@@ -25,7 +29,7 @@ def node(equations, **parts):
 @cache
 def reference(name):
     """A spec, small stimuli, and NumPy's result in double precision: a time course if there is no steady state."""
-    model = neurospec.load(name)
+    model = neurospec.load(name, set=THREE_SCALES.get(name))
     shapes = [given.shape for given in model.spec.document.inputs.values() if given.shape]
     stimuli = model.stimuli(count=1, shape=tuple(min(side, SIDE) for side in shapes[0])) if shapes else None
     for options in ({}, {"time": TIMES}):

@@ -1,0 +1,1 @@
+"""A scoreboard: classic phenomena, and errors against public data, for any specs."""

@@ -51,10 +51,10 @@ class Module(torch.nn.Module):
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         """Optimisers overshoot black. If the model has no value for negative light, that counts as black."""
-        if images.dtype not in PRECISIONS or images.ndim not in (2, 4):
+        if images.dtype not in PRECISIONS or images.ndim not in (2, 4) or not images.numel():
             raise InputError(
-                "Images are float32 or float64, as (batch, channel, row, column) or (batch, unit), "
-                f"not {images.dtype} of shape {tuple(images.shape)}."
+                "Images are float32 or float64, as (batch, channel, row, column) or (batch, unit), and not empty. "
+                f"These are {images.dtype} of shape {tuple(images.shape)}."
             )
         pixels = images if images.ndim == 4 else images[:, None, None]
         viewer = self._viewer(tuple(pixels.shape[2:]), PRECISIONS[images.dtype])

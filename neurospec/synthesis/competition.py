@@ -89,6 +89,8 @@ def mad(
         checkpoints: a folder. An interrupted search resumes from it.
         on_step: called with the number of steps just done.
     """
+    if not isinstance(node, str):
+        raise InputError("Name one node, and give its rival as `against`.")
     noise, (rival, other) = fraction("noise", noise), _rival(model, against)
     picture = open_picture(model, image, size, options)
     sides = [(model, node), *([(rival, other)] if rival else [])]

@@ -202,6 +202,8 @@ def test_mistakes_are_named(gain_control, face):
     ):
         with pytest.raises(InputError, match=cause):
             make(gain_control, "n", given, **options)
+    with pytest.raises(InputError, match="one node"):
+        synthesis.mad(gain_control, ["n", "blurred"], image)
 
 
 def run(*arguments):

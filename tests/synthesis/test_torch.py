@@ -58,6 +58,11 @@ def test_negative_light_is_black_only_where_it_must_be(one_node):
     assert neurospec.torch.Module(one_node("out = 2 * u"), "n")(images).tolist() == [[[-8, 2, 8]]]
 
 
+def test_an_empty_batch_is_refused(gain_control):
+    with pytest.raises(neurospec.InputError, match="not empty"):
+        neurospec.torch.Module(gain_control, "n")(random(0, 1, 4, 4))
+
+
 def test_a_second_derivative_is_refused(gain_control):
     images = random(1, 1, 4, 4)
     (gradient,) = torch.autograd.grad(

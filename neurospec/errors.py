@@ -19,14 +19,12 @@ class InputError(NeurospecError, ValueError):
 class NoisyError(InputError):
     """What was asked for needs a node without noise."""
 
-    def __init__(self, node: str, what: str) -> None:
-        super().__init__(node, what)
-
-    def __str__(self) -> str:
-        return (
-            "Node {!r} has noise, so it has no {}. Set the noise's strength to 0, or use the node before it. "
-            "To study the noise itself, simulate trials."
-        ).format(*self.args)
+    @classmethod
+    def of(cls, node: str, what: str) -> "NoisyError":
+        return cls(
+            f"Node {node!r} has noise, so it has no {what}. Set the noise's strength to 0, or use the node "
+            "before it. To study the noise itself, simulate trials."
+        )
 
 
 class OverwriteError(InputError):

@@ -56,7 +56,7 @@ def find_links(graph: Graph, target: str, wrt: str | None) -> tuple[str, list[Li
         moved |= {name: wrt for name, parameter in node.parameters.items() if parameter.key == wrt}
         _refuse_inside_operators(node, {name for name in moved if name in node.parameters}, wrt)
         if moved and node.draws:
-            raise NoisyError(node.name, "Jacobian, inverse or determinant")
+            raise NoisyError.of(node.name, "Jacobian, inverse or determinant")
         if moved:
             links[node.name] = Link(node, variable if node is last else OUT, moved)
     if owner not in links:
@@ -97,7 +97,7 @@ def bound_node(run: Run, name: str) -> BoundNode:
     for stage in run.plan.stages:
         if stage.bound.node.name == name:
             if stage.bound.noisy:
-                raise NoisyError(name, "Jacobian")
+                raise NoisyError.of(name, "Jacobian")
             return stage.bound
     raise InputError(f"Node {name!r} does not run on these stimuli: give fields from before it.")
 
@@ -120,11 +120,13 @@ def require_isolated(bound: BoundNode, fields: Mapping[str, np.ndarray], first: 
 
 
 class Rounding:
-    """Traces a run's rounding from the stimuli on, through every node that feeds another."""
+    """Traces a run's rounding from the stimuli on, through every node that feeds another. Noise starts it afresh."""
 
     def __init__(self, run: Run) -> None:
-        scopes = [stage.bound.scope for stage in run.plan.stages]
-        self.starts = [*run.feed.spaces, *(f"{s.node.name}.{state}" for s in scopes for state in s.node.states)]
+        scopes = [stage.bound.scope for stage in run.plan.stages if not stage.bound.noisy]
+        noisy = [stage.bound.node.name for stage in run.plan.stages if stage.bound.noisy]
+        states = [f"{scope.node.name}.{state}" for scope in scopes for state in scope.node.states]
+        self.starts = [*run.feed.spaces, *noisy, *states]
         self._feeders = [(scope.node, scope.tape(list(fields_of(scope.node)), [OUT])) for scope in scopes[:-1]]
         self._spaces = {scope.node.name: scope.space(OUT) for scope in scopes}
 

@@ -93,7 +93,7 @@ class Lowering:
                 if expr in node.variables:
                     return self.lower(node.variables[expr])
                 if expr in node.draws:
-                    raise NoisyError(node.name, "single value or slope for a given input")
+                    raise NoisyError.of(node.name, "single value or slope for a given input")
                 return self.context.parameter(expr)
             case p.Ones():
                 return Constant(np.ones((1, *self.context.space(expr).shape)))

@@ -145,7 +145,7 @@ class System:
         *earlier, bound = (stage.bound for stage in run.plan.stages)
         for stage in earlier:
             if stage.noisy:
-                raise NoisyError(stage.node.name, "one value at which to find fixed points")
+                raise NoisyError.of(stage.node.name, "one value at which to find fixed points")
         self.backend, self._scope = bound.backend, bound.noisy or bound.scope  # noise in a readout does no harm
         _require_fixed_points(self._scope)
         self._as_written = Equations(self._scope)
@@ -259,7 +259,7 @@ def _dynamical_node(model: Simulator, name: str | None) -> str:
 def _require_fixed_points(scope: Scope) -> None:
     node, dynamics = scope.node, Dynamics(scope, lambda tape: tape)
     if node.needs([*node.drifts.values(), *node.initial.values()]) & node.draws.keys():
-        raise NoisyError(node.name, "fixed points")
+        raise NoisyError.of(node.name, "fixed points")
     if has_delayed_drift(node):
         DelayedRoots(dynamics)  # which refuses a large system, before any work is done
     if p.TIME in node.needs(node.drifts.values()):

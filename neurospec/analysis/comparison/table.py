@@ -162,7 +162,7 @@ def _in_blocks(entry: Candidate, run: Run, size: int) -> Iterator[dict[str, np.n
 
 
 def _stability(entry: Candidate, run: Run, count: int) -> Stability | None:
-    if count < 1 or not _states(entry):
+    if count < 1 or not _states(entry) or entry.model.graph.node(entry.node).draws:
         return None
     block = next(run.feed.blocks(count))
     first = {name: values.reshape(-1, *run.feed.spaces[name].user_shape) for name, values in block.items()}

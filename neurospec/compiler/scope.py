@@ -1,7 +1,7 @@
 """A node at one size, with its numbers: the space of every expression, its parameters' values and its operators."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial, reduce
 
 import numpy as np
@@ -119,17 +119,31 @@ class Scope:
                     if name in self._states:
                         self._states[name] = reduce(Space.joined, found, self._states[name])
             if node.draws and not is_last:
-                with self.explaining(p.symbol(next(iter(node.draws.values())).equation)):
-                    self._draws = spaces_of_draws(node, self._draws, self._guess, self._source_of_matrix)
+                with self.explaining(next(iter(node.draws.values())).equation):
+                    self._draws = spaces_of_draws(node, self._draws, self._guess, self._largest_operand)
 
-    def _source_of_matrix(self, use: p.Apply) -> Space:
-        primitive = self.node.operators.get(use.operator)
-        if not isinstance(primitive, Primitive) or not isinstance(primitive.spec, schema.Matrix):
-            return Space()
-        matrix = self._recipe(use.operator).matrix
-        if matrix is None or primitive.spec.channels:
-            return Space()
-        return Space(Units(matrix.shape[not isinstance(use, p.ApplyAdjoint)]))
+    def _largest_operand(self, use: p.Apply, wanted: Space) -> Space:
+        """The operand's space, grown to that of a field here if the operator's result would still fit in `wanted`."""
+        operand = self._guess(use.operand)
+        is_total = use.operator in (p.SUM, p.MEAN)
+        if not is_total and (shape := self._matrix_shape(use)):
+            return operand.joined(Space(Units(shape[1]), wanted.channels))
+        for field in (wanted, Space(wanted.layout), *(() if is_total else self._seen)):
+            with suppress(ShapeError):
+                larger = operand.joined(field)
+                if larger == operand:
+                    continue
+                result = wanted if is_total else self._operator_on(larger, use, self.arrays).target.joined(wanted)
+                if result == wanted or (result.layout == wanted.layout and larger.channels == operand.channels):
+                    return larger
+        return operand
+
+    def _matrix_shape(self, use: p.Apply) -> tuple[int, ...]:
+        """The receiving and sending units of a matrix that is given by its values, or () for any other operator."""
+        recipe = self._recipe(use.operator)
+        if recipe.matrix is None or getattr(recipe.spec, "channels", None):
+            return ()
+        return recipe.matrix.shape[:: -1 if isinstance(use, p.ApplyAdjoint) else 1]
 
     def _guess(self, expr: Expr) -> Space:
         """As much of a space as can be told while some states still lack their size."""
@@ -141,13 +155,14 @@ class Scope:
             if expr in self.node.parameters or isinstance(expr, p.Ones):
                 return Space()
             if not isinstance(expr, p.Apply):
-                return reduce(Space.joined, map(self._guess, p.operands(expr)), Space())
+                parts = map(self._guess, p.operands(expr))  # a matrix from a formula makes 1 unit of what has no size
+                return reduce(Space.joined, (part for part in parts if part != Space(Units(1))), Space())
             if (expanded := self.node.expanded(expr)) != expr:
                 return self._guess(expanded)
             if expr.operator in (p.SUM, p.MEAN):
                 return Space()
-            if (matrix := self._recipe(expr.operator).matrix) is not None:
-                return Space(Units(matrix.shape[isinstance(expr, p.ApplyAdjoint)]))
+            if shape := self._matrix_shape(expr):
+                return Space(Units(shape[0]))
             try:
                 return self._operator_on(self._guess(expr.operand), expr, self.arrays).target
             except ShapeError:

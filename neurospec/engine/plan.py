@@ -190,7 +190,7 @@ class Plan:
         """For work that must not depend on a draw. `what` is what a noisy node lacks."""
         for stage in self.stages:
             if stage.bound.noisy:
-                raise NoisyError(stage.bound.node.name, what)
+                raise NoisyError.of(stage.bound.node.name, what)
 
     @property
     def largest_field(self) -> int:
@@ -273,9 +273,8 @@ class Plan:
             moments = len(times)
             clock = np.tile(times, count).astype(self.arrays.dtype).reshape(-1, 1, 1)
         arguments, read = dict(zip(bound.arguments_of(stage.is_timed), [*inputs, *states, clock], strict=True)), {}
-        if times is not None and bound.noisy:
-            renewed = bound.renewed if stage.is_timed else bound.draws
-            arguments.update(zip(renewed, draw(bound.noisy, renewed, rows.key, times), strict=True))
+        if stage.is_timed and bound.noisy:
+            arguments.update(zip(bound.renewed, draw(bound.noisy, bound.renewed, rows.key, times), strict=True))
         fields = bound.readout(tuple(stage.outputs.values()), stage.is_timed)(*arguments.values())
         for (name, variable), field in zip(stage.outputs.items(), fields, strict=True):
             if not np.isfinite(field).all():

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from neurospec.engine.chance import Trials
+from neurospec.engine.chance import Trials, draw
 from neurospec.engine.diagnosis import raise_failure
 from neurospec.engine.plan import Plan, Stage
 from neurospec.operators.arrays import Array
@@ -13,6 +13,7 @@ from neurospec.solvers.playback import NO_FRAME, Playback, Stops
 from neurospec.solvers.settings import Settings
 from neurospec.solvers.solution import Solution, Status
 from neurospec.solvers.solver import take
+from neurospec.symbolic.noise import draws_beside
 
 
 class Player:
@@ -25,7 +26,7 @@ class Player:
         self.plan, self.rows, self.count, self.settings = plan, rows, len(rows.rows), settings
         self.stills, self.held, self.frames_seen = dict(stills), dict[str, Array](), 0
         self.timed = [stage for stage in plan.stages if stage.is_timed]
-        self.read_out = {*plan.keep, *(name for stage in self.timed for name in stage.bound.sources)}
+        self.read_out = {*plan.keep, *(name for stage in self.timed for name in _input_names(stage))}
         self.playback: Playback | None = None
         with np.errstate(all="ignore"):
             for stage in plan.stages:
@@ -49,13 +50,26 @@ class Player:
         return {name: fields[name] for name in self.plan.keep if len(times)}, solutions
 
     def _by_frame(self, given: Mapping[str, Array], length: int) -> dict[str, Array]:
-        """Each frame's number fixes its draws of noise."""
+        """With what follows from the frames at once, draws of noise among it."""
         frames, numbers = dict(given), self.frames_seen + np.arange(length)
         self.frames_seen += length
         for stage in self.plan.stages:
+            frames |= self._draws(stage, numbers)
             if not self.plan.moving.isdisjoint(stage.outputs):
                 frames |= self._read(stage, self.stills | frames, None, numbers)
         return frames
+
+    def _draws(self, stage: Stage, numbers: np.ndarray) -> dict[str, Array]:
+        """A draw whose equation follows the movie is made once a frame, and fixed by the frame's number."""
+        scope = stage.bound.noisy
+        if scope is None:
+            return {}
+        moving = {name for name, source in scope.node.inputs.items() if source in self.plan.moving}
+        names = [name for name in draws_beside(scope.node, moving) if name not in stage.bound.renewed]
+        return {
+            scope.node.draws[name].stream: field.reshape(self.count, len(numbers), *field.shape[1:])
+            for name, field in zip(names, draw(scope, names, self.rows.key, numbers), strict=True)
+        }
 
     def _showing(self, frames: Mapping[str, Array], numbers: np.ndarray) -> dict[str, Array]:
         """These frames of the block. Before its first, the last of the block before still shows."""
@@ -66,7 +80,10 @@ class Player:
 
     def _in_time(self, stage: Stage, fields: Mapping[str, Array], length: int) -> list[Array]:
         """The stage's inputs as (row, time, channel, unit)."""
-        timed = (field if field.ndim == 4 else field[:, None] for field in stage.inputs(fields, self.rows))
+        inputs = stage.inputs(fields, self.rows)
+        for place, name in enumerate(_input_names(stage)):
+            inputs[place] = fields.get(name, inputs[place])  # a frame's draw takes the place of the trial's
+        timed = (field if field.ndim == 4 else field[:, None] for field in inputs)
         return [np.broadcast_to(field, (self.count, length, *field.shape[2:])) for field in timed]
 
     def _read(
@@ -87,3 +104,9 @@ class Player:
             failed = replace(take(solution, slice(row, row + 1)), state=state[:, None])
             raise_failure(dynamics, inputs, failed, self.rows.samples[row:])
         return solution
+
+
+def _input_names(stage: Stage) -> list[str]:
+    """The fields that a stage reads, and then the streams of its draws."""
+    bound = stage.bound
+    return bound.sources + ([bound.noisy.node.draws[name].stream for name in bound.draws] if bound.noisy else [])

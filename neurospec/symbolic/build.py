@@ -277,9 +277,12 @@ class NodeBuilder:
             text = node.texts.get(equation, ("", ""))[1]
             return self.spec.error(message, (*self.path, "equations"), text, 0, len(text))
 
+        equations = {**node.variables, **node.drifts}
         for name, delay in node.delays.items():
+            equation = next((key for key, expr in equations.items() if expr.has(name)), OUT)
+            if p.owns(delay.lag):
+                raise error("A delay belongs to the sending unit, so it cannot hold own().", equation)
             if not node.is_constant(delay.lag):
-                equation = next(key for key, expr in {**node.variables, **node.drifts}.items() if expr.has(name))
                 raise error(f"The delay of {name} can depend on parameters alone.", equation)
         try:
             check_noise(node)

@@ -45,7 +45,7 @@ class Draw:
     """One call of white_noise, normal or poisson. Its symbol stands for standard normal values."""
 
     kind: str
-    equation: str
+    equation: Symbol
     stream: str  # names its random numbers
 
 
@@ -135,13 +135,15 @@ class Node:
                 return replace(value, options=moved(value.options, rewritten))
             if isinstance(value, Delay):
                 return Delay(rewritten(value.state), rewritten(value.lag))
+            if isinstance(value, Draw):
+                return replace(value, equation=rewritten(value.equation))
             return None if value is None else value.xreplace(names)
 
         tables = (self.variables, self.drifts, self.initial, self.parameters, self.operators)
         variables, drifts, initial, parameters, operators = (moved(table, rewritten) for table in tables)
         inputs, texts, units = map(moved, (self.inputs, self.texts, self.units))
         node = Node(self.name, inputs, variables, drifts, initial, parameters, operators, texts, units)
-        return replace(node, draws=moved(self.draws), delays=moved(self.delays, rewritten))
+        return replace(node, draws=moved(self.draws, rewritten), delays=moved(self.delays, rewritten))
 
     def with_inputs(self, names: Iterable[Symbol]) -> "Node":
         """With some draws or delays taken as given from outside, after its other inputs."""

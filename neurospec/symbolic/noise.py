@@ -1,6 +1,6 @@
 """Noise in a node's equations. Each call of white_noise, normal or poisson has a symbol of its own: a draw."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 import sympy
@@ -10,6 +10,13 @@ from neurospec.symbolic import primitives as p
 from neurospec.symbolic.arithmetic import rebuilt
 from neurospec.symbolic.derivative import leaves, slope
 from neurospec.symbolic.node import OUT, Draw, Node
+
+CANNOT_DRIVE = {
+    "poisson": "A count in a value that changes in time cannot drive a state. Write the drive of a Poisson process as "
+    "rate + sqrt(rate)*white_noise().",
+    "normal": "normal() in a value that changes in time cannot drive a state. For noise that changes, write "
+    "white_noise() in the drift. For one draw that holds for the whole trial, give normal() an equation of its own.",
+}
 
 
 class NoiseError(Exception):
@@ -22,9 +29,9 @@ class NoiseError(Exception):
 
 def new_draw(draws: dict[Symbol, Draw], node: str, equation: str, kind: str, rate: Expr | None = None) -> Expr:
     """Add a draw to `draws`, and give the call's value. Editing other equations leaves its stream as it was."""
-    earlier = sum(draw.equation == equation and draw.kind == kind for draw in draws.values())
+    earlier = sum(draw.equation.name == equation and draw.kind == kind for draw in draws.values())
     name = p.symbol(f"{kind}[{equation}{f', {earlier + 1}' * bool(earlier)}]")
-    draws[name] = Draw(kind, equation, f"{node}.{name}")
+    draws[name] = Draw(kind, p.symbol(equation), f"{node}.{name}")
     return name if rate is None else p.Poisson(rate, name)
 
 
@@ -32,7 +39,7 @@ def check_noise(node: Node) -> None:
     """White noise has no value at any one time, so only the terms of a drift can be proportional to it."""
     white = set(node.white_noises)
     for name, draw in node.draws.items():
-        equation = p.symbol(draw.equation)
+        equation = draw.equation
         if equation in node.drifts and name not in white:
             raise NoiseError(
                 f"In a drift, write white_noise() for noise that changes in time. For one draw that holds for the "
@@ -78,22 +85,24 @@ def noise_term(expr: Expr, noises: Iterable[Symbol]) -> Expr:
     return sympy.Add(*terms)
 
 
+def draws_beside(node: Node, changing: set[Symbol]) -> list[Symbol]:
+    """The draws of normal() and poisson() whose own equation depends on any of `changing`."""
+    equations = {name: node.variables.get(draw.equation) for name, draw in node.draws.items()}
+    return [
+        name
+        for name, expr in equations.items()
+        if name not in node.white_noises and expr is not None and node.needs([expr]) & changing
+    ]
+
+
 def renewed_draws(node: Node) -> list[Symbol]:
-    """The draws that a time course makes afresh at each kept time: those in a changing value that drives no state."""
+    """The draws that a time course makes afresh at each kept time: those beside a state or the time."""
+    renewed = draws_beside(node, {*node.states, p.TIME})
     driving = node.needs([*node.drifts.values(), *node.initial.values()])
-    moving = {*node.states, p.TIME}
-    changing: Mapping[Symbol, Expr] = {
-        name: expr for name, expr in node.variables.items() if node.needs([expr]) & moving
-    }
-    for name, expr in changing.items():
-        if name in driving and any(node.needs([count.args[0]]) & moving for count in expr.atoms(p.Poisson)):
-            raise NoiseError(
-                "A count whose rate changes in time cannot drive a state. Write the drive of a Poisson process as "
-                "rate + sqrt(rate)*white_noise().",
-                name,
-            )
-    read = set().union(*(expr.free_symbols for expr in changing.values()))
-    return [name for name in node.draws if name in read - driving]
+    for name in renewed:
+        if name in driving:
+            raise NoiseError(CANNOT_DRIVE[node.draws[name].kind], node.draws[name].equation)
+    return renewed
 
 
 def noise_keys(node: Node) -> set[str]:

@@ -131,3 +131,12 @@ def test_delays_that_cannot_run_are_refused(one_node):
         one_node("dx/dt = -x(t - 0.1)", None).simulate(time=1, method="euler", step=0.2)
     with pytest.raises(InputError, match="can stick"):
         one_node("dx/dt = x(t - 1) - sign(x)", None).simulate(time=1)
+
+
+def test_a_delay_in_a_pairwise_term_is_the_senders(one_node):
+    """With x = t, a unit receives tanh(-d) from each sender."""
+    model = one_node("dx/dt = u\nout = sum(tanh(x(t - d) - own(x)) * u)", d=[0.1, 0.2, 0.4])
+    with pytest.raises(SpecError, match="belongs to the sending unit"):
+        one_node("dx/dt = u - sum(tanh(x(t - own(d))))", d=[0.1, 0.2, 0.4])
+    found = model.simulate(np.ones((1, 3)), "n", time=[1]).arrays["n"]
+    np.testing.assert_allclose(found, -np.tanh([0.1, 0.2, 0.4]).sum(), rtol=1e-5)

@@ -25,8 +25,12 @@ from neurospec.symbolic.noise import noise_term
 FIRST_STEP = 1e-6
 GROSS = 100.0  # a step whose squared error is this many times what is allowed is taken again, with the same draws
 MEMORY = 8  # steps over which a unit's usual motion is averaged
-SMOOTHING = 4  # and its need for short steps
-SHARED = 1e-2  # of its field's mean squared drift, which a unit at rest borrows
+STALE = 2  # times the present squared drift, above which that average is forgotten sooner
+SMOOTHING = 4  # steps over which its need for short steps is averaged
+SHARED = 1e-2  # of its field's mean squared drift, which a unit without noise borrows in case it is at rest
+AHEAD = 5  # standard deviations of a step, within which a jump in the noise's strength shortens the step
+WARY_GROWTH = 1.25  # of the step, where there are such jumps: one look ahead tries only one direction
+FINEST = 0.01  # times the accuracy: the shortest step that changes in the noise can ask for, over the time so far
 
 
 class Pace(NamedTuple):
@@ -50,6 +54,8 @@ class NoisyStepper(Stepper):
         ]
         self.function, self.noise = dynamics.staged([list(node.drifts.values())], [terms], are_driven=True)
         self.is_additive = not sympy.Tuple(*terms).has(*node.states, *node.delays, p.TIME)
+        jumps = p.calls_expanded(sympy.Tuple(*terms)).atoms(p.Greater, p.GreaterEqual, p.Sign, p.Side)
+        self.has_bounds = any(jump.has(*node.states) for jump in jumps)
         self.noises = Stack([dynamics.scope.space(name) for name in node.white_noises])
         self.streams = [node.draws[name].stream for name in node.white_noises]
         self.silence = [np.zeros((1, *space.shape), self.arrays.dtype) for space in self.noises.spaces]
@@ -77,36 +83,45 @@ class NoisyStepper(Stepper):
 
         quiet, pushed = self.drift(path, drifted, time), self.drift(path, drifted + jolt, time)
         new = state + length * (path.drift + pushed) / 2 + jolt
-        variance, unevenness = jolt * jolt, 0 * jolt
+        variance, unevenness, is_near_bound = jolt * jolt, 0 * jolt, np.False_
         if not self.is_additive:
             aside = kick(state, path.time, signs)
             skews = [sign * (normal * normal - 1) for normal, sign in zip(normals, signs, strict=True)]
             above = kick(drifted + aside, time, [normal + skew for normal, skew in zip(normals, skews, strict=True)])
             below = kick(drifted - aside, time, [normal - skew for normal, skew in zip(normals, skews, strict=True)])
             new = new + (above + below - 2 * jolt) / 4
-            unevenness = kick(new, time, signs) - aside
+            is_fine = step <= FINEST * self.accuracy * (path.time + longest)
+            unevenness = xp.where(is_fine[:, None], 0, kick(new, time, signs) - aside)
             variance = aside * aside
+            if self.has_bounds:
+                ahead = [kick(drifted + side * aside, path.time, signs) - aside for side in (AHEAD, -AHEAD)]
+                is_near_bound = self._meets_jump(xp.maximum(*map(abs, ahead)), variance) & ~is_fine
         drift = self.drift(path, new, time)
 
         speed, diffusion = (path.drift * path.drift + pushed * pushed) / 2, variance / length
         changes = quiet - path.drift, pushed - quiet, unevenness / length
-        excess = self._excess_by_unit(path, length, changes, speed, diffusion) + 0 * drift
+        excess = self._excess_by_unit(path, length, changes, speed, diffusion) + 0 * (drift + new)
         worst = excess.max(axis=1)
         is_instant = is_crossing | (step < 1e-3 * pace.usual_step)  # a jump in the drift looks gross at any length
-        is_accepted = (worst <= GROSS) | (is_instant & xp.isfinite(worst))
+        is_accepted = ~is_near_bound & ((worst <= GROSS) | (is_instant & xp.isfinite(worst)))
         weight = step / (step + MEMORY * pace.usual_step)
         share = weight.astype(state.dtype)[:, None]
         # A step that a kept time cut short says less of what is needed, and its errors may be mere rounding.
         planned = xp.maximum(step, path.step / 4).astype(state.dtype)[:, None]
         haste = pace.haste + (xp.minimum(excess, GROSS) / (planned * planned) - pace.haste) / SMOOTHING
+        # Once every unit has slowed down, the memory of a large transient would hide the errors in a faint noise.
+        motion = (speed + pace.diffusion / length) / (pace.speed + self.arrays.tiny)
+        fade = xp.minimum(STALE * motion.max(axis=1, keepdims=True), 1)
+        remembered = xp.maximum(fade, 0.5) * pace.speed
         pace = Pace(
             pace.turn + 1,
             pace.usual_step + xp.maximum(weight, (step > pace.usual_step) / 2) * (step - pace.usual_step),
-            pace.speed + share * (speed - pace.speed),
+            remembered + share * (speed - remembered),
             pace.diffusion + share * (diffusion - pace.diffusion),
             haste,
         )
-        wanted = xp.minimum(1 / xp.sqrt(haste.max(axis=1) + self.arrays.tiny), xp.maximum(path.step, 4 * step))
+        allowed = xp.maximum(path.step, (WARY_GROWTH if self.has_bounds else 4) * step)
+        wanted = xp.minimum(1 / xp.sqrt(haste.max(axis=1) + self.arrays.tiny), allowed)
         arrived = self.arrived(path, new, drift, step, [])._replace(step=wanted, pace=pace)
         return choose(is_accepted, arrived, path._replace(step=step / 4))._replace(
             steps=path.steps + 1,
@@ -127,6 +142,14 @@ class NoisyStepper(Stepper):
     def _kick(self, path: Path, root_of_step: Array, state: Array, time: Array, noises: Fields) -> Array:
         return root_of_step * self.noise(state, path.context, time, self.driving(path, state, time, noises))
 
+    def _meets_jump(self, change: Array, variance: Array) -> Array:
+        """Whether a unit's noise would change by half of its own strength, and of that which its field has."""
+        return (4 * change * change > self.xp.maximum(variance, self._field_means(variance))).any(axis=1)
+
+    def _field_means(self, values: Array) -> Array:
+        stack = self.dynamics.stack
+        return stack.join([field.mean(axis=(1, 2), keepdims=True) for field in stack.split(values)], (len(values),))
+
     def _excess_by_unit(
         self, path: Path, length: Array, changes: tuple[Array, Array, Array], speed: Array, diffusion: Array
     ) -> Array:
@@ -135,12 +158,17 @@ class NoisyStepper(Stepper):
         The changes are those of the drift along itself, of the drift by the noise, and of the noise's strength.
         Each allowance gives a linear unit the same step: `reach` times its time constant.
         """
-        xp, reach, stack = self.xp, self.reach, self.dynamics.stack
+        xp, reach = self.xp, self.reach
         speed, noise = xp.maximum(speed, path.pace.speed), xp.maximum(diffusion, path.pace.diffusion) / length
-        typical = stack.join([field.mean(axis=(1, 2), keepdims=True) for field in stack.split(speed)], (len(speed),))
         rounding = 8 * np.finfo(self.arrays.dtype).eps * path.state / length
-        speed = speed + SHARED * typical + rounding * rounding + self.arrays.tiny
+        speed = (
+            speed + xp.where(noise > 0, 0, SHARED * self._field_means(speed)) + rounding * rounding + self.arrays.tiny
+        )
+        # A strength such as sqrt(x) changes by its own size in any step near 0, where it no longer matters.
+        shared_noise = SHARED * self._field_means(noise)
         bend, push, unevenness = (change * change for change in changes)
         smooth = bend / (reach**2 * (speed + reach / 2 * noise))
         rough = push / (reach * (2 * speed + reach * noise))
-        return xp.maximum(xp.maximum(smooth, rough), unevenness / (reach * (noise + reach * speed)))
+        uneven = unevenness / (reach * (noise + shared_noise + reach * speed))
+        excess = xp.maximum(xp.maximum(smooth, rough), uneven)
+        return xp.minimum(excess, 2 * GROSS)  # it overflows where a unit at rest is set going, which is no fault

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy import linalg, stats
 
 import neurospec
+from neurospec.analysis.comparison import compare
 from neurospec.engine.backend import Backend
 from neurospec.errors import InputError, NoisyError, NumericalError, SpecError
 from neurospec.operators.random import Key, poisson
@@ -110,6 +111,32 @@ def test_nonlinear_drifts_reach_their_stationary_density(one_node, drift, start,
     assert stats.kstest(x, lambda at: np.interp(at, grid, np.cumsum(density(grid)) / density(grid).sum())).pvalue > 1e-3
 
 
+def test_a_faint_fast_unit_among_strong_slow_ones_has_its_variance(one_node):
+    tau, size = np.array([1, 1, 0.02]), np.array([1e3, 1e3, 1e-3])
+    model = one_node("dx/dt = -x/tau + size*sqrt(2/tau)*white_noise()", None, tau=tau, size=size)
+    assert_mean((paths(model, [0.5], 1000)[:, 0] / size) ** 2, 1 - np.exp(-1 / tau))
+
+
+def test_faint_noise_has_its_variance_after_a_large_transient(one_node):
+    x = paths(one_node("dx/dt = 100 - x + 1e-4*white_noise()", None), [25], 15000, precision="double", compile=False)
+    assert_mean((x - x.mean()) ** 2, 5e-9)
+
+
+def test_noise_can_be_switched_on_in_a_unit_at_rest(one_node):
+    assert_mean(paths(one_node("dx/dt = 10*(5 < t < 5.01)*white_noise()", None), [6], 500) ** 2, 1)
+
+
+def test_diffusion_to_a_bound_gives_the_exact_choices(one_node):
+    ends = paths(one_node("dx/dt = (abs(x) < 1) * (0.5 + white_noise())", None), [8], 3000)
+    assert_mean(ends > 0, 1 / (1 + np.exp(-1)))
+    assert abs(abs(ends).mean() - 1) < 0.005
+
+
+def test_the_noise_of_a_rate_can_start_from_zero(one_node):
+    model = one_node("dx/dt = 0.3 - x + sqrt(relu(x))*white_noise()", None)
+    assert_mean(paths(model, [1], 1000), 0.3 * (1 - np.exp(-1)))
+
+
 def test_a_fixed_step_is_euler_and_maruyamas(one_node):
     x = paths(one_node("dx/dt = -x + white_noise()", None), [10], 8000, method="euler", step=0.5)
     assert_mean(x**2, 1 / (2 - 0.5), 0)
@@ -192,6 +219,23 @@ def test_what_cannot_apply_is_refused(one_node):
     for options in ({"trials": 0}, {"trials": 2.5}, {"seed": -1}, {"seed": None}):
         with pytest.raises(InputError, match="whole number"):
             counted.simulate(U, **options)
+
+
+def test_a_node_after_the_noise_has_its_jacobian():
+    model = neurospec.loads("""
+        inputs.u.shape = [3]
+        nodes.noisy.equations = "out = u + normal()"
+        nodes.after.equations = "out = noisy**2"
+    """)
+    noisy = model.simulate(U, "noisy", precision="double").arrays["noisy"]
+    np.testing.assert_allclose(model.jacobian("after", U)[0], np.diag(2 * noisy[0]))
+
+
+def test_a_noisy_network_is_compared_without_its_stability():
+    model = neurospec.load("three_pixel", set={"wc.equations": "out = sign(r)*x + 0.1*normal()"})
+    stimuli = np.random.default_rng(0).uniform(0.1, 1, (20, 3))
+    noisy, plain = (list(compare(entry, stimuli).rows.values())[-1] for entry in (model, "three_pixel"))
+    assert noisy.stability is None and noisy.mismatch.mean > plain.mismatch.mean
 
 
 def test_a_specs_own_names_hide_the_built_in_ones(one_node):

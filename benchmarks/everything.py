@@ -7,6 +7,7 @@ the bundled photographs.
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -20,7 +21,7 @@ import time; start = time.perf_counter()
 import json, neurospec
 from pathlib import Path
 model = neurospec.load({spec!r})
-stimuli = model.stimuli([], {n}, dequantise=True)
+stimuli = model.stimuli([], {n}, dequantise=True) if {uses_stimuli} else None
 def call():
     {call}
 call()
@@ -132,6 +133,41 @@ JOBS = {
         f"{ANALYSIS} import fitting, fitting_objectives as goals;"
         "fitting.fit(model, ['wc.alpha'], goals.Match('wc', 'dn', stimuli), steps=10)",
     ),
+    "simulate, filter bank": ("v1_energy", (1, 1000, 10**4), f"simulate {FROM_SCENES}", "model.simulate(stimuli, model.graph.names[-1])"),
+    "simulate, pairwise": ("local_histogram_equalisation", (1, 4, 16), f"simulate {FROM_SCENES}", "model.simulate(stimuli)"),
+    "simulate, ORGaNICs": ("organics", (1, 8, 80), f"simulate {FROM_SCENES}", "model.simulate(stimuli)"),
+    "simulate, noise and delays (trials)": (
+        "wilson_cowan_network",
+        (1, 100, 1000),
+        "simulate {spec} --time 200 --trials {n} --keep regions",
+        "model.simulate(None, 'regions', time=200, trials={n})",
+    ),
+    "simulate, movie (seconds)": (
+        "adapting_retina",
+        (1, 3, 30),
+        "simulate {spec} grating:drift=2,frame_rate=30,duration={n} --keep bipolar",
+        "model.simulate(neurospec.open_movie('grating:drift=2,frame_rate=30,duration={n}'), 'bipolar', time='frames')",
+    ),
+    "bifurcate": (
+        "wilson_cowan_oscillator",
+        (1,),
+        "bifurcate {spec} --vary populations.P=0.6..2.4",
+        "neurospec.continuation(model, 'populations.P', (0.6, 2.4))",
+    ),
+    "threshold (patterns)": (
+        "standard_observer",
+        (1, 10, 100),
+        None,
+        "import numpy as np; neurospec.lab.thresholds(model, [f'gabor:frequency={{f}}' for f in np.geomspace(1, 20, {n})])",
+    ),
+    "probe (units)": (WC, (1, 8), "probe {spec} --node wc --sample {n}", "neurospec.lab.probe(model, 'wc', sample={n})"),
+    "vjp": (WC, (1, 100, 1000), None, "import numpy as np; model.vjp('wc', stimuli, np.ones(({n}, 10025)))"),
+    "synthesise, metamer (side)": (
+        "on_off",
+        (40, 128, 256),
+        "synthesise metamer {spec} --size {n}",
+        "neurospec.synthesis.metamer(model, 'lgn', model.stimuli(count=1, shape=({n}, {n})).array()[0])",
+    ),
 }
 INSTANT = [
     "--help",
@@ -171,7 +207,7 @@ def rows(names: list[str]):
                     took, memory, _ = measured(["-m", "neurospec", *command.format(**values).split()], folder)
                     row[2:4] = took, round(memory)
                 if call:
-                    _, memory, printed = measured(["-c", PREPARE.format(call=call.format(**values), **values)], folder)
+                    _, memory, printed = measured(["-c", PREPARE.format(call=call.format(**values), uses_stimuli=bool(re.search(r"[ (]stimuli", call)), **values)], folder)
                     row[4:] = *json.loads(printed.splitlines()[-1]), round(memory)
             yield row
 

@@ -146,12 +146,12 @@ JOBS = {
         "adapting_retina",
         (1, 3, 30),
         "simulate {spec} grating:drift=2,frame_rate=30,duration={n} --keep bipolar",
-        "model.simulate(neurospec.open_movie('grating:drift=2,frame_rate=30,duration={n}'), 'bipolar', time='frames')",
+        "model.simulate(model.stimuli('grating:drift=2,frame_rate=30,duration={n}'), 'bipolar', time='frames')",
     ),
     "bifurcate": (
         "wilson_cowan_oscillator",
         (1,),
-        "bifurcate {spec} --vary populations.P=0.6..2.4",
+        "bifurcate {spec} --vary populations.P=0.6:2.4",
         "neurospec.continuation(model, 'populations.P', (0.6, 2.4))",
     ),
     "threshold (patterns)": (

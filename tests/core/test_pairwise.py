@@ -265,7 +265,7 @@ def test_local_histogram_equalisation_balances_the_sum_over_every_pair():
     result = model.simulate(0.1 + images(LARGE, 1), ["photoreceptor", "equalised"], compile=False)
     light, state = result.arrays["photoreceptor"], result.arrays["equalised"]
     contrast = brute_force(lambda u, v: np.polyval([-7.7456, 0, 15.836, 0, -11.013, 0, 3.7891, 0], v - u), state)
-    np.testing.assert_allclose(1.7 * state, brute_force(lambda u, v: u, light) + 0.7 * light + contrast / 2, atol=1e-5)
+    np.testing.assert_allclose(1.7 * state, brute_force(lambda u, v: u, light) + 0.7 * light + contrast / 3, atol=1e-5)
 
 
 def test_organics_reaches_its_closed_form():

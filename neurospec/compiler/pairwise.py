@@ -14,9 +14,10 @@ from sympy import Expr, Symbol
 
 from neurospec.compiler.levels import MAX_LEVELS, Band, find_bands
 from neurospec.compiler.numbers import Constant
+from neurospec.compiler.polynomials import degree_in, interpolated
 from neurospec.compiler.tape import Tape
 from neurospec.operators.algebra import Operator, spread
-from neurospec.operators.arrays import Array
+from neurospec.operators.arrays import Array, is_concrete
 from neurospec.operators.spaces import ShapeError, Space
 from neurospec.symbolic import primitives as p
 from neurospec.symbolic.arithmetic import rebuilt
@@ -127,6 +128,7 @@ class PairSum:
         self.operand, self.weights, self.source, self.target = operand, weights, weights.source, target
         self.arrays, self.xp = operand.tape.arrays, operand.tape.arrays.xp
         self.takes_every_pair = operand.receivers > 1 or self.source.size * target.size <= EVERY_PAIR**2
+        self.degree = degree_in(operand.expr, operand.names[-1]) if self.xp is np else None
         # This also has the operator make whatever it keeps, which must not happen inside a traced loop.
         count = self.source.size if self.takes_every_pair else 1
         units = np.eye(count, self.source.size, dtype=self.arrays.dtype).reshape(count, *self.source.shape)
@@ -164,7 +166,21 @@ class PairSum:
         count = len(fields[0])
         step = max(1, GROUP_UNITS // self.target.size) if self.xp is np else count
         groups = ([field[k : k + step] for field in fields] for k in range(0, count, step))
-        return self.xp.concatenate([LevelMatrix(self, group).apply(None) for group in groups])
+        return self.xp.concatenate(list(map(self._of_group, groups)))
+
+    def _of_group(self, fields: list[Array]) -> Array:
+        *senders, receiver = fields
+        if self.degree is None or not all(map(is_concrete, fields)):
+            return LevelMatrix(self, fields).apply(None)
+
+        def terms_at(levels: Array) -> Array:
+            terms = self.operand.tape(*(field[:, None] for field in senders), levels[:, :, None, None])[0]
+            return np.broadcast_to(terms, (*levels.shape, *self.source.shape))
+
+        sums, is_accurate = interpolated(terms_at, self.weights.apply, receiver, self.degree)
+        if not is_accurate.all():
+            sums[~is_accurate] = LevelMatrix(self, [field[~is_accurate] for field in fields]).apply(None)
+        return sums
 
     def _rows(self, fields: list[Array], rows: slice) -> Array:
         first = -self.operand.receivers

@@ -133,8 +133,18 @@ JOBS = {
         f"{ANALYSIS} import fitting, fitting_objectives as goals;"
         "fitting.fit(model, ['wc.alpha'], goals.Match('wc', 'dn', stimuli), steps=10)",
     ),
-    "simulate, filter bank": ("v1_energy", (1, 1000, 10**4), f"simulate {FROM_SCENES}", "model.simulate(stimuli, model.graph.names[-1])"),
-    "simulate, pairwise": ("local_histogram_equalisation", (1, 4, 16), f"simulate {FROM_SCENES}", "model.simulate(stimuli)"),
+    "simulate, filter bank": (
+        "v1_energy",
+        (1, 1000, 10**4),
+        f"simulate {FROM_SCENES}",
+        "model.simulate(stimuli, model.graph.names[-1])",
+    ),
+    "simulate, pairwise": (
+        "local_histogram_equalisation",
+        (1, 4, 16),
+        f"simulate {FROM_SCENES}",
+        "model.simulate(stimuli)",
+    ),
     "simulate, ORGaNICs": ("organics", (1, 8, 80), f"simulate {FROM_SCENES}", "model.simulate(stimuli)"),
     "simulate, noise and delays (trials)": (
         "wilson_cowan_network",
@@ -160,7 +170,12 @@ JOBS = {
         None,
         "import numpy as np; neurospec.lab.thresholds(model, [f'gabor:frequency={{f}}' for f in np.geomspace(1, 20, {n})])",
     ),
-    "probe (units)": (WC, (1, 8), "probe {spec} --node wc --sample {n}", "neurospec.lab.probe(model, 'wc', sample={n})"),
+    "probe (units)": (
+        WC,
+        (1, 8),
+        "probe {spec} --node wc --sample {n}",
+        "neurospec.lab.probe(model, 'wc', sample={n})",
+    ),
     "vjp": (WC, (1, 100, 1000), None, "import numpy as np; model.vjp('wc', stimuli, np.ones(({n}, 10025)))"),
     "synthesise, metamer (side)": (
         "on_off",
@@ -207,7 +222,15 @@ def rows(names: list[str]):
                     took, memory, _ = measured(["-m", "neurospec", *command.format(**values).split()], folder)
                     row[2:4] = took, round(memory)
                 if call:
-                    _, memory, printed = measured(["-c", PREPARE.format(call=call.format(**values), uses_stimuli=bool(re.search(r"[ (]stimuli", call)), **values)], folder)
+                    _, memory, printed = measured(
+                        [
+                            "-c",
+                            PREPARE.format(
+                                call=call.format(**values), uses_stimuli=bool(re.search(r"[ (]stimuli", call)), **values
+                            ),
+                        ],
+                        folder,
+                    )
                     row[4:] = *json.loads(printed.splitlines()[-1]), round(memory)
             yield row
 

@@ -82,15 +82,12 @@ class NumpyBackend(Backend):
     def iterate(self, solver: Solver, inputs: Fields, count: int, start: np.ndarray | None) -> Solution:
         if isinstance(solver, Descent) and lasso.suits(solver, count):
             return lasso.minimise(solver, inputs, count)
-        interpret = partial(super().iterate, inputs=inputs, count=count, start=start)
-        return compiling.solved(
-            solver, count, interpret, partial(compiling.iterate, solver, inputs, count, start), True
-        )
+        job = solver, inputs, count, start
+        return compiling.solved(solver, count, partial(super().iterate, *job), partial(compiling.iterate, *job))
 
     def play(self, course: Course, leg: Leg | None, frames: Fields, count: int, stops: Stops) -> tuple[Solution, Leg]:
-        interpret = partial(super().play, leg=leg, frames=frames, count=count, stops=stops)
-        compiled = partial(compiling.play, course, leg, frames, count, stops)
-        return compiling.solved(course, count, interpret, compiled, can_restart=leg is None)
+        job = course, leg, frames, count, stops
+        return compiling.solved(course, count, partial(super().play, *job), partial(compiling.play, *job))
 
     def compiles_plans(self, largest_field: int, total: int) -> bool:
         return compiling.suits(largest_field, total)

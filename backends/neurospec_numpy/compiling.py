@@ -18,7 +18,7 @@ from neurospec.solvers.course import Course, Leg
 from neurospec.solvers.descent import Descent
 from neurospec.solvers.playback import NO_FRAME, Stops, frame_of
 from neurospec.solvers.settings import Compile
-from neurospec.solvers.settling import STEPS_PER_LOOK, Settling
+from neurospec.solvers.settling import Settling
 from neurospec.solvers.solution import Solution, Status
 from neurospec.solvers.solver import Solver, choose
 from neurospec_numpy.native.control import TraceableArrays, leaves
@@ -28,7 +28,6 @@ from neurospec_numpy.native.tracing import traced
 LARGEST_FIELD = 2**17  # eight samples of more than this fall out of every cache
 SMALL_FIELD, FEW_SAMPLES = 256, 4  # a larger field needs this many samples to repay a vector's idle lanes
 WORTHWHILE_VALUES: dict[Compile, float] = {True: 0, None: 2**19, "long": 2**21, False: np.inf}  # samples times units
-PATIENCE = 200  # steps
 KEPT_VALUES = 2**15  # that one call of a time course's kernel gives for each sample
 
 
@@ -45,48 +44,20 @@ terms: ContextVar[Terms | None] = ContextVar("terms", default=None)
 _lock = RLock()
 
 
-class _ImpatientError(Exception):
-    pass
-
-
-class _Impatient:
-    """A solver that gives up once its steps in the interpreter have cost about as much as compiling."""
-
-    def __init__(self, solver: Solver) -> None:
-        self.solver, self.steps = solver, 0
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.solver, name)
-
-    def step(self, state: Any) -> Any:
-        self.steps += STEPS_PER_LOOK if isinstance(self.solver, Settling) else 1
-        if self.steps > PATIENCE:
-            raise _ImpatientError
-        return self.solver.step(state)
-
-
 def _fits(size: int, count: int) -> bool:
     choice = (terms.get() or Terms()).compile
     return choice is not False and size <= LARGEST_FIELD and (size <= SMALL_FIELD or count >= FEW_SAMPLES)
 
 
-def solved(
-    solver: Solver, count: int, interpret: Callable[[Any], Any], run: Callable[[], Any], can_restart: bool
-) -> Any:
+def solved(solver: Solver, count: int, interpret: Callable[[], Any], run: Callable[[], Any]) -> Any:
     """By a kernel if that is likely to pay. The choice follows from the call alone, so a repeat gives the same bits."""
     size, choice = solver.dynamics.size, (terms.get() or Terms()).compile
     has_noise = bool(solver.dynamics.node.white_noises)  # whose path must not depend on the batch, even in rounding
-    if not _fits(size, FEW_SAMPLES if has_noise else count) or isinstance(solver, Descent):
-        return interpret(solver)
-    takes_many_steps = isinstance(solver, Course | Settling)
-    is_due = 2 * count * size >= WORTHWHILE_VALUES[choice] or has_noise
-    if not is_due and not (takes_many_steps and (size <= SMALL_FIELD or not can_restart)):
-        with suppress(_ImpatientError):
-            return interpret(_Impatient(solver) if takes_many_steps else solver)
-    try:
-        return run()
-    except CannotCompileError:
-        return interpret(solver)
+    pays = isinstance(solver, Course | Settling) or 2 * count * size >= WORTHWHILE_VALUES[choice]
+    if pays and _fits(size, FEW_SAMPLES if has_noise else count) and not isinstance(solver, Descent):
+        with suppress(CannotCompileError):
+            return run()
+    return interpret()
 
 
 def iterate(solver: Solver, inputs: Fields, count: int, start: np.ndarray | None) -> Solution:

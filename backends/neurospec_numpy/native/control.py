@@ -13,6 +13,8 @@ from neurospec_numpy.native.fourier import Complex, Transforms, is_complex
 from neurospec_numpy.native.program import CannotCompileError, Control, Map, walk
 from neurospec_numpy.native.tracing import StandIn, Traced, copied, current_block, record, recording, traced, write
 
+LARGEST_INVERSE = 64
+
 
 def leaves(tree: Any) -> list[Any]:
     found: list[Any] = []
@@ -146,7 +148,8 @@ class TraceableArrays(Arrays):
         """In a kernel, by Gauss-Jordan elimination with partial pivoting."""
         if not is_traced(matrices):
             return super().inverse(matrices)
-        size = matrices.shape[-1]
+        if (size := matrices.shape[-1]) > LARGEST_INVERSE:
+            raise CannotCompileError("LAPACK inverts so large a matrix faster.")
         rows = np.arange(size, dtype=np.int32)[:, None]
 
         def eliminated(carried: list[Array]) -> list[Array]:

@@ -10,7 +10,6 @@ from functools import partial
 
 import numpy as np
 from common import print_table, seconds
-from images import mosaic
 
 import neurospec
 from neurospec.operators.arrays import Arrays
@@ -91,16 +90,7 @@ def limits(patches: np.ndarray, measured: float) -> None:
     )
 
 
-def whole_image(scene: np.ndarray, per_patch: float) -> None:
-    model = neurospec.load("retina_v1_wc")
-    cold, *warm = (seconds(partial(model.simulate, scene, keep="wc")) for _ in range(4))
-    as_patches = per_patch * 1e-3 * scene.size / 1600
-    rows = ([name, t, t / as_patches] for name, t in (("first call", cold), ("warm", min(warm))))
-    print_table([f"one {scene.shape[0]}×{scene.shape[1]} image", "s", "cost of a pixel against patches"], rows)
-
-
 if __name__ == "__main__":
     stimuli = neurospec.load("retina_v1_wc").stimuli(sys.argv[1:], PATCHES).array().astype(float)
     ours = race(stimuli)
     limits(stimuli, ours)
-    whole_image(mosaic(sys.argv[1:], 1024, 1536), ours)

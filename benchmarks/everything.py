@@ -168,7 +168,8 @@ JOBS = {
         "standard_observer",
         (1, 10, 100),
         None,
-        "import numpy as np; neurospec.lab.thresholds(model, [f'gabor:frequency={{f}}' for f in np.geomspace(1, 20, {n})])",
+        "import numpy as np;"
+        "neurospec.lab.thresholds(model, [f'gabor:frequency={{f}}' for f in np.geomspace(1, 20, {n})])",
     ),
     "probe (units)": (
         WC,

@@ -27,7 +27,7 @@ from neurospec_numpy.native.tracing import traced
 
 LARGEST_FIELD = 2**17  # eight samples of more than this fall out of every cache
 SMALL_FIELD, FEW_SAMPLES = 256, 4  # a larger field needs this many samples to repay a vector's idle lanes
-WORTHWHILE_VALUES: dict[Compile, float] = {True: 0, None: 2**19, "long": 2**21, False: np.inf}  # samples times units
+WORTHWHILE_VALUES = 2**20  # samples times units
 KEPT_VALUES = 2**15  # that one call of a time course's kernel gives for each sample
 
 
@@ -53,7 +53,7 @@ def solved(solver: Solver, count: int, interpret: Callable[[], Any], run: Callab
     """By a kernel if that is likely to pay. The choice follows from the call alone, so a repeat gives the same bits."""
     size, choice = solver.dynamics.size, (terms.get() or Terms()).compile
     has_noise = bool(solver.dynamics.node.white_noises)  # whose path must not depend on the batch, even in rounding
-    pays = isinstance(solver, Course | Settling) or 2 * count * size >= WORTHWHILE_VALUES[choice]
+    pays = isinstance(solver, Course | Settling) or choice is True or 4 * count * size >= WORTHWHILE_VALUES
     if pays and _fits(size, FEW_SAMPLES if has_noise else count) and not isinstance(solver, Descent):
         with suppress(CannotCompileError):
             return run()
@@ -114,7 +114,7 @@ def _played(course: Course, leg: Leg, frames: Fields | None, stops: Stops, lengt
 def suits(largest_field: int, total: int) -> bool:
     """Whether a run of `total` samples repays compiling its whole plan."""
     choice = (terms.get() or Terms()).compile
-    return total * largest_field >= WORTHWHILE_VALUES[choice] and _fits(largest_field, total)
+    return (choice is True or total * largest_field >= WORTHWHILE_VALUES) and _fits(largest_field, total)
 
 
 def run_program(program: Program, given: Fields, count: int) -> Outcome | None:

@@ -8,7 +8,7 @@ import numpy as np
 from neurospec.errors import InputError
 
 # Whether a compiler is worth its start-up time, where the backend has the choice. "long" is for work that is done
-# only once: it compiles only what would take long even so.
+# only once: it compiles whole solves as usual, but no loop that only a repeat would repay.
 Compile = bool | Literal["long"] | None
 
 

@@ -54,6 +54,8 @@ class Derivation:
 def derive_equivalent(network: Node, source: Node, equivalence: schema.Equivalence) -> Derivation:
     if source.drifts or len(source.inputs) != 1 or source.open_names:
         raise MappingError(f"{source.name!r} must be a static node with one input.")
+    if source.needs([OUT]) & set(source.draws):
+        raise MappingError(f"{source.name!r} has noise. Put the noise in a node after it.")
     if len(network.drifts) != 1 or len(network.inputs) != 1:
         raise MappingError(f"{network.name!r} must have one input and one state.")
     (state,), (stimulus,) = network.states, network.inputs

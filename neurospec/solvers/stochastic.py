@@ -28,6 +28,7 @@ MEMORY = 8  # steps over which a unit's usual motion is averaged
 STALE = 2  # times the present squared drift, above which that average is forgotten sooner
 SMOOTHING = 4  # steps over which its need for short steps is averaged
 SHARED = 1e-2  # of its field's mean squared drift, which a unit without noise borrows in case it is at rest
+RESTART = 16  # what a new frame or a switch in time divides the step by, since the rates may have changed
 AHEAD = 5  # standard deviations of a step, within which a jump in the noise's strength shortens the step
 WARY_GROWTH = 1.25  # of the step, where there are such jumps: one look ahead tries only one direction
 FINEST = 0.01  # times the accuracy: the shortest step that changes in the noise can ask for, over the time so far
@@ -66,6 +67,10 @@ class NoisyStepper(Stepper):
         step, zeros = path.time + (self.fixed_step or FIRST_STEP), 0 * abs(path.state)
         return path._replace(step=step, pace=Pace(path.steps, step, zeros, zeros, zeros))
 
+    def with_inputs(self, path: Path, inputs: Fields) -> Path:
+        path = super().with_inputs(path, inputs)
+        return path if self.fixed_step else path._replace(step=path.step / RESTART)
+
     def driving(self, path: Path, state: Array, time: Array, noises: Fields | None = None) -> Fields:
         return [*super().driving(path, state, time), *(noises or self.silence)]
 
@@ -100,9 +105,11 @@ class NoisyStepper(Stepper):
 
         speed, diffusion = (path.drift * path.drift + pushed * pushed) / 2, variance / length
         changes = quiet - path.drift, pushed - quiet, unevenness / length
-        excess = self._excess_by_unit(path, length, changes, speed, diffusion) + 0 * (drift + new)
+        excess = self._excess_by_unit(path, length, changes, speed, diffusion, jolt) + 0 * (drift + new)
         worst = excess.max(axis=1)
-        is_instant = is_crossing | (step < 1e-3 * pace.usual_step)  # a jump in the drift looks gross at any length
+        # A jump in the drift looks gross at any length, unless the unit's own noise hides it in a short enough step.
+        is_hidden = ((excess > GROSS) & (variance > 0)).any(axis=1)
+        is_instant = is_crossing | (step < xp.where(is_hidden, 1e-7, 1e-3) * pace.usual_step)
         is_accepted = ~is_near_bound & ((worst <= GROSS) | (is_instant & xp.isfinite(worst)))
         weight = step / (step + MEMORY * pace.usual_step)
         share = weight.astype(state.dtype)[:, None]
@@ -122,6 +129,7 @@ class NoisyStepper(Stepper):
         )
         allowed = xp.maximum(path.step, (WARY_GROWTH if self.has_bounds else 4) * step)
         wanted = xp.minimum(1 / xp.sqrt(haste.max(axis=1) + self.arrays.tiny), allowed)
+        wanted = xp.where(is_crossing, xp.minimum(wanted, pace.usual_step / RESTART), wanted)
         arrived = self.arrived(path, new, drift, step, [])._replace(step=wanted, pace=pace)
         return choose(is_accepted, arrived, path._replace(step=step / 4))._replace(
             steps=path.steps + 1,
@@ -151,8 +159,9 @@ class NoisyStepper(Stepper):
         return stack.join([field.mean(axis=(1, 2), keepdims=True) for field in stack.split(values)], (len(values),))
 
     def _excess_by_unit(
-        self, path: Path, length: Array, changes: tuple[Array, Array, Array], speed: Array, diffusion: Array
-    ) -> Array:
+        self, path: Path, length: Array, changes: tuple[Array, Array, Array], speed: Array, diffusion: Array,
+        jolt: Array,
+    ) -> Array:  # fmt: skip
         """The squared change within the step, as a multiple of what is allowed beside the unit's own motion.
 
         The changes are those of the drift along itself, of the drift by the noise, and of the noise's strength.
@@ -161,14 +170,18 @@ class NoisyStepper(Stepper):
         xp, reach = self.xp, self.reach
         speed, noise = xp.maximum(speed, path.pace.speed), xp.maximum(diffusion, path.pace.diffusion) / length
         rounding = 8 * np.finfo(self.arrays.dtype).eps * path.state / length
-        speed = (
-            speed + xp.where(noise > 0, 0, SHARED * self._field_means(speed)) + rounding * rounding + self.arrays.tiny
-        )
+        borrowed = xp.where(noise > 0, 0, SHARED * self._field_means(speed))
+        speed = speed + borrowed + rounding * rounding + self.arrays.tiny
         # A strength such as sqrt(x) changes by its own size in any step near 0, where it no longer matters.
         shared_noise = SHARED * self._field_means(noise)
         bend, push, unevenness = (change * change for change in changes)
         smooth = bend / (reach**2 * (speed + reach / 2 * noise))
-        rough = push / (reach * (2 * speed + reach * noise))
+        # `speed` includes the push, and `noise` may be more than this draw gave. Either would excuse a step of any
+        # length in a unit that noise sets going.
+        unpushed = xp.maximum(path.drift * path.drift, path.pace.speed) + bend + rounding * rounding
+        unpushed = xp.where(noise > 0, xp.minimum(unpushed, speed), speed)
+        drawn = xp.maximum(jolt * jolt / length, path.pace.diffusion) / length
+        rough = push / (reach * (2 * unpushed + reach * drawn) + self.arrays.tiny)
         uneven = unevenness / (reach * (noise + shared_noise + reach * speed))
         excess = xp.maximum(xp.maximum(smooth, rough), uneven)
         return xp.minimum(excess, 2 * GROSS)  # it overflows where a unit at rest is set going, which is no fault

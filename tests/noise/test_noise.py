@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import xarray
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import linalg, stats
@@ -126,6 +127,16 @@ def test_noise_can_be_switched_on_in_a_unit_at_rest(one_node):
     assert_mean(paths(one_node("dx/dt = 10*(5 < t < 5.01)*white_noise()", None), [6], 500) ** 2, 1)
 
 
+@pytest.mark.parametrize("rate", [100, 1e5])
+@pytest.mark.parametrize("is_movie", [True, False])
+def test_a_unit_that_suddenly_becomes_fast_has_its_variance(one_node, rate, is_movie):
+    model = one_node(f"k = u*{1 if is_movie else '(t > 10)'}\ndx/dt = -k*x + sqrt(2*k)*white_noise()", (1,))
+    stimulus = xarray.DataArray([[0], [rate]], {"time": [0, 10]}, ("time", "unit")) if is_movie else [[rate]]
+    times = np.array([2, 10]) / rate
+    x = paths(model, 10 + times, 2000, stimulus, precision="double", compile=False)[..., 0]
+    assert_mean(x**2, 1 - np.exp(-2 * rate * times))
+
+
 def test_diffusion_to_a_bound_gives_the_exact_choices(one_node):
     ends = paths(one_node("dx/dt = (abs(x) < 1) * (0.5 + white_noise())", None), [8], 3000)
     assert_mean(ends > 0, 1 / (1 + np.exp(-1)))
@@ -236,6 +247,11 @@ def test_a_noisy_network_is_compared_without_its_stability():
     stimuli = np.random.default_rng(0).uniform(0.1, 1, (20, 3))
     noisy, plain = (list(compare(entry, stimuli).rows.values())[-1] for entry in (model, "three_pixel"))
     assert noisy.stability is None and noisy.mismatch.mean > plain.mismatch.mean
+
+
+def test_no_network_is_derived_from_a_noisy_normalisation():
+    with pytest.raises(SpecError, match="'dn' has noise"):
+        neurospec.load("retina_v1_wc", set={"dn.equations": "out = sign(r)*k*e/(b + H @ e) * (1 + 0.1*normal())"})
 
 
 def test_a_specs_own_names_hide_the_built_in_ones(one_node):

@@ -186,3 +186,16 @@ def test_machine_code_is_kept_on_disk_for_any_constants_and_damage_is_harmless(c
     (path,) = tmp_path.iterdir()
     path.write_bytes(path.read_bytes()[:-40])
     assert (times(4.0), len(made)) == (4, 2)
+
+
+def test_a_filter_of_another_width_needs_no_other_machine_code(compiled):
+    values = np.random.default_rng(7).normal(size=(3, 12, 12))
+    machine.compiled.cache_clear()
+    for reach in (1, 3, 11):
+        band = np.triu(np.tril(values[0], reach), -reach)
+
+        def filtered(x, band=band):
+            return 2 * (band @ x @ band.T)
+
+        np.testing.assert_allclose(compiled(filtered, values, dtype=np.float64), filtered(values), atol=1e-12)
+    assert machine.compiled.cache_info().misses == 1

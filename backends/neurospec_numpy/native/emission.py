@@ -35,6 +35,7 @@ class Module:
         self.functions: dict[str, str] = {}
         self.constants = bytearray()
         self._places: dict[Buffer, int] = {}
+        self._tilings: dict[int, products.Tiling] = {}  # by the place of their panels
         entry = Function(lanes, self.declarations)
         for buffer, slot in self.memory.slots.items():
             entry.lines.append(f"store i64 {self.place(buffer)}, ptr {entry.at('%scratch', slot)}")
@@ -47,6 +48,13 @@ class Module:
         entry.lines.append("br label %end\nend:")
         main = entry.text("void @kernel", f"{POINTERS}, i64 %count, ptr %stop")
         self.text = "\n".join([*self.functions.values(), main, *sorted(self.declarations)])
+        self._add_weights()
+
+    def _add_weights(self) -> None:
+        """Their number changes with a filter's width. So they come last, and only the panels say where they are."""
+        for place, tiling in self._tilings.items():
+            tiling.panels[:, 0] += self.constant(tiling.weights)
+            self.constants[place : place + tiling.panels.nbytes] = tiling.panels.tobytes()
 
     def constant(self, values: np.ndarray) -> int:
         self.constants += bytes(-len(self.constants) % 8)
@@ -108,9 +116,9 @@ class Module:
         if name not in self.functions:
             code = products.tiles(Function(self.lanes, self.declarations), dtype, tiling.height, tiling.breadth)
             self.functions[name] = code.text(f"internal void {name}", products.PARAMETERS)
-        tables = [
-            entry.at("%constants", self.constant(table)) for table in (tiling.weights, tiling.panels, tiling.columns)
-        ]
+        panels, columns = self.constant(tiling.panels), self.constant(tiling.columns)
+        self._tilings[panels] = tiling
+        tables = ["%constants", entry.at("%constants", panels), entry.at("%constants", columns)]
         fields = [entry.at(self.start(entry, access.buffer), access.offset * width) for access in accesses]
         numbers = [len(tiling.panels), len(tiling.columns), *(access.strides[0] * width for access in accesses)]
         passed = [*(f"ptr {pointer}" for pointer in (*tables, *fields)), *(f"i64 {number}" for number in numbers)]

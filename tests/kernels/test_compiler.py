@@ -1,5 +1,7 @@
 """Kernels against NumPy, which runs the same functions."""
 
+import os
+
 import numpy as np
 import pytest
 import scipy.fft
@@ -199,3 +201,28 @@ def test_a_filter_of_another_width_needs_no_other_machine_code(compiled):
 
         np.testing.assert_allclose(compiled(filtered, values, dtype=np.float64), filtered(values), atol=1e-12)
     assert machine.compiled.cache_info().misses == 1
+
+
+def test_the_cache_keeps_the_kernels_that_were_used_last(compiled, tmp_path, monkeypatch):
+    monkeypatch.setattr(machine.platformdirs, "user_cache_dir", lambda name: tmp_path)
+    monkeypatch.setattr(machine, "MOST_FILES", 2)
+    (tmp_path / "scene_folders").touch()
+
+    def files_after(function):
+        for path in tmp_path.iterdir():
+            os.utime(path, (0, path.stat().st_mtime - 10))
+        machine.compiled.cache_clear()
+        compiled(function, np.ones((1, 1)))
+        return set(tmp_path.iterdir())
+
+    first, both = files_after(np.sqrt), files_after(np.floor)
+    assert files_after(np.sqrt) == both
+    last = files_after(np.ceil)
+    assert len(last) == 3 and last & both == first
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(compiled, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setattr(machine.platformdirs, "user_cache_dir", lambda name: tmp_path / "file" / "cache")
+    machine.compiled.cache_clear()
+    assert compiled(np.sqrt, np.full((1, 1), 4.0)) == 2

@@ -2,6 +2,7 @@
 
 import ctypes
 import hashlib
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, lru_cache
@@ -19,6 +20,7 @@ from neurospec.files import replacing
 # ctypes lets go of the interpreter lock for the length of a call.
 ENTRY = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
 DIGEST_BYTES = 32
+MOST_FILES = 1000
 _lock = Lock()
 
 
@@ -50,6 +52,7 @@ def _loaded(text: str) -> Callable[..., None]:
             path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(path) as scratch:
                 scratch.write_bytes(hashlib.sha256(code).digest() + code)
+            _remove_oldest(path.parent)
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target())
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
@@ -64,8 +67,16 @@ def _stored(path: Path) -> bytes | None:
         content = path.read_bytes()
     except OSError:
         return None
+    with suppress(OSError):  # a read-only cache still serves
+        os.utime(path)
     code = content[DIGEST_BYTES:]
     return code if hashlib.sha256(code).digest() == content[:DIGEST_BYTES] else None
+
+
+def _remove_oldest(folder: Path) -> None:
+    """Those that were used longest ago, beyond `MOST_FILES`."""
+    for path in sorted(folder.glob("kernel_*.o"), key=os.path.getmtime)[:-MOST_FILES]:
+        path.unlink()
 
 
 def _machine_code(text: str) -> bytes:

@@ -10,7 +10,7 @@ import numpy as np
 from common import print_table, seconds
 
 import neurospec
-from neurospec_numpy import compiling
+from neurospec_numpy import running
 from neurospec_numpy.native import kernel
 
 PATCHES = 2048
@@ -43,7 +43,7 @@ def layouts(patches: np.ndarray) -> None:
 
 def outside_kernels(patches: np.ndarray) -> None:
     """An upper bound on the lock, since NumPy also lets go of it while it checks and copies large arrays."""
-    run, inside, call = simulation(patches), [], compiling._kernel
+    run, inside, call = simulation(patches), [], running._kernel
 
     def timed(*arguments: object) -> kernel.Kernel:
         found = call(*arguments)
@@ -51,9 +51,9 @@ def outside_kernels(patches: np.ndarray) -> None:
             found.entry = partial(lambda entry, *rest: inside.append(seconds(partial(entry, *rest))), found.entry)
         return found
 
-    compiling._kernel = timed
+    running._kernel = timed
     whole = seconds(run)
-    compiling._kernel = call
+    running._kernel = call
     print(f"Of a run on one thread, {1 - sum(inside) / whole:.1%} is spent outside the kernel.\n")
 
 

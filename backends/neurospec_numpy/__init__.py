@@ -22,7 +22,7 @@ from neurospec.solvers.playback import Stops
 from neurospec.solvers.settings import Settings
 from neurospec.solvers.solution import Solution
 from neurospec.solvers.solver import Solver
-from neurospec_numpy import compiling, kernels, lasso
+from neurospec_numpy import compiling, kernels, lasso, running
 from neurospec_numpy.fusion import FusedTape, cancelled
 from neurospec_numpy.native.control import TraceableArrays
 
@@ -54,12 +54,12 @@ class NumpyBackend(Backend):
         np.empty(KEPT_BYTES // 2, np.uint8)
 
         given_up = threading.Event()
-        terms = compiling.Terms(settings.compile, max(1, (settings.threads or cores) // max(threads, 1)))
+        options = running.Options(settings.compile, max(1, (settings.threads or cores) // max(threads, 1)))
 
         def prepared(chunk: slice) -> None:
             context = copy_context()
             context.run(kernels.chosen.set, settings.compile)
-            context.run(compiling.terms.set, terms)
+            context.run(running.chunk_options.set, options)
             context.run(cancelled.set, given_up)
             context.run(team.run, work, chunk)
 
@@ -75,7 +75,7 @@ class NumpyBackend(Backend):
                 list(pool.map(prepared, chunks))
             finally:
                 given_up.set()  # after Ctrl-C or an error, the running solves stop at their next step
-                terms.stop[0] = 1
+                options.stop[0] = 1
                 pool.shutdown(cancel_futures=True)
         return None
 

@@ -1,12 +1,8 @@
-"""Which work becomes a kernel, and running it."""
+"""Which work becomes a kernel, and the functions that kernels are traced from."""
 
 from collections.abc import Callable
-from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import suppress
-from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
-from functools import lru_cache
-from threading import RLock, current_thread, main_thread
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,11 +13,11 @@ from neurospec.solvers import loops
 from neurospec.solvers.course import Course, Leg
 from neurospec.solvers.descent import Descent
 from neurospec.solvers.playback import NO_FRAME, Stops, frame_of
-from neurospec.solvers.settings import Compile
 from neurospec.solvers.settling import Settling
 from neurospec.solvers.solution import Solution, Status
 from neurospec.solvers.solver import Solver, choose
-from neurospec_numpy.native.control import TraceableArrays, leaves
+from neurospec_numpy import running
+from neurospec_numpy.native.control import TraceableArrays
 from neurospec_numpy.native.program import CannotCompileError
 from neurospec_numpy.native.tracing import traced
 
@@ -31,27 +27,14 @@ WORTHWHILE_VALUES = 2**20  # samples times units
 KEPT_VALUES = 2**15  # that one call of a time course's kernel gives for each sample
 
 
-@dataclass(frozen=True)
-class Terms:
-    """Those on which a chunk runs."""
-
-    compile: Compile = None
-    threads: int = 1  # that its kernels may use
-    stop: np.ndarray = field(default_factory=lambda: np.zeros(1, np.uint8))
-
-
-terms: ContextVar[Terms | None] = ContextVar("terms", default=None)
-_lock = RLock()
-
-
 def _fits(size: int, count: int) -> bool:
-    choice = (terms.get() or Terms()).compile
+    choice = running.options().compile
     return choice is not False and size <= LARGEST_FIELD and (size <= SMALL_FIELD or count >= FEW_SAMPLES)
 
 
 def solved(solver: Solver, count: int, interpret: Callable[[], Any], run: Callable[[], Any]) -> Any:
     """By a kernel if that is likely to pay. The choice follows from the call alone, so a repeat gives the same bits."""
-    size, choice = solver.dynamics.size, (terms.get() or Terms()).compile
+    size, choice = solver.dynamics.size, running.options().compile
     has_noise = bool(solver.dynamics.node.white_noises)  # whose path must not depend on the batch, even in rounding
     pays = isinstance(solver, Course | Settling) or choice is True or 4 * count * size >= WORTHWHILE_VALUES
     if pays and _fits(size, FEW_SAMPLES if has_noise else count) and not isinstance(solver, Descent):
@@ -61,7 +44,7 @@ def solved(solver: Solver, count: int, interpret: Callable[[], Any], run: Callab
 
 
 def iterate(solver: Solver, inputs: Fields, count: int, start: np.ndarray | None) -> Solution:
-    return _run(_iterated, solver, [list(inputs), start], count, solver.arrays.dtype)
+    return running.run(_iterated, solver, [list(inputs), start], count, solver.arrays.dtype)
 
 
 def _iterated(solver: Solver, inputs: Fields, start: Any) -> Solution:
@@ -102,7 +85,8 @@ def play(course: Course, leg: Leg | None, frames: Fields, count: int, stops: Sto
         padded = Stops(*(np.resize(values, (1, most)) for values in block))
         order = np.minimum(shown.start + np.arange(most), max(shown.stop - 1, 0))
         arguments = [leg, [field[:, order] for field in frames] if has_frames else None, padded]
-        states, leg = _run(_played, course, [*arguments, np.array([len(block.times)])], count, course.arrays.dtype)
+        length = np.array([len(block.times)])
+        states, leg = running.run(_played, course, [*arguments, length], count, course.arrays.dtype)
         parts.append(states[:, : block.is_kept.sum()])
     return replace(course.terminate(leg), state=np.concatenate(parts, axis=1)), leg
 
@@ -113,7 +97,7 @@ def _played(course: Course, leg: Leg, frames: Fields | None, stops: Stops, lengt
 
 def suits(largest_field: int, total: int) -> bool:
     """Whether a run of `total` samples repays compiling its whole plan."""
-    choice = (terms.get() or Terms()).compile
+    choice = running.options().compile
     return (choice is True or total * largest_field >= WORTHWHILE_VALUES) and _fits(largest_field, total)
 
 
@@ -121,51 +105,6 @@ def run_program(program: Program, given: Fields, count: int) -> Outcome | None:
     if any(isinstance(solver, Descent) for chain in program.chains for solver in chain):
         return None  # which has a quicker loop of its own
     try:
-        return _run(Program.__call__, program, [list(given)], count, program.dtype, 1, _until_ended)
+        return running.run(Program.__call__, program, [list(given)], count, program.dtype, 1, _until_ended)
     except CannotCompileError:
         return None
-
-
-@dataclass(frozen=True)
-class _Example:
-    """Arguments that are equal to any others of the same shapes and types."""
-
-    signature: tuple[Any, ...]
-    arguments: list[Any] = field(compare=False)
-
-
-@lru_cache(maxsize=64)
-def _kernel(function: Callable[..., Any], owner: Any, example: _Example, dtype: type, *fixed: Any) -> Any:
-    from neurospec_numpy.native.kernel import Kernel
-
-    try:
-        return Kernel(lambda *arguments: function(owner, *arguments, *fixed), example.arguments, dtype)
-    except CannotCompileError:
-        return None
-    finally:
-        example.arguments.clear()  # the cache is to hold no data
-
-
-def _run(function: Callable[..., Any], owner: Any, arguments: list[Any], count: int, dtype: type, *fixed: Any) -> Any:
-    signature = *((a.shape[1:], a.dtype) for a in leaves(arguments)), *(a is None for a in arguments)
-    with _lock:
-        kernel = _kernel(function, owner, _Example(signature, list(arguments)), dtype, *fixed)
-    if kernel is None:
-        raise CannotCompileError
-    now = terms.get() or Terms()
-    results, pieces = kernel.prepared(arguments, count, now.stop, now.threads)
-    if len(pieces) == 1 and current_thread() is not main_thread():
-        pieces[0]()
-    else:  # only a thread that is outside the kernel hears Ctrl-C
-        with ThreadPoolExecutor(len(pieces)) as pool:
-            try:
-                for running in [pool.submit(piece) for piece in pieces]:
-                    while not wait([running], 0.1).done:
-                        pass
-                    running.result()
-            except BaseException:
-                now.stop[0] = 1
-                raise
-    if now.stop[0]:
-        raise CancelledError
-    return results

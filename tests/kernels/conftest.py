@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from neurospec_numpy import compiling
+from neurospec_numpy import running
 from neurospec_numpy.native.kernel import Kernel
 
 
@@ -22,12 +22,12 @@ def compiled():
 @pytest.fixture
 def kernels_run(monkeypatch):
     """The samples of each call of a kernel, so that a test can tell that nothing fell back to the interpreter."""
-    counts, run = [], compiling._run
+    counts, run = [], running.run
 
     def counted(function, owner, arguments, count, *rest):
         results = run(function, owner, arguments, count, *rest)
         counts.append(count)
         return results
 
-    monkeypatch.setattr(compiling, "_run", counted)
+    monkeypatch.setattr(running, "run", counted)
     return counts

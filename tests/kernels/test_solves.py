@@ -1,14 +1,17 @@
 """Whole solves as kernels, against the interpreter."""
 
 import _thread
+import gc
 import threading
 import time
+import weakref
 
 import numpy as np
 import pytest
 
 import neurospec
 from neurospec.errors import DivergenceError, NumericalError
+from neurospec_numpy import running
 
 
 def assert_same(model, stimuli, kernels_run, rtol, **options):
@@ -88,3 +91,19 @@ def test_ctrl_c_stops_a_kernel(one_node):
     with pytest.raises(KeyboardInterrupt):
         model.simulate(time=[9000], **options)  # many minutes of work
     assert time.monotonic() - began < 60
+
+
+@pytest.mark.parametrize("options", [{}, {"time": [1]}])
+def test_a_kernel_goes_with_its_model(one_node, options):
+    model = one_node("dx/dt = u - W @ x", W=np.eye(3))
+    earlier = list(running._kernels)
+    model.simulate(np.ones((2, 3)), compile=True, **options)
+    kernels = [
+        weakref.ref(kernel)
+        for owner, known in running._kernels.items()
+        if owner not in earlier
+        for kernel in known.values()
+    ]
+    del model
+    gc.collect()
+    assert [kernel() for kernel in kernels] == [None]

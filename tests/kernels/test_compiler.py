@@ -169,10 +169,61 @@ def test_a_long_sum_keeps_its_digits_and_a_maximum_its_nan(compiled):
     assert total[0] == pytest.approx(1e4, rel=2e-7) and np.isnan(most[1]) and most[0] == values[0, 0]
 
 
-@pytest.mark.parametrize("function", [lambda x: x if x.sum() > 0 else -x, np.sort, np.asarray, np.sinh])
+def doubled_in_place(x):
+    np.multiply(x, 2, out=x)
+    return x
+
+
+def once(step, start):
+    return ARRAYS.loop(lambda now: now[0] < 1, lambda now: [now[0] + 1, step(now[1])], [0, start])[1]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x if x.sum() > 0 else -x,
+        np.sort,
+        np.asarray,
+        np.sinh,
+        doubled_in_place,
+        lambda x: np.add(x, x, dtype=np.float32),
+        lambda x: np.pad(x, [(0, 0), (1, 1)], constant_values=1),
+        lambda x: x.flags.c_contiguous,
+        lambda x: x.astype(np.float16),
+        lambda x: x.T,
+        lambda x: once(lambda part: part + x, x[:, :1]),
+        lambda x: once(lambda whole: whole + 0.5, x.astype(int)),
+        lambda x: ARRAYS.when(x.any(), lambda: x, x.astype(np.float32)),
+    ],
+)
 def test_what_a_kernel_cannot_do_is_left_to_the_interpreter(compiled, function):
     with pytest.raises(CannotCompileError):
         compiled(function, np.ones((2, 3)))
+
+
+def test_a_kernel_reads_no_array_that_it_would_misread(compiled):
+    with pytest.raises(CannotCompileError):
+        compiled(np.sqrt, np.ones((2, 3), np.dtype(float).newbyteorder()))
+    with pytest.raises(ValueError, match="1 sample, or all 9"):
+        compiled(np.add, np.ones((2, 3)), np.ones((9, 3)))
+
+
+def test_an_augmented_assignment_makes_a_new_array(compiled):
+    def grown(x):
+        x += 1
+        x *= x
+        return x
+
+    assert compiled(grown, np.full((1, 1), 2.0)) == 9
+
+
+def test_constants_keep_their_signs_and_can_enter_a_product(compiled):
+    def function(x):
+        return [x / np.array([0.0, -0.0]), np.concatenate([x[:, :0], MATRIX[:1]], axis=1) @ MATRIX]
+
+    poles, product = compiled(function, np.ones((3, 2)), dtype=np.float64)
+    assert poles.tolist() == [[np.inf, -np.inf]] * 3
+    np.testing.assert_allclose(product, np.tile(MATRIX[:1] @ MATRIX, (3, 1)))
 
 
 def test_machine_code_is_kept_on_disk_for_any_constants_and_damage_is_harmless(compiled, tmp_path, monkeypatch):

@@ -47,9 +47,17 @@ def _variable_like(value: Any) -> Traced:
     return Traced.empty(np.shape(value), value.dtype if hasattr(value, "dtype") else type(value), is_variable=True)
 
 
+def _fitted(value: Any, variable: Traced) -> Traced:
+    """In NumPy a variable would grow to hold a larger or finer value. In a kernel it would cut that value down."""
+    is_finer = np.result_type(value, variable.dtype) != variable.dtype
+    if is_finer or np.broadcast_shapes(np.shape(value), variable.shape) != variable.shape:
+        raise CannotCompileError("A loop or a branch must keep the shapes and types of its variables.")
+    return traced(value, variable.dtype)
+
+
 def _assign(variables: list[Traced], values: list[Any]) -> None:
     """All at once, so a value that is itself a variable is set aside first."""
-    pairs = [(v, traced(new, v.dtype)) for v, new in zip(variables, values, strict=True) if new is not v]
+    pairs = [(v, _fitted(new, v)) for v, new in zip(variables, values, strict=True) if new is not v]
     pairs = [(variable, copied(new) if new.buffer.is_variable else new) for variable, new in pairs]
     for variable, new in sorted(pairs, key=lambda pair: -pair[0].size):
         write("cast", variable, [new])

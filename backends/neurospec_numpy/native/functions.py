@@ -180,6 +180,7 @@ def _product(matrix: np.ndarray, values: Traced, axis: int) -> Traced:
     if len(matrix) == 1 and matrix.size <= FEW_TERMS:
         return reduce(add, (weight * layer(values, k) for k, weight in enumerate(matrix[0])))
     result = Traced.empty(shape, dtype, is_product=True)
+    values = values if values.buffer.is_scratch else copied(values)  # a constant has no lanes
     source, target = (Access(array.buffer, array.offset, (array.layout.strides[axis],)) for array in (values, result))
     record(Product(matrix, target, (source,), *(layer(array, 0).offsets().ravel() for array in (values, result))))
     return result

@@ -27,21 +27,31 @@ class Kernel:
     """
 
     def __init__(self, function: Callable[..., Any], example: list[Any], dtype: type[np.floating]) -> None:
+        self.lanes = REGISTER_BYTES // np.dtype(dtype).itemsize
+        try:
+            block = self._recorded(function, example)
+        except (TypeError, AttributeError) as lack:  # of an option or an attribute that only NumPy's arrays have
+            raise CannotCompileError(str(lack)) from lack
+        module = Module(scheduled(block), self.lanes)
+        if module.memory.size > MOST_SCRATCH:
+            raise CannotCompileError("The kernel would need too much memory.")
+        self.entry, self.scratch_size = compiled(module.text), module.memory.size
+        self.constants = np.frombuffer(module.constants, np.uint8)
+
+    def _recorded(self, function: Callable[..., Any], example: list[Any]) -> list[Statement]:
+        """It also notes how the results are nested, and the shape and type of each."""
         given, block = leaves(example), list[Statement]()
         with recording(block), np.errstate(all="ignore"):
             sources = [Traced.empty((1, *a.shape[1:]), a.dtype, argument=k) for k, a in enumerate(given)]
-            self.results = function(*rebuilt(example, map(copied, sources)))
-            self.kinds = []
-            for k, result in enumerate(map(traced, leaves(self.results)), start=len(given)):
+            nested = function(*rebuilt(example, map(copied, sources)))
+            results = [traced(result) for result in leaves(nested)]
+            for k, result in enumerate(results, start=len(given)):
+                if result.shape[:1] not in ((), (1,)):
+                    raise CannotCompileError("A kernel's results have samples first.")
                 write("cast", Traced.empty(result.shape, result.dtype, argument=k), [result])
-                self.kinds.append((result.shape[1:], result.dtype))
-            self.results = rebuilt(self.results, iter(range(len(self.kinds))))
-            self.lanes = REGISTER_BYTES // np.dtype(dtype).itemsize
-            module = Module(scheduled(block), self.lanes)
-            if module.memory.size > MOST_SCRATCH:
-                raise CannotCompileError("The kernel would need too much memory.")
-            self.entry, self.scratch_size = compiled(module.text), module.memory.size
-        self.constants = np.frombuffer(bytes(module.constants) + bytes(8), np.uint8)
+        self.kinds = [(result.shape[1:], result.dtype) for result in results]
+        self.nesting = rebuilt(nested, iter(range(len(results))))
+        return block
 
     def prepared(
         self, arguments: list[Any], count: int, stop: np.ndarray, threads: int
@@ -51,6 +61,8 @@ class Kernel:
         Setting the byte `stop` ends the calls, with no valid result.
         """
         given = [np.ascontiguousarray(a if a.strides[0] else a[:1]) for a in leaves(arguments)]
+        if any(len(a) not in (1, count) for a in given):
+            raise ValueError(f"A kernel's arguments must have 1 sample, or all {count}.")
         results = [np.empty((count, *shape), dtype) for shape, dtype in self.kinds]
         size = -(-count // (threads * self.lanes)) * self.lanes
 
@@ -63,4 +75,4 @@ class Kernel:
                 aligned, self.constants.ctypes.data, table.ctypes.data, min(size, count - first), stop.ctypes.data
             )
 
-        return rebuilt(self.results, iter(results)), [partial(fill, first) for first in range(0, count, size)]
+        return rebuilt(self.nesting, iter(results)), [partial(fill, first) for first in range(0, count, size)]

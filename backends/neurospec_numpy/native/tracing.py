@@ -12,6 +12,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from neurospec_numpy.native.program import Access, Buffer, CannotCompileError, Map, Statement
 
+TYPES = {np.dtype(code) for code in ("bool", "i1", "u1", "i4", "u4", "i8", "u8", "f4", "f8")}
 FUNCTIONS: dict[str, Callable[..., Any]] = {}  # by NumPy's names; `functions` fills it
 current_block: ContextVar[list[Statement] | None] = ContextVar("block", default=None)
 
@@ -42,10 +43,13 @@ class StandIn(NDArrayOperatorsMixin):
 
     shape: tuple[int, ...]
 
-    def __array_ufunc__(self, function: np.ufunc, method: str, *operands: Any, out: Any = None) -> Any:
-        if method != "__call__" or (out is not None and out[0] is not operands[0]):  # a += b makes a new a
-            raise CannotCompileError(f"A kernel cannot do {function.__name__} in place.")
+    def __array_ufunc__(self, function: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        if method != "__call__" or options:
+            raise CannotCompileError(f"A kernel has only the plain {function.__name__}.")
         return call("ufunc", function, *operands)
+
+    # Nothing changes in place: a += b makes a new a.
+    __iadd__ = __isub__ = __imul__ = __itruediv__ = __iand__ = __ior__ = lambda *_: NotImplemented  # type: ignore[assignment]
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         return call(function.__name__, *arguments, **options)
@@ -94,7 +98,7 @@ class Traced(StandIn):
 
     @classmethod
     def empty(cls, shape: Sequence[int], dtype: Any, **kind: Any) -> "Traced":
-        if np.dtype(dtype).kind not in "buif" or not math.prod(shape):
+        if np.dtype(dtype) not in TYPES or not math.prod(shape):
             raise CannotCompileError(f"A kernel has no array of {dtype} and shape {shape}.")
         return cls(Buffer(math.prod(shape), np.dtype(dtype), **kind), np.empty(shape, np.uint8))
 
@@ -128,10 +132,15 @@ def traced(values: Any, dtype: Any = None) -> Traced:
     with np.errstate(over="ignore"):
         values = np.asarray(values, dtype)
     kept = values
-    if values.size > 1 and (values == values.flat[0]).all():
+    if values.size > 1 and _is_uniform(values):
         kept = values[(0,) * values.ndim]
     constant = Traced.empty(kept.shape, values.dtype, values=np.array(kept).ravel())
     return constant if kept is values else constant.viewed(np.broadcast_to(constant.layout, values.shape))
+
+
+def _is_uniform(values: np.ndarray) -> bool:
+    first = values.flat[0]
+    return bool((values == first).all() and (np.signbit(values) == np.signbit(first)).all())
 
 
 def write(operation: str, result: Traced, operands: Sequence[Traced], shape: Any = None, reach: int = 0) -> None:

@@ -16,6 +16,7 @@ from neurospec_numpy.native.program import CannotCompileError
 ARRAYS = TraceableArrays(np.float64)
 ODD = [
     0.0,
+    -0.0,
     1.0,
     -1.0,
     2.0,
@@ -28,6 +29,7 @@ ODD = [
     1e30,
     -1e30,
     88.0,
+    91.0,
     -103.0,
     700.0,
     np.inf,
@@ -68,8 +70,16 @@ def test_functions_are_right_to_a_few_units_in_the_last_place(compiled, dtype):
     for function, found in zip(functions, results, strict=True):
         with np.errstate(all="ignore"):
             exact = function(x.astype(float))
-        kept = ~(abs(x) > 1e15) if function in (np.sin, np.cos) else ~((x > 88) & (x < 94))  # exp/x overflows early
-        assert_close(found[kept], exact[kept], dtype, 4)
+        if function in (np.sin, np.cos):
+            exact[abs(x) > 1e15] = np.nan
+        assert_close(found, exact, dtype, 4)
+        assert (np.signbit(found) == np.signbit(exact))[(x == 0) & (exact == 0)].all()
+
+
+def test_a_kernel_leaves_a_huge_angle_to_numpy(one_node):
+    angles = np.array([[1, 1e20, -1e30]])
+    found = one_node("out = sin(u)").simulate(angles, compile=True, precision="double").arrays["n"]
+    np.testing.assert_allclose(found, np.sin(angles), rtol=1e-14)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -80,6 +90,7 @@ def test_powers_and_extremes_agree_with_numpy_at_every_odd_pair(compiled, dtype)
     x, y = np.r_[x[kept], 10 ** rng.uniform(-30, 30, 3000)], np.r_[y[kept], rng.uniform(-3, 3, 3000)]
     x, y = x.astype(dtype)[None], y.astype(dtype)[None]
     functions = [np.power, np.maximum, np.minimum, np.fmax, np.fmin, lambda x, y: abs(x) ** dtype(0.6)]
+    functions.append(lambda x, y: 1 / (0 * y) ** dtype(0.6))
     results = compiled(lambda x, y: [function(x, y) for function in functions], x, y, dtype=dtype)
     for function, found in zip(functions, results, strict=True):
         with np.errstate(all="ignore"):

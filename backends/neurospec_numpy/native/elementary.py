@@ -14,6 +14,7 @@ from neurospec_numpy.native.tracing import apply, traced
 
 LN2_LOW, HALF_PI_LOW = 2.3190468138462996e-17, 6.123233995736766e-17  # what double precision leaves out
 LN2 = math.log(2)
+LARGEST_ANGLE = 2.0**49  # beyond it, double precision may miscount the quarter turns
 
 
 def _fma(a: Array, b: Any, c: Any) -> Array:
@@ -72,12 +73,17 @@ def exp(x: Array) -> Array:
 def expm1(x: Array) -> Array:
     n, rest = _reduced(x)
     power = _two_to(_clipped(n, 60))
-    return np.where(n > 59, _scaled(rest + 1, n), _fma(power, rest, power - 1))
+    return np.where(n > 59, _scaled(rest + 1, n), _less_1(x, power, rest))
+
+
+def _less_1(x: Array, power: Array, rest: Array) -> Array:
+    """exp(x) - 1, where exp(x) = power·(1 + rest). A zero keeps its sign."""
+    return np.where(x == 0, x, _fma(power, rest, power - 1))
 
 
 def tanh(x: Array) -> Array:
     n, rest = _reduced(_clipped(2 * x, 40))
-    grown = _fma(power := _two_to(n), rest, power - 1)
+    grown = _less_1(x, _two_to(n), rest)
     return grown / (grown + 2)
 
 
@@ -110,10 +116,19 @@ def log2(x: Array) -> Array:
 
 def log1p(x: Array) -> Array:
     whole = 1 + x
-    return log(whole) + np.where((whole > 0) & (whole < np.inf), (x - (whole - 1)) / whole, 0)
+    lost = np.where((whole > 0) & (whole < np.inf), (x - (whole - 1)) / whole, 0)
+    return np.where(x == 0, x, log(whole) + lost)
+
+
+def exprel(x: Array) -> Array:
+    """The power of 2 comes last, since exp(x) overflows before exp(x)/x does."""
+    n, rest = _reduced(x)
+    small, large = _less_1(x, _two_to(_clipped(n, 60)), rest) / x, _scaled((rest + 1) / _clipped(x, 2000), n)
+    return np.where(x == 0, 1, np.where(n > 59, large, small))
 
 
 def power(x: Array, y: Array) -> Array:
+    """As NumPy's, except that a fractional power of -∞ is NaN, like that of any other negative number."""
     known = y.buffer.values
     if known is not None and (known == 2).all():
         return np.broadcast_to(x * x, np.broadcast_shapes(x.shape, y.shape))
@@ -127,20 +142,22 @@ def power(x: Array, y: Array) -> Array:
     value = _scaled(_expm1_near_0(_clipped(_fma(_fma(k, y, -n), LN2, rest), 1)) + 1, n)
     is_plain = (size > 0) & (size < np.inf)
     if is_root:
-        return np.where(is_plain, value, np.where(x < 0, np.nan, x))
+        return np.where(is_plain, value, np.where(x < 0, np.nan, abs(x)))
     value = np.where(is_plain, value, np.where(y == 0, 1, np.where(y > 0, size, 1 / size) + 0 * y))
-    signed = np.where(y != np.rint(y), np.nan, np.where(y * 0.5 == np.rint(y * 0.5), value, -value))
-    return np.where(x == 1, 1, np.where(x < 0, signed, value))
+    is_whole = y == np.rint(y)
+    value = np.where(is_whole & (y * 0.5 != np.rint(y * 0.5)) & (_bits(x) < 0), -value, value)
+    return np.where(x == 1, 1, np.where((x < 0) & ~is_whole, np.nan, value))
 
 
 def _wave(x: Array, quarter_turns: int) -> Array:
-    """sin(x + quarter_turns·π/2). The angle is reduced in double precision."""
-    angle = x.astype(float)
+    """sin(x + quarter_turns·π/2). The angle is reduced in double precision, and one that is too large gives NaN."""
+    angle = np.where(abs(x) < LARGEST_ANGLE, x, np.nan).astype(float)
     n = np.rint(angle * (2 / math.pi))
     r = _clipped(_fma(n, -HALF_PI_LOW, _fma(n, -math.pi / 2, angle)), 1).astype(x.dtype)
     square, quadrant = r * r, (n + quarter_turns - 4 * np.floor((n + quarter_turns) * 0.25)).astype(x.dtype)
     sine = _fma(r * square, _polynomial(square, [-((-1) ** k) / math.factorial(2 * k + 3) for k in _terms(x, 4, 8)]), r)
     cosine = _polynomial(square, [(-1) ** k / math.factorial(2 * k) for k in _terms(x, 6, 9)])
+    sine = np.where(x == 0, x, sine) if not quarter_turns else sine
     value: Array = np.where((quadrant == 1) | (quadrant == 3), cosine, sine)
     return np.where(quadrant >= 2, -value, value)
 
@@ -158,10 +175,9 @@ def _extreme(wins: np.ufunc, skips_nan: bool) -> Callable[[Array, Array], Array]
 
 
 COMPOSED: dict[str, Callable[..., Array]] = {
-    **{function.__name__: function for function in (exp, expm1, tanh, log, log2, log1p, power)},
+    **{function.__name__: function for function in (exp, expm1, exprel, tanh, log, log2, log1p, power)},
     "sin": lambda x: _wave(x, 0),
     "cos": lambda x: _wave(x, 1),
-    "exprel": lambda x: np.where(x == 0, 1, np.where(x == np.inf, x, expm1(x) / x)),
     "square": lambda x: x * x,
     "sign": lambda x: np.where(x > 0, 1, np.where(x < 0, -1, x - x)),
     "isnan": lambda x: x != x,

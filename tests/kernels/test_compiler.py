@@ -219,6 +219,19 @@ def test_a_kernel_reads_no_array_that_it_would_misread(compiled):
         compiled(np.add, np.ones((2, 3)), np.ones((9, 3)))
 
 
+def test_a_table_that_was_joined_changes_and_its_pieces_do_not(compiled):
+    def function(x):
+        def turn(now):
+            return [now[0] + 1, ARRAYS.put(now[1], (np.arange(len(x)), now[0] + 0 * (x[:, 0, 0] > 0)), x[:, 4])]
+
+        piece = MATRIX @ x
+        _, table = ARRAYS.loop(lambda now: now[0] < 7, turn, [0, np.concatenate([piece, 2 * x], axis=1)])
+        return [piece, table[:, 5:]]
+
+    x = np.random.default_rng(8).normal(size=(3, 5, 5))
+    np.testing.assert_allclose(compiled(function, x, dtype=np.float64), function(x), atol=1e-12)
+
+
 def test_an_augmented_assignment_makes_a_new_array(compiled):
     def grown(x):
         x += 1

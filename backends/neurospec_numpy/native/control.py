@@ -76,6 +76,19 @@ def _queues(variables: list[Traced], values: list[Any]) -> list[list[int]]:
     return queues
 
 
+def _needing_no_copy(loop: Control, variables: list[Traced], first: list[Any], last: list[Any]) -> Iterator[int]:
+    """The variables that can stay in the memory of their first values: those left alone, and the tables of `put`."""
+    maps = [statement for statement in walk(loop.body) if isinstance(statement, Map)]
+    tables = {step.result.buffer for step in maps if step.operation == "scatter"}
+    replaced = {step.result.buffer for step in maps if step.operation != "scatter"}.union(*loop.queues)
+    for k, (variable, old, new) in enumerate(zip(variables, first, last, strict=True)):
+        if new is not variable or variable.buffer in replaced or not isinstance(old, Traced):
+            continue
+        may_be_shared = old.buffer.parts or old.buffer.is_product  # as a concatenation and its pieces are
+        if old.is_contiguous and old.buffer.is_scratch and not (may_be_shared and variable.buffer in tables):
+            yield k
+
+
 @dataclass(frozen=True)
 class TraceableArrays(Arrays):
     """A condition holds if it does in any lane, just as `.any()` over a batch would."""
@@ -103,14 +116,8 @@ class TraceableArrays(Arrays):
                 for k in queue[1:]:
                     targets[k] = last[k]
             _assign(targets, last)
-        maps = (statement for statement in walk(loop.body) if isinstance(statement, Map))
-        overwritten = {statement.result.buffer for statement in maps if statement.operation != "scatter"}
-        overwritten |= {buffer for queue in loop.queues for buffer in queue}
-        for k, (variable, old, new) in enumerate(zip(variables, first, last, strict=True)):
-            # What the loop leaves alone, or changes in place, needs no copy.
-            is_own = isinstance(old, Traced) and old.is_contiguous and old.buffer.is_scratch
-            if new is variable and is_own and variable.buffer not in overwritten:
-                variable.buffer.within, variables[k] = (old.buffer, old.offset), old
+        for k in _needing_no_copy(loop, variables, first, last):
+            variables[k].buffer.within, variables[k] = (first[k].buffer, first[k].offset), first[k]
         _assign(variables, first)
         record(loop)
         return _from_real_leaves(start, variables)

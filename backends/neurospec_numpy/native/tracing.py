@@ -49,7 +49,7 @@ class StandIn(NDArrayOperatorsMixin):
         return call("ufunc", function, *operands)
 
     # Nothing changes in place: a += b makes a new a.
-    __iadd__ = __isub__ = __imul__ = __itruediv__ = __iand__ = __ior__ = lambda *_: NotImplemented  # type: ignore[assignment]
+    __iadd__ = __isub__ = __imul__ = __itruediv__ = __iand__ = __ior__ = lambda *_: NotImplemented
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         return call(function.__name__, *arguments, **options)

@@ -29,5 +29,7 @@ class Settings:
                 raise InputError(f"The {name} must be a positive number, not {value}.")
         if self.compile not in (None, True, False, "long"):
             raise InputError(f"The option compile is True, False or 'long', not {self.compile!r}.")
+        if self.compile not in (None, "long"):  # 0 and NumPy's False equal False, and must act as it does
+            object.__setattr__(self, "compile", bool(self.compile))
         if (self.method == "euler") != (self.step is not None):
             raise InputError("The method 'euler' and a fixed step go together.")

@@ -107,3 +107,9 @@ def test_a_kernel_goes_with_its_model(one_node, options):
     del model
     gc.collect()
     assert [kernel() for kernel in kernels] == [None]
+
+
+@pytest.mark.parametrize("choice", [0, np.False_])
+def test_whatever_equals_false_compiles_nothing(one_node, kernels_run, choice):
+    one_node("dx/dt = u - x").simulate(np.ones((1, 3)), time=[1], compile=choice)
+    assert not kernels_run

@@ -2,11 +2,9 @@
 
 The scheme is Platen's explicit one of weak order 2, with all the noises of a step moved at once by random signs.
 Where one unit's state sets the strength of another's noise, that leaves third moments of first order.
-A step's length follows from the steps before it, and not from its own draws, which would bias the moments.
 """
 
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import sympy
@@ -17,36 +15,20 @@ from neurospec.operators.arrays import Array
 from neurospec.operators.random import Key, normals_and_signs
 from neurospec.solvers.dynamics import Dynamics
 from neurospec.solvers.methods import EULER
+from neurospec.solvers.pacing import GROSS, Motion, Pace, Pacer
 from neurospec.solvers.solver import choose
 from neurospec.solvers.stepping import Path, Stepper
 from neurospec.symbolic import primitives as p
 from neurospec.symbolic.noise import noise_term
 
 FIRST_STEP = 1e-6
-GROSS = 100.0  # a step whose squared error is this many times what is allowed is taken again, with the same draws
-MEMORY = 8  # steps over which a unit's usual motion is averaged
-STALE = 2  # times the present squared drift, above which that average is forgotten sooner
-SMOOTHING = 4  # steps over which its need for short steps is averaged
-SHARED = 1e-2  # of its field's mean squared drift, which a unit without noise borrows in case it is at rest
 RESTART = 16  # what a new frame or a switch in time divides the step by, since the rates may have changed
 AHEAD = 5  # standard deviations of a step, within which a jump in the noise's strength shortens the step
 WARY_GROWTH = 1.25  # of the step, where there are such jumps: one look ahead tries only one direction
 FINEST = 0.01  # times the accuracy: the shortest step that changes in the noise can ask for, over the time so far
 
 
-class Pace(NamedTuple):
-    """What sets the next step. Averages are over time, so that a burst of short steps cannot move them far."""
-
-    turn: Array  # the count of accepted steps, which numbers the draws
-    usual_step: Array
-    speed: Array  # each unit's mean squared drift
-    diffusion: Array  # and the variance that its noise adds in unit time
-    haste: Array  # for each unit, one over the square of the step that it needs
-
-
 class NoisyStepper(Stepper):
-    """`accuracy` is the relative error in the variance of a linear unit."""
-
     def __init__(self, dynamics: Dynamics, accuracy: float, fixed_step: float | None, capacity: int) -> None:
         super().__init__(dynamics, EULER, accuracy, fixed_step, is_settling=False, capacity=capacity)
         node = dynamics.node
@@ -60,7 +42,7 @@ class NoisyStepper(Stepper):
         self.noises = Stack([dynamics.scope.space(name) for name in node.white_noises])
         self.streams = [node.draws[name].stream for name in node.white_noises]
         self.silence = [np.zeros((1, *space.shape), self.arrays.dtype) for space in self.noises.spaces]
-        self.reach = 2 * accuracy**0.5  # the step times the fastest rate
+        self.pacer = Pacer(dynamics, accuracy)
 
     def start(self, inputs: Fields, count: int) -> Path:
         path = super().start(inputs, count)
@@ -105,30 +87,16 @@ class NoisyStepper(Stepper):
 
         speed, diffusion = (path.drift * path.drift + pushed * pushed) / 2, variance / length
         changes = quiet - path.drift, pushed - quiet, unevenness / length
-        excess = self._excess_by_unit(path, length, changes, speed, diffusion, jolt) + 0 * (drift + new)
+        motion = Motion(length, state, path.drift, jolt, speed, diffusion, *changes)
+        excess = self.pacer.excess(pace, motion) + 0 * (drift + new)
         worst = excess.max(axis=1)
         # A jump in the drift looks gross at any length, unless the unit's own noise hides it in a short enough step.
         is_hidden = ((excess > GROSS) & (variance > 0)).any(axis=1)
         is_instant = is_crossing | (step < xp.where(is_hidden, 1e-7, 1e-3) * pace.usual_step)
         is_accepted = ~is_near_bound & ((worst <= GROSS) | (is_instant & xp.isfinite(worst)))
-        weight = step / (step + MEMORY * pace.usual_step)
-        share = weight.astype(state.dtype)[:, None]
-        # A step that a kept time cut short says less of what is needed, and its errors may be mere rounding.
-        planned = xp.maximum(step, path.step / 4).astype(state.dtype)[:, None]
-        haste = pace.haste + (xp.minimum(excess, GROSS) / (planned * planned) - pace.haste) / SMOOTHING
-        # Once every unit has slowed down, the memory of a large transient would hide the errors in a faint noise.
-        motion = (speed + pace.diffusion / length) / (pace.speed + self.arrays.tiny)
-        fade = xp.minimum(STALE * motion.max(axis=1, keepdims=True), 1)
-        remembered = xp.maximum(fade, 0.5) * pace.speed
-        pace = Pace(
-            pace.turn + 1,
-            pace.usual_step + xp.maximum(weight, (step > pace.usual_step) / 2) * (step - pace.usual_step),
-            remembered + share * (speed - remembered),
-            pace.diffusion + share * (diffusion - pace.diffusion),
-            haste,
-        )
+        pace = self.pacer.after(pace, motion, excess, step, path.step)
         allowed = xp.maximum(path.step, (WARY_GROWTH if self.has_bounds else 4) * step)
-        wanted = xp.minimum(1 / xp.sqrt(haste.max(axis=1) + self.arrays.tiny), allowed)
+        wanted = xp.minimum(self.pacer.next_step(pace), allowed)
         wanted = xp.where(is_crossing, xp.minimum(wanted, pace.usual_step / RESTART), wanted)
         arrived = self.arrived(path, new, drift, step, [])._replace(step=wanted, pace=pace)
         return choose(is_accepted, arrived, path._replace(step=step / 4))._replace(
@@ -152,36 +120,4 @@ class NoisyStepper(Stepper):
 
     def _meets_jump(self, change: Array, variance: Array) -> Array:
         """Whether a unit's noise would change by half of its own strength, and of that which its field has."""
-        return (4 * change * change > self.xp.maximum(variance, self._field_means(variance))).any(axis=1)
-
-    def _field_means(self, values: Array) -> Array:
-        stack = self.dynamics.stack
-        return stack.join([field.mean(axis=(1, 2), keepdims=True) for field in stack.split(values)], (len(values),))
-
-    def _excess_by_unit(
-        self, path: Path, length: Array, changes: tuple[Array, Array, Array], speed: Array, diffusion: Array,
-        jolt: Array,
-    ) -> Array:  # fmt: skip
-        """The squared change within the step, as a multiple of what is allowed beside the unit's own motion.
-
-        The changes are those of the drift along itself, of the drift by the noise, and of the noise's strength.
-        Each allowance gives a linear unit the same step: `reach` times its time constant.
-        """
-        xp, reach = self.xp, self.reach
-        speed, noise = xp.maximum(speed, path.pace.speed), xp.maximum(diffusion, path.pace.diffusion) / length
-        rounding = 8 * np.finfo(self.arrays.dtype).eps * path.state / length
-        borrowed = xp.where(noise > 0, 0, SHARED * self._field_means(speed))
-        speed = speed + borrowed + rounding * rounding + self.arrays.tiny
-        # A strength such as sqrt(x) changes by its own size in any step near 0, where it no longer matters.
-        shared_noise = SHARED * self._field_means(noise)
-        bend, push, unevenness = (change * change for change in changes)
-        smooth = bend / (reach**2 * (speed + reach / 2 * noise))
-        # `speed` includes the push, and `noise` may be more than this draw gave. Either would excuse a step of any
-        # length in a unit that noise sets going.
-        unpushed = xp.maximum(path.drift * path.drift, path.pace.speed) + bend + rounding * rounding
-        unpushed = xp.where(noise > 0, xp.minimum(unpushed, speed), speed)
-        drawn = xp.maximum(jolt * jolt / length, path.pace.diffusion) / length
-        rough = push / (reach * (2 * unpushed + reach * drawn) + self.arrays.tiny)
-        uneven = unevenness / (reach * (noise + shared_noise + reach * speed))
-        excess = xp.maximum(xp.maximum(smooth, rough), uneven)
-        return xp.minimum(excess, 2 * GROSS)  # it overflows where a unit at rest is set going, which is no fault
+        return (4 * change * change > self.xp.maximum(variance, self.pacer.field_means(variance))).any(axis=1)

@@ -13,6 +13,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from neurospec_numpy.native.program import Access, Buffer, CannotCompileError, Map, Statement
 
 TYPES = {np.dtype(code) for code in ("bool", "i1", "u1", "i4", "u4", "i8", "u8", "f4", "f8")}
+LONGEST_BLOCK = 10_000  # statements, which take a few seconds to compile
 FUNCTIONS: dict[str, Callable[..., Any]] = {}  # by NumPy's names; `functions` fills it
 current_block: ContextVar[list[Statement] | None] = ContextVar("block", default=None)
 
@@ -29,6 +30,8 @@ def recording(block: list[Statement]) -> Iterator[None]:
 def record(statement: Statement) -> None:
     block = current_block.get()
     assert block is not None
+    if len(block) >= LONGEST_BLOCK:
+        raise CannotCompileError("The kernel would take too long to compile.")
     block.append(statement)
 
 

@@ -52,6 +52,11 @@ FUNCTIONS = [
 ]
 
 
+@pytest.fixture(params=[True, False], ids=["with fma", "without fma"])
+def each_processor(request, monkeypatch):
+    monkeypatch.setattr(machine, "has_fma", lambda: request.param)
+
+
 def assert_close(found, exact, dtype, units):
     with np.errstate(over="ignore"):
         exact = exact.astype(dtype)
@@ -60,6 +65,7 @@ def assert_close(found, exact, dtype, units):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.usefixtures("each_processor")
 def test_functions_are_right_to_a_few_units_in_the_last_place(compiled, dtype):
     rng = np.random.default_rng(0)
     x = np.r_[ODD, rng.normal(size=4000) * 10 ** rng.uniform(-12, 5, 4000), rng.uniform(-3, 3, 2000)].astype(dtype)[
@@ -83,6 +89,7 @@ def test_a_kernel_leaves_a_huge_angle_to_numpy(one_node):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.usefixtures("each_processor")
 def test_powers_and_extremes_agree_with_numpy_at_every_odd_pair(compiled, dtype):
     rng = np.random.default_rng(1)
     x, y = (grid.ravel() for grid in np.meshgrid(ODD, ODD))

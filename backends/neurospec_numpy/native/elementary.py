@@ -18,14 +18,29 @@ LARGEST_ANGLE = 2.0**49  # beyond it, double precision may miscount the quarter 
 
 
 def _fma(a: Array, b: Any, c: Any) -> Array:
-    """a·b + c, rounded once."""
-    return apply("fma", a.dtype, a, traced(b, a.dtype), traced(c, a.dtype))
+    """a·b + c, without rounding the product. Where that is no instruction, the C library's would be very slow."""
+    from neurospec_numpy.native.machine import has_fma
+
+    b, c = traced(b, a.dtype), traced(c, a.dtype)
+    if has_fma():
+        return apply("fma", a.dtype, a, b, c)
+    if a.dtype == np.float32:
+        return (a.astype(float) * b + c).astype(a.dtype)
+    (a_high, a_low), (b_high, b_low), product = _halves(a), _halves(b), a * b
+    return product + c + (a_high * b_high - product + a_high * b_low + a_low * b_high + a_low * b_low)
+
+
+def _halves(x: Array) -> tuple[Array, Array]:
+    """Two parts of 26 bits, whose products are exact in double precision."""
+    scaled = x * (2.0**27 + 1)
+    high = scaled - (scaled - x)
+    return high, x - high
 
 
 def _polynomial(x: Array, coefficients: Sequence[float]) -> Array:
     value: Any = coefficients[-1]
     for coefficient in reversed(coefficients[:-1]):
-        value = _fma(x, value, coefficient)
+        value = apply("fmuladd", x.dtype, x, traced(value, x.dtype), traced(coefficient, x.dtype))
     return value
 
 

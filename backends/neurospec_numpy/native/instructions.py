@@ -29,7 +29,7 @@ OPERATIONS: dict[str, dict[str, str]] = {
     "negative": {"f": "fneg"},
     "invert": {"b": "not"},
     "absolute": {"f": "llvm.fabs"},
-    **{name: {"f": f"llvm.{name}"} for name in ("sqrt", "floor", "ceil", "rint", "fma")},
+    **{name: {"f": f"llvm.{name}"} for name in ("sqrt", "floor", "ceil", "rint", "fma", "fmuladd")},
     **{name: {"f": f"libm.{name.replace('arc', 'a')}"} for name in ("erf", "log10", "arctan", "arctan2")},
 }
 

@@ -31,6 +31,12 @@ def _processor() -> tuple[str, str]:
     return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
 
 
+@cache
+def has_fma() -> bool:
+    """Whether a·b + c is one instruction. It is not on old x86 processors, or on many virtual ones."""
+    return "-fma" not in _processor()[1].split(",")
+
+
 def _target() -> Any:
     name, features = _processor()
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(name, features, opt=2, jit=True)

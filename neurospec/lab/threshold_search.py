@@ -1,6 +1,7 @@
-"""The contrasts at which d′ reaches a target, for many conditions at once.
+"""The lowest contrasts at which d′ reaches a target, for many conditions at once.
 
-d′ is nearly a power of contrast, so the secant method on their logarithms needs few steps.
+d′ is nearly a power of contrast, so the secant method on their logarithms needs few steps. Where d′ levels off or
+falls, those steps may pass over a peak, so the lower contrasts are then scanned.
 """
 
 from collections.abc import Callable
@@ -10,13 +11,17 @@ import numpy as np
 
 from neurospec.errors import ConvergenceError
 
-FIRST_CONTRAST = 0.01
+FIRST_CONTRAST = 0.001  # below any human threshold, so that a crossing is approached from below
 LEAST_CONTRAST = 1e-7
 TOLERANCE = 1e-3  # of the last step, in log contrast. What is left after that step is far less
 NEARBY = 0.1  # how far from where it was measured a slope is used for the last step
 LONGEST_STEP = np.log(8)
 MOST_STEPS = 60
 USUAL_SLOPE = 1.2
+LEVEL_SLOPE = 0.25  # below this, d′ may have a peak between two contrasts
+SCANNED = 2.0 ** np.arange(-16, 7)
+
+RelativeDPrime = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,10 +55,8 @@ class Search:
         return np.where(np.isinf(self.thresholds), self.tried * np.exp(-self.excess), self.thresholds)
 
 
-def search(
-    relative_d_prime: Callable[[np.ndarray, np.ndarray], np.ndarray], limits: np.ndarray, earlier: Search | None = None
-) -> Search:
-    """Find where d′ crosses its target.
+def search(relative_d_prime: RelativeDPrime, limits: np.ndarray, earlier: Search | None = None) -> Search:
+    """Find where d′ first crosses its target.
 
     Args:
         relative_d_prime: from the numbers of some conditions and their contrasts, to d′ over its target.
@@ -61,22 +64,47 @@ def search(
         earlier: a search on a similar model, to start from. If it is trusted and its contrast nearly fits, one
             simulation is enough, and the threshold is a smooth function of the model, as finite differences need.
     """
+    first = earlier.tried if earlier else np.full(len(limits), FIRST_CONTRAST)
+    found, levels_off = _follow(relative_d_prime, limits, first, earlier)
+    seen_at = np.full(len(limits), np.nan)
+    for contrast in SCANNED:
+        is_lower = contrast < np.minimum(found.thresholds * (1 - TOLERANCE), limits)
+        rows = np.flatnonzero(levels_off & is_lower & np.isnan(seen_at))
+        if not len(rows):
+            break
+        found.simulations[rows] += 1
+        seen_at[rows[relative_d_prime(rows, np.full(len(rows), contrast)) >= 1]] = contrast
+
+    missed = np.flatnonzero(np.isfinite(seen_at))
+    lower, _ = _follow(lambda rows, levels: relative_d_prime(missed[rows], levels), seen_at[missed], seen_at[missed])
+    lower.simulations[:] += found.simulations[missed]
+    for column, values in zip(found._columns, lower._columns, strict=True):
+        column[missed] = values
+    return found
+
+
+def _follow(
+    relative_d_prime: RelativeDPrime, limits: np.ndarray, first: np.ndarray, earlier: Search | None = None
+) -> tuple[Search, np.ndarray]:
+    """The crossings that the secant method reaches from the first contrasts, and where d′ levelled off on the way."""
     count, floor, ceiling = len(limits), np.log(LEAST_CONTRAST), np.log(limits)
-    place = np.minimum(np.log(earlier.tried if earlier else np.full(count, FIRST_CONTRAST)), ceiling)
+    place = np.minimum(np.log(first), ceiling)
     slope = earlier.slopes.copy() if earlier else np.full(count, USUAL_SLOPE)
     below, above = np.full(count, -np.inf), np.full(count, np.inf)
     last_place, last_excess = np.full((2, count), np.nan)
     found, simulations = np.full(count, np.nan), np.zeros(count, int)
+    levels_off = np.zeros(count, bool)
 
     for turn in range(MOST_STEPS):
         rows = np.flatnonzero(np.isnan(found))
         if not len(rows):
-            return Search(found, np.exp(place), last_excess, slope, simulations)
+            return Search(found, np.exp(place), last_excess, slope, simulations), levels_off
         here = place[rows]
         with np.errstate(divide="ignore", invalid="ignore"):
             excess = np.log(relative_d_prime(rows, np.exp(here)))
             secant = (excess - last_excess[rows]) / (here - last_place[rows])
         simulations[rows] += 1
+        levels_off[rows] |= (secant < LEVEL_SLOPE) & (np.abs(here - last_place[rows]) > NEARBY)
         is_rising = np.isfinite(secant) & (secant > 0)
         slope[rows] = np.where(is_rising, secant, slope[rows])
         below[rows] = low = np.where(excess < 0, here, below[rows])

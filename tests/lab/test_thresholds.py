@@ -248,3 +248,14 @@ def test_a_fit_can_start_where_nothing_is_seen():
     data = lab.threshold_data("faint", lab.observer_of(model), lab.displays(model, patterns), measured)
     found = lab.fit_function({"observer.k": 1e-3}, data, accuracy=lab.THRESHOLD_ACCURACY, intervals="curvature")
     assert found.values["observer.k"] == pytest.approx(0.5, rel=1e-3)
+
+
+@given(st.floats(-4, -0.7), st.floats(1.3, 3), st.sampled_from([0, 1]))
+def test_the_search_gives_the_lowest_crossing_of_a_curve_with_a_peak(log_peak, height, late_rise):
+    def d_prime(c):
+        u = c / 10**log_peak
+        return 2 * height * u**2 / (1 + u**4) + late_rise * 1.2 * c
+
+    lowest = optimize.brentq(lambda c: d_prime(c) - 1, 0, 10**log_peak, xtol=1e-14)
+    found = search(lambda rows, c: np.where(rows == 1, d_prime(c), c / 0.05), np.ones(3))
+    assert found.thresholds == pytest.approx([0.05, lowest, 0.05], rel=2e-3)

@@ -196,3 +196,11 @@ def test_the_shipped_observers_agree_with_people(shared):
     assert standard["ModelFest"] == pytest.approx(1.026, abs=0.002)
     found = values(lab.score("v1_observer", shared / "data", only=["modelfest", "dipper", "opinion"]))
     assert found["ModelFest"] <= 1 and found["Foley's dipper, one offset"] <= 2 and found["Opinion, Spearman"] >= 0.92
+
+
+def test_a_response_that_jumps_is_given_no_thresholds():
+    jumps = neurospec.loads(
+        'samples_per_degree = 16\ninputs.u.shape = [32, 32]\nnodes.n.equations = "out = sign(u - 0.5) * (1 + u)"'
+    )
+    marks = next(iter(lab.score(jumps, only="masking").marks.values())).values()
+    assert all(np.isnan(mark.value) and "jumps" in mark.note for mark in marks)

@@ -18,6 +18,7 @@ from neurospec.operators.spaces import Image
 
 FIELD = 2  # degrees a side
 STANDARD, STANDARD_THRESHOLD = "gabor:frequency=4,sigma=0.5", 0.008  # about what people need
+FAINT = 1e-3  # of that threshold
 GRATING: dict[str, Any] = {"frequency": 8, "orientation": 0, "phases": 6}
 
 
@@ -36,10 +37,14 @@ class Subject:
         except NoObserverError:
             pooling = observer_of(self.model, self.node, criterion=1, **self.settings)
             assert isinstance(pooling, PoolingObserver)
-            change = d_primes(pooling, self.displays(STANDARD), np.array([[STANDARD_THRESHOLD]])).item()
+            faint, change = d_primes(pooling, self.displays(STANDARD), STANDARD_THRESHOLD * np.array([[FAINT, 1]]))[0]
             if not change:
                 raise NoObserverError(f"{self.node!r} does not respond to {STANDARD}.") from None
-            return replace(pooling, criterion=change)
+            if faint > change / 2:
+                raise NoObserverError(
+                    f"{self.node!r} jumps as soon as a pattern is there, so no criterion gives it people's threshold."
+                ) from None
+            return replace(pooling, criterion=float(change))
 
     def require_images(self) -> None:
         """Refuse a model that cannot be shown the field."""

@@ -1,5 +1,6 @@
 """What each column of a table of measurements means, going by its heading."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -28,7 +29,25 @@ ROLES = MEASURED | {
     **dict.fromkeys(["duration", "unit", "time", "pedestal", "background", "mask"], ()),
 }
 ROLE_OF = {name: role for role, others in ROLES.items() for name in (role, *others)}
-OTHER_SCALES = ("db", "log", "ln", "rad", "arcmin", "min")  # units that start so are not those of a pattern
+# Words in a heading that put its numbers on a scale other than that of a contrast, or of degrees.
+SCALES = {
+    "dB": r"dbs?|decibels?",
+    "log10 units": r"log|log10|lg",
+    "other logarithms": r"ln|loge|log2|natural",
+    "radians": r"rads?|radians?",
+    "minutes": r"(arc)?min(ute)?s?",
+}
+
+
+def stated_scale(heading: str) -> str | None:
+    """The scale that a heading names, in brackets or not.
+
+    >>> stated_scale("Sensitivity dB"), stated_scale("log threshold (ln)"), stated_scale("gradient")
+    ('dB', 'other logarithms', None)
+    """
+    words = re.findall(r"[^\W_]+", heading.casefold())
+    named = [scale for scale, pattern in SCALES.items() if any(re.fullmatch(pattern, word) for word in words)]
+    return min(named, key=lambda scale: scale == "log10 units", default=None)  # a bare "log" may mean any of them
 
 
 @dataclass(eq=False)
@@ -64,13 +83,17 @@ class Columns:
         heading = self._claim(meaning)
         if not heading:
             return None
-        unit = split_unit(heading)[1]
-        if is_plain and unit.lower().startswith(OTHER_SCALES):
+        unit = stated_scale(heading)
+        if is_plain and unit:
             raise InputError(
                 f"{self.records.name}: {heading!r} is in {unit}, and the {meaning} must be a plain contrast, or in "
-                "degrees. Convert it. A threshold in log10 units is headed log_threshold."
+                "degrees. Convert it."
             )
         return self.records.numbers(heading)
+
+    def scale(self, meaning: str) -> str | None:
+        """The scale that this column's heading names, if there is such a column."""
+        return stated_scale(self.heading(meaning) or "")
 
     def all_numbers(self, meanings: Iterable[str], is_plain: bool = False) -> dict[str, np.ndarray]:
         """Those of the columns that exist. Exact names go first, since a model may have both `I` and `i`."""

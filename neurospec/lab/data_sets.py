@@ -14,6 +14,7 @@ from neurospec.lab.measurements import Measurements
 from neurospec.lab.observer_data import THRESHOLD_ACCURACY, choice_data, threshold_data
 from neurospec.lab.observers import Observer, judged_node, observer_of
 from neurospec.lab.responses import Conditions, Responses
+from neurospec.lab.threshold_columns import read_thresholds
 from neurospec.lab.viewing import Displays, displays
 from neurospec.model import Model
 from neurospec.simulation.feed import declared_space
@@ -23,6 +24,7 @@ from neurospec.tables.records import folded, split_unit
 LIKELIHOOD_OF = {"count": "poisson", "correct": "binomial", "proportion": "binomial"}
 THRESHOLDS = ("threshold", "log_threshold", "sensitivity", "log_sensitivity")
 MOST_COLUMNS = 100  # of one input
+ROUNDING = 0.005  # of a proportion that is written to two decimals
 
 
 @dataclass(frozen=True)
@@ -171,8 +173,8 @@ class Reader:
             return spreads
         return (1 if spreads is None else spreads) / np.sqrt(trials)
 
-    def _measured(self, role: str, is_plain: bool = False) -> np.ndarray:
-        values = self.columns.numbers(role, is_plain)
+    def _measured(self, role: str) -> np.ndarray:
+        values = self.columns.numbers(role)
         assert values is not None
         return values
 
@@ -184,7 +186,13 @@ class Reader:
             return values, np.ones(self.count) if trials is None else trials
         if trials is None:
             raise InputError(f"{self.name} gives proportions, so it needs a column headed trials.")
-        return np.round(values * trials), trials
+        successes = np.round(values * trials)
+        for row in np.flatnonzero(abs(values * trials - successes) > ROUNDING * trials + 1e-9):
+            raise InputError(
+                f"{self.name}, {self.columns.records.rows[row]}: {values[row]:g} is no share of {trials[row]:g} "
+                "trials. If it is a mean over several blocks or people, give the trials of them all."
+            )
+        return successes, trials
 
     def _responses(self, role: str, likelihood: str) -> tuple[Measurements, str, str, float]:
         node, texts = self.design.node or judged_node(self.model), self._stimuli()
@@ -223,14 +231,7 @@ class Reader:
         if likelihood != "gaussian":
             raise InputError("Thresholds are fitted by least squares, in decibels.")
         observer, shown = self._viewing()
-        is_log = role.startswith("log")
-        values, errors = self._measured(role, is_plain=not is_log), self._errors()
-        if not is_log and (values <= 0).any():
-            row = self.columns.records.rows[int(np.argmax(values <= 0))]
-            raise InputError(f"{self.name}, {row}: a {role} is above 0. Head its log10 log_{role}.")
-        if errors is not None and {"sem", "sd"} & set(self.columns.used.values()):
-            errors = 20 * errors if is_log else 20 / np.log(10) * errors / values
-        contrasts = (10**values if is_log else values) ** (-1 if role.endswith("sensitivity") else 1)
+        contrasts, errors = read_thresholds(self.columns, role, self._errors(), shown.limits)
         data = threshold_data(
             self.name, observer, shown, contrasts, self.design.d_prime, errors=errors, **self._common()
         )

@@ -191,3 +191,46 @@ def test_the_command_writes_a_spec_and_a_figure(tmp_path, monkeypatch):
     assert "3 of 6 rows" in run("--where", "cell=a", "--out", "a.toml").output
     assert neurospec.load("a.toml").parameters["y.a"] == 2
     assert "does not go with --data" in run("--held-out", "0.2").output
+
+
+def fit_thresholds(table):
+    stimuli = {"stimulus": [f"gabor:sigma={sigma},frequency=8" for sigma in (0.06, 0.08, 0.1)]}
+    renamed = {"Sensitivity dB": "sensitivity"} if "Sensitivity dB" in table else None
+    return lab.fit_data(neurospec.loads(SEEING), "n.gain", stimuli | table, rename=renamed, **QUICK)
+
+
+CONTRASTS, ERRORS_DB = np.array([0.04, 0.02, 0.015]), np.array([0.5, 1, 2])
+PLAIN_ERRORS = ERRORS_DB * CONTRASTS * np.log(10) / 20
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        {"threshold": CONTRASTS, "sem": PLAIN_ERRORS},
+        {"threshold (%)": 100 * CONTRASTS, "sem (%)": 100 * PLAIN_ERRORS},
+        {"threshold": CONTRASTS, "SEM (dB)": ERRORS_DB},
+        {"log sensitivity (dB)": -20 * np.log10(CONTRASTS), "sem (log10)": ERRORS_DB / 20},
+        {"Sensitivity dB": -20 * np.log10(CONTRASTS), "sem": ERRORS_DB},
+        {"threshold (log10)": np.log10(CONTRASTS), "sem": ERRORS_DB / 20},
+    ],
+)
+def test_thresholds_and_errors_on_any_scale_are_the_same_decibels(table):
+    read = fit_thresholds(table).data[0].measurements
+    assert read.observed == pytest.approx(20 * np.log10(CONTRASTS))
+    assert read.errors == pytest.approx(ERRORS_DB)
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ({"threshold": 100 * CONTRASTS}, "row 1.* a contrast of 4, and the display reaches black"),
+        ({"log_threshold": -np.log10(CONTRASTS)}, "a contrast of 25"),
+        ({"Threshold (dB)": 20 * np.log10(CONTRASTS)}, "from a contrast of 1, or of 1%"),
+        ({"log threshold (ln)": np.log(CONTRASTS)}, "other logarithms"),
+        ({"log threshold (%)": np.log10(100 * CONTRASTS)}, "logarithm of a percentage"),
+        ({"contrast": CONTRASTS, "proportion": [0.64, 0.7, 0.9], "trials": [2] * 3}, "0.64 is no share of 2 trials"),
+    ],
+)
+def test_measurements_that_no_experiment_could_give_are_refused(table, message):
+    with pytest.raises(InputError, match=message):
+        fit_thresholds(table)

@@ -1,0 +1,58 @@
+"""Thresholds and their errors, from any of the scales on which a table may give them."""
+
+import numpy as np
+
+from neurospec.errors import InputError
+from neurospec.lab.columns import Columns
+from neurospec.tables.records import split_unit
+
+DECIBELS = {"dB": 1, "log10 units": 20}  # in one unit of each scale
+
+
+def read_thresholds(
+    columns: Columns, role: str, errors: np.ndarray | None, limits: np.ndarray
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The thresholds as contrasts, and their standard errors in decibels.
+
+    Args:
+        columns: of the table.
+        role: that of the measured column, such as "log_sensitivity".
+        errors: as the table gives them.
+        limits: the highest contrast that can be shown on each row.
+    """
+    name, rows, heading = columns.records.name, columns.records.rows, columns.heading(role) or role
+    values, scale = columns.numbers(role), _scale(columns, role) or ("log10 units" if "log" in role else None)
+    assert values is not None
+    if scale is None:
+        for row in np.flatnonzero(values <= 0):
+            raise InputError(f"{name}, {rows[row]}: a {role} is above 0. Head its log10 log_{role}.")
+    elif scale == "dB" and role.endswith("threshold"):
+        raise InputError(
+            f"{name}: {heading!r} may count its dB from a contrast of 1, or of 1%. "
+            "Give the contrast itself, its log10, or the sensitivity in dB."
+        )
+    elif split_unit(heading)[1].lower() in ("%", "percent"):
+        raise InputError(f"{name}: {heading!r} is the logarithm of a percentage. Give that of the contrast itself.")
+    with np.errstate(over="ignore", divide="ignore"):
+        plain = values if scale is None else 10 ** (values * DECIBELS[scale] / 20)
+        contrasts = 1 / plain if role.endswith("sensitivity") else plain
+    for row in np.flatnonzero(contrasts > limits * (1 + 1e-9)):
+        raise InputError(
+            f"{name}, {rows[row]}: {heading!r} gives a contrast of {contrasts[row]:.4g}, and the display reaches black "
+            f"at {limits[row]:.4g}. Check its sign and scale. Percentages are headed threshold (%)."
+        )
+
+    spread = next((meaning for meaning in ("sem", "sd") if meaning in columns.used.values()), None)
+    if errors is None or spread is None:  # numbers of trials alone are only weights
+        return contrasts, errors
+    own = _scale(columns, spread) or scale
+    return contrasts, errors * DECIBELS[own] if own else 20 / np.log(10) * errors / values
+
+
+def _scale(columns: Columns, meaning: str) -> str | None:
+    scale = columns.scale(meaning)
+    if scale not in (None, *DECIBELS):
+        raise InputError(
+            f"{columns.records.name}: {columns.heading(meaning)!r} is in {scale}. Convert it to dB or to log10 units."
+        )
+    return scale

@@ -19,7 +19,7 @@ from neurospec.lab.viewing import Displays, displays
 from neurospec.model import Model
 from neurospec.simulation.feed import declared_space
 from neurospec.stimuli.named import PATTERNS, pattern_name, pattern_parameters, with_settings
-from neurospec.tables.records import folded, split_unit
+from neurospec.tables.records import folded, is_percentage, split_unit
 
 LIKELIHOOD_OF = {"count": "poisson", "correct": "binomial", "proportion": "binomial"}
 THRESHOLDS = ("threshold", "log_threshold", "sensitivity", "log_sensitivity")
@@ -181,8 +181,7 @@ class Reader:
     def _choices(self, role: str) -> tuple[np.ndarray, np.ndarray]:
         """The successes and the trials."""
         values, trials = self._measured(role), self.columns.numbers("trials")
-        is_percent = split_unit(self.columns.heading(role) or "")[1] == "%"
-        if role != "proportion" and not is_percent:
+        if role != "proportion" and not is_percentage(self.columns.heading(role) or ""):
             return values, np.ones(self.count) if trials is None else trials
         if trials is None:
             raise InputError(f"{self.name} gives proportions, so it needs a column headed trials.")

@@ -4,7 +4,7 @@ import numpy as np
 
 from neurospec.errors import InputError
 from neurospec.lab.columns import Columns
-from neurospec.tables.records import split_unit
+from neurospec.tables.records import is_percentage, split_unit
 
 DECIBELS = {"dB": 1, "log10 units": 20}  # in one unit of each scale
 
@@ -31,7 +31,7 @@ def read_thresholds(
             f"{name}: {heading!r} may count its dB from a contrast of 1, or of 1%. "
             "Give the contrast itself, its log10, or the sensitivity in dB."
         )
-    elif split_unit(heading)[1].lower() in ("%", "percent"):
+    elif is_percentage(heading):
         raise InputError(f"{name}: {heading!r} is the logarithm of a percentage. Give that of the contrast itself.")
     with np.errstate(over="ignore", divide="ignore"):
         plain = values if scale is None else 10 ** (values * DECIBELS[scale] / 20)
@@ -45,8 +45,15 @@ def read_thresholds(
     spread = next((meaning for meaning in ("sem", "sd") if meaning in columns.used.values()), None)
     if errors is None or spread is None:  # numbers of trials alone are only weights
         return contrasts, errors
-    own = _scale(columns, spread) or scale
-    return contrasts, errors * DECIBELS[own] if own else 20 / np.log(10) * errors / values
+    own, spread_heading = _scale(columns, spread), columns.heading(spread) or spread
+    unit = split_unit(spread_heading)[1].lower()
+    if not own and unit not in ("", split_unit(heading)[1].lower()):
+        raise InputError(f"{name}: give {spread_heading!r} in the unit of {heading!r}, in dB or in log10 units.")
+    if logarithm := own or scale:
+        return contrasts, errors * DECIBELS[logarithm]
+    if is_percentage(heading) and not unit and not columns.records.cells[spread_heading][0].endswith("%"):
+        errors = errors / 100
+    return contrasts, 20 / np.log(10) * errors / values
 
 
 def _scale(columns: Columns, meaning: str) -> str | None:

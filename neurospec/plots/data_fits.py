@@ -47,7 +47,8 @@ def _panel(axes: Any, part: DataSet, predicted: np.ndarray) -> None:
         rows = rows[np.argsort(x[rows])]
         bars = None if errors is None else np.asarray(errors)[rows]
         axes.errorbar(x[rows], observed[rows], bars, fmt="o", markersize=3, color=colour)
-        axes.plot(x[rows], predicted[rows], color=colour, label=f" {label}")  # a leading _ would hide it
+        dash = {"marker": "_", "markersize": 14} if np.ptp(x[rows]) == 0 else {}  # a line of one point is not drawn
+        axes.plot(x[rows], predicted[rows], color=colour, label=f" {label}", **dash)  # a leading _ would hide it
     if others:
         axes.legend(fontsize=7)
     axes.set(xlabel=across, ylabel=part.quantity)

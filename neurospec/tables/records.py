@@ -28,6 +28,10 @@ def split_unit(heading: str) -> tuple[str, str]:
     return (heading[: found.start()], (found[1] or found[2] or "").strip()) if found else (heading, "")
 
 
+def is_percentage(heading: str) -> bool:
+    return split_unit(heading)[1].lower() in ("%", "percent")
+
+
 def folded(name: str) -> str:
     """A name in lower case, with _ for its spaces and hyphens."""
     return re.sub(r"[-\s]+", "_", name.strip().casefold())
@@ -51,7 +55,7 @@ class Records:
 
     def numbers(self, heading: str) -> np.ndarray:
         """A column in which every cell is a finite number. Percentages become shares, and true and false 1 and 0."""
-        values, is_percent = np.empty(len(self)), split_unit(heading)[1].lower() in ("%", "percent")
+        values, is_percent = np.empty(len(self)), is_percentage(heading)
         for row, cell in enumerate(self.cells[heading]):
             truth = {"true": 1.0, "false": 0.0}.get(cell.lower())
             value = self.number(cell.removesuffix("%").strip()) if truth is None else truth

@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 import neurospec
 from neurospec import InputError, lab
 from neurospec.cli.main import app
+from neurospec.plots.data_fit import plot_data_fits
 
 QUICK = {"folds": 0, "intervals": "curvature"}
 LINE = 'inputs.x.shape = []\nnodes.y = { equations = "out = a * x + b", parameters = { a = 1, b = 0.5 } }'
@@ -208,6 +209,7 @@ PLAIN_ERRORS = ERRORS_DB * CONTRASTS * np.log(10) / 20
     [
         {"threshold": CONTRASTS, "sem": PLAIN_ERRORS},
         {"threshold (%)": 100 * CONTRASTS, "sem (%)": 100 * PLAIN_ERRORS},
+        {"threshold (%)": 100 * CONTRASTS, "sem": 100 * PLAIN_ERRORS},
         {"threshold": CONTRASTS, "SEM (dB)": ERRORS_DB},
         {"log sensitivity (dB)": -20 * np.log10(CONTRASTS), "sem (log10)": ERRORS_DB / 20},
         {"Sensitivity dB": -20 * np.log10(CONTRASTS), "sem": ERRORS_DB},
@@ -226,6 +228,7 @@ def test_thresholds_and_errors_on_any_scale_are_the_same_decibels(table):
         ({"threshold": 100 * CONTRASTS}, "row 1.* a contrast of 4, and the display reaches black"),
         ({"log_threshold": -np.log10(CONTRASTS)}, "a contrast of 25"),
         ({"Threshold (dB)": 20 * np.log10(CONTRASTS)}, "from a contrast of 1, or of 1%"),
+        ({"threshold": CONTRASTS, "sem (octaves)": ERRORS_DB / 6}, "in the unit of 'threshold'"),
         ({"log threshold (ln)": np.log(CONTRASTS)}, "other logarithms"),
         ({"log threshold (%)": np.log10(100 * CONTRASTS)}, "logarithm of a percentage"),
         ({"contrast": CONTRASTS, "proportion": [0.64, 0.7, 0.9], "trials": [2] * 3}, "0.64 is no share of 2 trials"),
@@ -234,3 +237,9 @@ def test_thresholds_and_errors_on_any_scale_are_the_same_decibels(table):
 def test_measurements_that_no_experiment_could_give_are_refused(table, message):
     with pytest.raises(InputError, match=message):
         fit_thresholds(table)
+
+
+def test_the_figure_shows_the_fit_of_a_condition_with_one_row():
+    found = fit_thresholds({"threshold": CONTRASTS, "pedestal": [0, 0.1, 0.2]})
+    fitted = [line for line in plot_data_fits({"": found}).axes[0].lines if line.get_label().startswith(" ")]
+    assert [line.get_marker() for line in fitted] == ["_"] * 3

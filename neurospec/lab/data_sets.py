@@ -13,7 +13,7 @@ from neurospec.lab.columns import ROLE_OF, Columns
 from neurospec.lab.measurements import Measurements
 from neurospec.lab.observer_data import THRESHOLD_ACCURACY, choice_data, threshold_data
 from neurospec.lab.observers import Observer, judged_node, observer_of
-from neurospec.lab.responses import Conditions, Responses
+from neurospec.lab.responses import Conditions, UnitPredictor
 from neurospec.lab.threshold_columns import read_thresholds
 from neurospec.lab.viewing import Displays, displays
 from neurospec.model import Model
@@ -200,7 +200,7 @@ class Reader:
         parameters = self._numbers([key for key in settable if key in self.columns.names.values()])
         conditions = Conditions(texts, inputs, parameters, self._units(node), self._numbers(["time"]).get("time"))
         self.known += settable
-        predict = Responses(self.model, node, self.free, conditions, self.design.harmonic)
+        predict = UnitPredictor(self.model, node, self.free, conditions, self.design.harmonic)
         options = self._common()
         if likelihood == "binomial":
             measured, options["trials"] = self._choices(role)

@@ -10,7 +10,7 @@ from scipy.special import ndtri
 
 from neurospec.analysis.fitting.parameters import Bounds, Coordinates
 from neurospec.errors import InputError, suggestion
-from neurospec.lab.likelihood_search import Optimum, Search
+from neurospec.lab.likelihood_search import LikelihoodSearch, Optimum
 from neurospec.lab.measurements import Measurements
 from neurospec.stimuli.options import choice
 from neurospec.stimuli.sets import whole_number
@@ -87,7 +87,7 @@ def fit_function(
     bounds, intervals = bounds or {}, choice("kind of interval", intervals, INTERVALS)
     steps, rng = whole_number("number of steps", steps, 1), np.random.default_rng(whole_number("seed", seed, 0))
     _check(start, data, bounds, accuracy)
-    search = Search(Coordinates(start, bounds), data, accuracy, advance)
+    search = LikelihoodSearch(Coordinates(start, bounds), data, accuracy, advance)
     fold_of = _folds(search, whole_number("number of folds", folds, 0), rng)
     origins = _origins(search, whole_number("number of starts", starts, 1), rng)
 
@@ -138,7 +138,7 @@ def _check(start: Mapping[str, ArrayLike], data: list[Measurements], bounds: Map
         raise InputError(f"Fitting {numbers} numbers takes more than {numbers} rows, not {sum(map(len, data))}.")
 
 
-def _origins(search: Search, count: int, rng: np.random.Generator) -> np.ndarray:
+def _origins(search: LikelihoodSearch, count: int, rng: np.random.Generator) -> np.ndarray:
     """Where the searches start. The first is checked here, where an error can name its cause."""
     origin = np.zeros(len(search.low))
     needs = {"gaussian": "finite", "poisson": "a mean count, above 0 wherever something was counted"}
@@ -155,7 +155,7 @@ def _origins(search: Search, count: int, rng: np.random.Generator) -> np.ndarray
     return np.vstack([origin, scattered])
 
 
-def _folds(search: Search, count: int, rng: np.random.Generator) -> np.ndarray:
+def _folds(search: LikelihoodSearch, count: int, rng: np.random.Generator) -> np.ndarray:
     """Each row's fold. The groups are dealt in turn, so that every data set is spread over the folds."""
     if not count:
         return np.zeros(len(search.owners), int)
@@ -182,7 +182,7 @@ class _Uncertainty:
     quantile: float  # how many standard errors a 95% interval reaches
 
 
-def _uncertainty(search: Search, best: Optimum) -> _Uncertainty:
+def _uncertainty(search: LikelihoodSearch, best: Optimum) -> _Uncertainty:
     """From Fisher's information. Counts that scatter more than their likelihood allows widen the intervals."""
     predicted = search.predict(best.vector)
     precision = search.each(Measurements.precision, predicted)
@@ -204,7 +204,9 @@ def _uncertainty(search: Search, best: Optimum) -> _Uncertainty:
     return _Uncertainty(covariance, dispersion, quantile)
 
 
-def _with_intervals(search: Search, best: Optimum, kind: str, steps: int) -> tuple[Optimum, _Uncertainty, np.ndarray]:
+def _with_intervals(
+    search: LikelihoodSearch, best: Optimum, kind: str, steps: int
+) -> tuple[Optimum, _Uncertainty, np.ndarray]:
     """The optimum, which a profile may improve, and the intervals' ends in coordinates: (side, number)."""
     for remaining in reversed(range(RESTARTS + 1)):
         uncertainty, lowest = _uncertainty(search, best), best
@@ -227,14 +229,16 @@ def _with_intervals(search: Search, best: Optimum, kind: str, steps: int) -> tup
     return best, uncertainty, ends
 
 
-def _names(search: Search) -> list[str]:
+def _names(search: LikelihoodSearch) -> list[str]:
     names = []
     for key, values in search.coordinates.start.items():
         names += [f"{key}{list(index)}" if index else key for index in np.ndindex(values.shape)]
     return names + [f"offset of {part.name}" for part in search.data if part.offset]
 
 
-def _measured(search: Search, best: Optimum, ends: np.ndarray, bounds: Mapping[str, Bounds | None]) -> list[Measured]:
+def _measured(
+    search: LikelihoodSearch, best: Optimum, ends: np.ndarray, bounds: Mapping[str, Bounds | None]
+) -> list[Measured]:
     """An interval stops at a bound that was given. The usual bounds only guide the search, so it is open past them."""
 
     def numbers(vector: np.ndarray) -> np.ndarray:
@@ -249,7 +253,7 @@ def _measured(search: Search, best: Optimum, ends: np.ndarray, bounds: Mapping[s
     return [Measured(*three).within(*limit) for three, limit in zip(found, limits, strict=True)]
 
 
-def _agreements(search: Search, predictions: np.ndarray) -> dict[str, Agreement]:
+def _agreements(search: LikelihoodSearch, predictions: np.ndarray) -> dict[str, Agreement]:
     found = {}
     for part, predicted in zip(search.data, search.split(predictions), strict=True):
         constant = np.full(len(part), np.average(part.observed, weights=part.weights))

@@ -23,7 +23,7 @@ class Optimum:
     converged: bool
 
 
-class Search:
+class LikelihoodSearch:
     """The deviance of several data sets, as a function of one vector: the coordinates, then the sets' offsets.
 
     Every likelihood is a sum of squared deviance residuals, so one trust-region method fits them all. Slopes are

@@ -31,7 +31,7 @@ class Conditions:
     times: np.ndarray | None
 
 
-class Responses:
+class UnitPredictor:
     """A stimulus that rows share is simulated once, and so are the nodes that no free parameter changes."""
 
     def __init__(

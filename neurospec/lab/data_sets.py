@@ -186,7 +186,7 @@ class Reader:
         if trials is None:
             raise InputError(f"{self.name} gives proportions, so it needs a column headed trials.")
         successes = np.round(values * trials)
-        for row in np.flatnonzero(abs(values * trials - successes) > ROUNDING * trials + 1e-9):
+        for row in np.flatnonzero(abs(values * trials - successes) > ROUNDING * trials + 1e-9).tolist():
             raise InputError(
                 f"{self.name}, {self.columns.records.rows[row]}: {values[row]:g} is no share of {trials[row]:g} "
                 "trials. If it is a mean over several blocks or people, give the trials of them all."

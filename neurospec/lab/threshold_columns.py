@@ -24,7 +24,7 @@ def read_thresholds(
     values, scale = columns.numbers(role), _scale(columns, role) or ("log10 units" if "log" in role else None)
     assert values is not None
     if scale is None:
-        for row in np.flatnonzero(values <= 0):
+        for row in np.flatnonzero(values <= 0).tolist():
             raise InputError(f"{name}, {rows[row]}: a {role} is above 0. Head its log10 log_{role}.")
     elif scale == "dB" and role.endswith("threshold"):
         raise InputError(
@@ -36,7 +36,7 @@ def read_thresholds(
     with np.errstate(over="ignore", divide="ignore"):
         plain = values if scale is None else 10 ** (values * DECIBELS[scale] / 20)
         contrasts = 1 / plain if role.endswith("sensitivity") else plain
-    for row in np.flatnonzero(contrasts > limits * (1 + 1e-9)):
+    for row in np.flatnonzero(contrasts > limits * (1 + 1e-9)).tolist():
         raise InputError(
             f"{name}, {rows[row]}: {heading!r} gives a contrast of {contrasts[row]:.4g}, and the display reaches black "
             f"at {limits[row]:.4g}. Check its sign and scale. Percentages are headed threshold (%)."

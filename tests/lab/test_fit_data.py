@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 import neurospec
 from neurospec import InputError, lab
 from neurospec.cli.main import app
-from neurospec.plots.data_fit import plot_data_fits
+from neurospec.plots.data_fits import plot_data_fits
 
 QUICK = {"folds": 0, "intervals": "curvature"}
 LINE = 'inputs.x.shape = []\nnodes.y = { equations = "out = a * x + b", parameters = { a = 1, b = 0.5 } }'

@@ -204,3 +204,14 @@ def test_a_response_that_jumps_is_given_no_thresholds():
     )
     marks = next(iter(lab.score(jumps, only="masking").marks.values())).values()
     assert all(np.isnan(mark.value) and "jumps" in mark.note for mark in marks)
+
+
+def test_a_vast_fall_in_threshold_on_a_mask_does_not_count_as_masking():
+    jumps = neurospec.loads("""
+        samples_per_degree = 16
+        inputs.u.shape = [32, 32]
+        nodes.n.equations = "out = u + where(abs(u - 0.5) > 0.09, 1e4 * u, 0)"
+    """)
+    marks = next(iter(lab.score(jumps, only="masking", precision="double").marks.values()))
+    assert marks["Dipper"].value == pytest.approx(0, abs=0.01)
+    assert np.isnan(marks["Tuned masking"].value) and "jumps" in marks["Tuned masking"].note

@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from neurospec.lab.scoring.subject import STANDARD, Experiment, Measure, Subject
+from neurospec.lab.scoring.subject import STANDARD, Experiment, Mark, Measure, Subject
 
 PRESENT = (1.0, np.inf)
 PEDESTALS = np.array([0.5, 1, 1.5, 2.25])  # in thresholds
 HIGH_PEDESTALS = np.array([0.1, 0.4])
+MOST_FACILITATION = 30  # dB. A greater fall on a mask comes from a jump in the response
+JUMPS = Mark(np.nan, f"On a mask, the threshold falls by over {MOST_FACILITATION} dB, as when the response jumps.")
 
 
 def _gabor(frequency: float, sigma: float = 0.5, orientation: float = 0) -> str:
@@ -27,13 +29,22 @@ def _detection(subject: Subject) -> list[float]:
     ]
 
 
-def _masking(subject: Subject) -> list[float]:
+def _masking(subject: Subject) -> list[float | Mark]:
     masks = [None, "grating:frequency=4,contrast=0.3", "grating:frequency=4,contrast=0.3,orientation=90"]
     alone, parallel, orthogonal = subject.thresholds(STANDARD, masks=masks)
     near = np.minimum(PEDESTALS * 10 ** (alone / 20), 0.5)
     *dip, weak, strong = subject.thresholds(STANDARD, pedestals=np.r_[near, HIGH_PEDESTALS])
     slope = (strong - weak) / (20 * np.log10(HIGH_PEDESTALS[1] / HIGH_PEDESTALS[0]))
-    return [alone - min(dip), slope, orthogonal - alone, parallel - orthogonal]
+
+    def unless_jumping(value: float, *thresholds: float) -> float | Mark:
+        return JUMPS if np.isfinite(alone) and min(thresholds) < alone - MOST_FACILITATION else value
+
+    return [
+        unless_jumping(alone - min(dip), *dip),
+        unless_jumping(slope, weak, strong),
+        unless_jumping(orthogonal - alone, orthogonal),
+        unless_jumping(parallel - orthogonal, parallel, orthogonal),
+    ]
 
 
 def _effect(name: str, meaning: str, bounds: tuple[float, float] = PRESENT) -> Measure:

@@ -259,7 +259,7 @@ def test_constants_keep_their_signs_and_can_enter_a_product(compiled):
 
 def test_machine_code_is_kept_on_disk_for_any_constants_and_damage_is_harmless(compiled, tmp_path, monkeypatch):
     made, make = [], machine._machine_code
-    monkeypatch.setattr(machine.platformdirs, "user_cache_dir", lambda name: tmp_path)
+    monkeypatch.setattr("platformdirs.user_cache_dir", lambda name: tmp_path)
     monkeypatch.setattr(machine, "_machine_code", lambda text: made.append(text) or make(text))
 
     def times(factor):
@@ -286,7 +286,7 @@ def test_a_filter_of_another_width_needs_no_other_machine_code(compiled):
 
 
 def test_the_cache_keeps_the_kernels_that_were_used_last(compiled, tmp_path, monkeypatch):
-    monkeypatch.setattr(machine.platformdirs, "user_cache_dir", lambda name: tmp_path)
+    monkeypatch.setattr("platformdirs.user_cache_dir", lambda name: tmp_path)
     monkeypatch.setattr(machine, "MOST_FILES", 2)
     (tmp_path / "scene_folders").touch()
 
@@ -305,6 +305,6 @@ def test_the_cache_keeps_the_kernels_that_were_used_last(compiled, tmp_path, mon
 
 def test_a_cache_that_cannot_be_written_is_done_without(compiled, tmp_path, monkeypatch):
     (tmp_path / "file").touch()
-    monkeypatch.setattr(machine.platformdirs, "user_cache_dir", lambda name: tmp_path / "file" / "cache")
+    monkeypatch.setattr("platformdirs.user_cache_dir", lambda name: tmp_path / "file" / "cache")
     machine.compiled.cache_clear()
     assert compiled(np.sqrt, np.full((1, 1), 4.0)) == 2

@@ -1,25 +1,18 @@
 """Compiles a module's text for this processor, and keeps the machine code on disk for later processes."""
 
 import ctypes
-import hashlib
-import os
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache, lru_cache
-from pathlib import Path
 from threading import Lock
 from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
-import platformdirs
 
-from neurospec.errors import NeurospecError
-from neurospec.files import replacing
+from neurospec.code_cache import keep_code, name_of, read_code
 
 # ctypes lets go of the interpreter lock for the length of a call.
 ENTRY = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
-DIGEST_BYTES = 32
 MOST_FILES = 1000
 _lock = Lock()
 
@@ -50,39 +43,16 @@ def compiled(text: str) -> Callable[..., None]:
 
 
 def _loaded(text: str) -> Callable[..., None]:
-    name = hashlib.sha256(repr((llvmlite.__version__, _processor(), text)).encode()).hexdigest()[:32]
-    path = Path(platformdirs.user_cache_dir("neurospec"), f"kernel_{name}.o")
-    if (code := _stored(path)) is None:
+    name = f"kernel_{name_of(llvmlite.__version__, _processor(), text)}.o"
+    if (code := read_code(name)) is None:
         code = _machine_code(text)
-        with suppress(OSError, NeurospecError):  # a cache that is read-only or full
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(path) as scratch:
-                scratch.write_bytes(hashlib.sha256(code).digest() + code)
-            _remove_oldest(path.parent)
+        keep_code(name, code, MOST_FILES)
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target())
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     entry: Any = ENTRY(engine.get_function_address("kernel"))
     entry.engine = engine  # which owns the code
     return entry
-
-
-def _stored(path: Path) -> bytes | None:
-    """A file that is damaged would crash the process, so each begins with a digest of the rest."""
-    try:
-        content = path.read_bytes()
-    except OSError:
-        return None
-    with suppress(OSError):  # a read-only cache still serves
-        os.utime(path)
-    code = content[DIGEST_BYTES:]
-    return code if hashlib.sha256(code).digest() == content[:DIGEST_BYTES] else None
-
-
-def _remove_oldest(folder: Path) -> None:
-    """Those that were used longest ago, beyond `MOST_FILES`."""
-    for path in sorted(folder.glob("kernel_*.o"), key=os.path.getmtime)[:-MOST_FILES]:
-        path.unlink()
 
 
 def _machine_code(text: str) -> bytes:

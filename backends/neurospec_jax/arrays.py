@@ -126,6 +126,8 @@ _FFT = _Either(scipy.fft, jnp.fft, {"dctn": jax.scipy.fft.dctn, "idctn": jax.sci
 
 @dataclass(frozen=True)
 class JaxArrays(Arrays):
+    stacks_blocks = True
+
     @property
     def xp(self) -> Any:
         return XP
@@ -141,6 +143,9 @@ class JaxArrays(Arrays):
     def when(self, condition: Array, work: Callable[[], Any], otherwise: Any) -> Any:
         otherwise = jax.tree.map(jnp.asarray, otherwise)
         return jax.lax.cond(condition, lambda: shaped_like(otherwise, work()), lambda: otherwise)
+
+    def row(self, table: Array, row: Array) -> Array:
+        return jnp.asarray(table)[row]
 
     def put(self, table: Array, row: Array, values: Array) -> Array:
         return jnp.asarray(table).at[row].set(values)

@@ -17,6 +17,7 @@ class Arrays:
     """NumPy at one precision. A backend with other arrays overrides `xp`, `fft` and the control flow."""
 
     dtype: type[np.floating] = np.float64
+    stacks_blocks = False  # whether a banded matrix is one batched product, and not one product for each block
 
     @property
     def xp(self) -> Any:
@@ -73,6 +74,10 @@ class Arrays:
     def when(self, condition: Array, work: Callable[[], Carried], otherwise: Carried) -> Carried:
         """An if statement that a backend can trace."""
         return work() if condition else otherwise
+
+    def row(self, table: Array, row: Array) -> Array:
+        """`table[row]`, where the table may be known and the row traced."""
+        return table[row]
 
     def put(self, table: Array, row: Array, values: Array) -> Array:
         """`table` with one row replaced. The table that was given may not be used again."""

@@ -11,6 +11,7 @@ from neurospec.operators.arrays import Array, Arrays, is_concrete, namespace
 from neurospec.operators.large_pool import LargePool
 from neurospec.operators.long_axis import NARROWEST
 from neurospec.operators.spaces import Image, Level, Space
+from neurospec.operators.stacked import StackedBlocks
 
 LONG_AXIS = 128  # beyond this, skipping a matrix's zeros beats one dense product
 BLOCK = 32
@@ -81,14 +82,22 @@ class AxisMap:
     def along_rows(self, values: Array) -> Array:
         if len(self.blocks) == 1:
             return self.blocks[0] @ values
+        if self.arrays.stacks_blocks:
+            return self._stacked.along_rows(values)
         factors = [(block, values[..., window, :]) for block, window in zip(self.blocks, self.windows, strict=True)]
         return self._side_by_side(factors, values, -2)
 
     def along_columns(self, values: Array) -> Array:
         if len(self.blocks) == 1:
             return values @ self.transposes[0]
+        if self.arrays.stacks_blocks:
+            return self._stacked.along_columns(values)
         factors = [(values[..., window], block) for block, window in zip(self.transposes, self.windows, strict=True)]
         return self._side_by_side(factors, values, -1)
+
+    @cached_property
+    def _stacked(self) -> StackedBlocks:
+        return StackedBlocks(self.blocks, self.windows, self.shape[1], self.arrays)
 
     def _side_by_side(self, factors: list[tuple[Array, Array]], values: Array, axis: int) -> Array:
         if self.arrays.xp is not np or not is_concrete(values):

@@ -5,19 +5,21 @@ from dataclasses import replace
 import jax
 import jax.numpy as jnp
 import numpy as np
+from equinox.internal import while_loop
 
 from neurospec.compiler.jumps import jump_levels
 from neurospec.compiler.staging import Fields
 from neurospec.operators.arrays import Array
-from neurospec.solvers.course import Course
+from neurospec.solvers.course import MAX_STEPS, Course, Leg
 from neurospec.solvers.dynamics import Dynamics
 from neurospec.solvers.policy import Policy
-from neurospec.solvers.solution import Solution
+from neurospec.solvers.solution import Solution, Status
 from neurospec.solvers.stepping import Path, Stepper
 from neurospec.symbolic import primitives as p
-from neurospec_jax.loops import follow
+from neurospec_jax.arrays import shaped_like
 from neurospec_jax.tapes import traced
 
+CHECKPOINTS = 16  # states that a gradient keeps between two kept times; the rest are computed again
 FASTEST = 1e5  # rates beyond this many in a course are not followed, so that a cusp can be crossed
 LARGEST = 1e12  # a disturbance stops growing near this size, so that chaos does not overflow it
 
@@ -28,9 +30,28 @@ def time_course(dynamics: Dynamics, inputs: Fields, count: int, times: np.ndarra
     ((course,),) = policy.for_time_course(dynamics, times[-1])
     assert isinstance(course, Course)
     course.stepper = _Disturbed(course.stepper, max(float(times[-1]), 1e-30))
-    solution = follow(course, inputs, count, jnp.asarray(times), differentiable=True)
+    solution = _follow(course, inputs, count, jnp.asarray(times))
     states = solution.state[:, :, : dynamics.recorded.size]
     return replace(solution, state=states + switching_times(dynamics, inputs, states[:, -1, : dynamics.size]))
+
+
+def _follow(course: Course, inputs: Fields, count: int, times: Array) -> Solution:
+    """As `loops.follow`, in loops that JAX can run in reverse."""
+    start = jax.tree.map(jnp.asarray, course.init(inputs, count, None))
+
+    def to_next(leg: Leg, time: Array) -> tuple[Leg, Array]:
+        leg = while_loop(
+            lambda now: (now.status == Status.RUNNING).any(),
+            lambda now: shaped_like(start, course.step(now)),
+            shaped_like(start, course.aim(leg, time, times[-1])),
+            max_steps=MAX_STEPS + 1,
+            kind="checkpointed",
+            checkpoints=CHECKPOINTS,
+        )
+        return leg, course.terminate(leg).state
+
+    last, states = jax.lax.scan(jax.checkpoint(to_next), start, times)
+    return replace(course.terminate(last), state=states.swapaxes(0, 1))
 
 
 class _Disturbed(Stepper):

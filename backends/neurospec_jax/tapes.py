@@ -1,7 +1,6 @@
-"""Running a tape inside a JAX trace, or compiled, on NumPy's arrays."""
+"""Running a tape inside a JAX trace."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -11,21 +10,17 @@ from neurospec.compiler.kinks import KINKS, SWITCHES, behind, thrown, values_ahe
 from neurospec.compiler.tape import Function, Step, Tape, perform
 from neurospec.operators.algebra import Adjoint
 from neurospec.operators.arrays import Array
-from neurospec_jax.arrays import XP, full_precision, is_traced
+from neurospec_jax.arrays import XP, is_traced
 from neurospec_jax.slopes import with_slope_of
 
 ARITHMETIC = ("add", "multiply", "divide")
-MOST_PADDING = 64  # a short batch is stretched by up to this factor, to reuse what was compiled for a longer one
 
 
 def traced(tape: Tape) -> Function:
     """The tape as JAX code. Call this outside any loop that will use it."""
-    for step in tape.steps.values():
-        if isinstance(step.operation, Adjoint):  # it keeps the transposes that it makes, so they must outlive a loop
-            step.operation.apply(np.zeros((1, *step.operation.source.shape), tape.arrays.dtype))
-
+    _make_transposes(tape)
     sided = [slot for slot, step in tape.steps.items() if step.operation in (*KINKS, *SWITCHES)]
-    decisive = behind(tape, (slot for slot in sided if tape.steps[slot].operation in SWITCHES))
+    exact = _exact_steps(tape)
 
     def run(*arguments: Array) -> list[Array]:
         values = {**tape.constants, **dict(zip(tape.arguments, arguments, strict=True))}
@@ -45,7 +40,7 @@ def traced(tape: Tape) -> Function:
                 values[slot] = perform(XP, step.operation, list(map(finished, step.operands)))
                 continue
             here, later = ([at.get(operand) for operand in step.operands] for at in (values, ahead))
-            if step.operation in ARITHMETIC and (slot in decisive or _is_offset(tape, step)):
+            if slot in exact:
                 values[slot] = _as_written(step.operation, *here)
             else:
                 values[slot] = _one_sided(step.operation, here, later)
@@ -56,8 +51,45 @@ def traced(tape: Tape) -> Function:
                 switched[slot] = _one_sided(step.operation, others, later)
         return [finished(slot) for slot in tape.outputs]
 
-    compiled = jax.jit(run)  # so that a solver which evaluates it many times traces it once
-    return lambda *arguments: compiled(*arguments) if is_traced(arguments) else run(*arguments)
+    return _traced_once(run, inline=False)
+
+
+def without_slopes(tape: Tape) -> Function:
+    """The same values as `traced` gives, in less time to trace. Its constants become those of the calling trace."""
+    _make_transposes(tape)
+    exact = _exact_steps(tape)
+
+    def run(*arguments: Array) -> list[Array]:
+        values = {**tape.constants, **dict(zip(tape.arguments, arguments, strict=True))}
+        for slot, step in tape.steps.items():
+            operands = [values[operand] for operand in step.operands]
+            if isinstance(step.operation, str) and slot in exact:
+                values[slot] = _as_written(step.operation, *operands)
+            else:
+                values[slot] = perform(XP, step.operation, operands)
+        return [values[slot] for slot in tape.outputs]
+
+    return _traced_once(run, inline=True)
+
+
+def _traced_once(run: Function, inline: bool) -> Function:
+    """A solver evaluates a tape many times."""
+    jitted = jax.jit(run, inline=inline)
+    return lambda *arguments: jitted(*arguments) if is_traced(arguments) else run(*arguments)
+
+
+def _make_transposes(tape: Tape) -> None:
+    """An operator keeps those that it makes, so they must outlive a loop."""
+    for step in tape.steps.values():
+        if isinstance(step.operation, Adjoint):
+            step.operation.apply(np.zeros((1, *step.operation.source.shape), tape.arrays.dtype))
+
+
+def _exact_steps(tape: Tape) -> set[int]:
+    """The arithmetic that XLA must not rewrite: what decides a switch, and offsets."""
+    decisive = behind(tape, (slot for slot, step in tape.steps.items() if step.operation in SWITCHES))
+    arithmetic = {slot: step for slot, step in tape.steps.items() if step.operation in ARITHMETIC}
+    return {slot for slot, step in arithmetic.items() if slot in decisive or _is_offset(tape, step)}
 
 
 def _is_offset(tape: Tape, step: Step) -> bool:
@@ -86,23 +118,3 @@ def _one_sided(operation: str, here: Sequence[Array], ahead: Sequence[Array]) ->
     order = slice(None, None, 1 if operation == "maximum" else -1)
     is_first = thrown(XP, "greater_equal", here[order], ahead[order]) == 1
     return with_slope_of(value, jnp.where(is_first, *here))
-
-
-class Compiled:
-    """A JAX function of arrays with samples first, to be called with NumPy's. JAX's own settings are left as found."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function, self.compiled, self.counts = function, jax.jit(function), set[int]()
-
-    def __call__(self, *arguments: Any) -> Any:
-        if is_traced(arguments) or not arguments:
-            return self.function(*arguments)
-        count = max(map(len, jax.tree.leaves(arguments)), default=1)
-        padded = min((n for n in self.counts if 1 < count <= n <= MOST_PADDING * count), default=count)
-        self.counts.add(padded)
-        if padded > count:
-            arguments = jax.tree.map(lambda a: a[np.arange(padded) % count] if len(a) == count else a, arguments)
-        with jax.enable_x64(True), full_precision():  # for this thread and this call alone
-            results = self.compiled(*arguments)
-        # Inside a trace, known arguments give traced results too.
-        return jax.tree.map(lambda v: (v if isinstance(v, jax.core.Tracer) else np.array(v))[:count], results)

@@ -14,6 +14,7 @@ from neurospec.compiler.staging import Fields
 from neurospec.compiler.tape import Function, Tape
 from neurospec.engine.backend import Backend
 from neurospec.engine.plan import Binder, Plan, Stage
+from neurospec.engine.program import Reader
 from neurospec.errors import InputError, NeurospecError, suggestion
 from neurospec.operators.arrays import Array, Arrays
 from neurospec.operators.spaces import Space
@@ -90,13 +91,10 @@ class Cascade:
         return steady_state(dynamics, inputs, count, self.policy)
 
     def _read(self, stage: Stage, inputs: Fields, state: Array | None, count: int) -> dict[str, Array]:
-        readout = stage.bound.readout(tuple(stage.outputs.values()), stage.is_timed)
-        stack = stage.bound.dynamics.recorded if stage.is_timed else stage.bound.dynamics.stack
+        read = Reader(stage)
 
         def at(state: Array | None, time: Array) -> dict[str, Array]:
-            states = [] if state is None else stack.split(state)
-            fields = zip(stage.outputs, readout(*inputs, *states, time.reshape(1, 1, 1)), strict=True)
-            return {name: jnp.broadcast_to(field, (count, *self.plan.spaces[name].shape)) for name, field in fields}
+            return read(inputs, state, time, count)
 
         if stage.is_timed:
             return jax.vmap(at, in_axes=(1, 0), out_axes=1)(state, jnp.asarray(self.plan.times, self.plan.arrays.dtype))

@@ -31,6 +31,7 @@ class Backend:
     methods: Sequence[str] = ()
     precisions: Sequence[str] = ("single", "double")  # the first is the default
     values_per_chunk = 2**18
+    compiles_time_courses = False  # whether `run_program` takes them, besides steady states
     lanes = 1  # a chunk is best a multiple of this many samples
 
     def arrays(self, precision: str) -> Arrays:

@@ -30,6 +30,7 @@ from neurospec.symbolic.graph import Graph
 from neurospec.symbolic.node import OUT, Node, merged
 from neurospec.symbolic.noise import NoiseError, renewed_draws
 
+MOST_PROGRAMS = 64  # time courses of many durations must not pile up
 _preparing = threading.Lock()
 
 
@@ -52,13 +53,17 @@ class Binder:
         return self._bound[key]
 
     def program(
-        self, stages: Sequence["Stage"], given: tuple[str, ...], keep: tuple[str, ...], how: Settings
-    ) -> Program:
+        self, stages: Sequence["Stage"], given: tuple[str, ...], keep: tuple[str, ...], how: Settings,
+        times: np.ndarray | None,
+    ) -> Program:  # fmt: skip
         """The same object each time, so that a backend compiles it once."""
-        key = *(stage.bound for stage in stages), given, keep, how.method, how.step, how.tolerance
+        moments = None if times is None else times.tobytes()
+        key = *(stage.bound for stage in stages), given, keep, moments, how.method, how.step, how.tolerance
         with _preparing:
             if key not in self._programs:
-                self._programs[key] = Program(stages, given, keep, how)
+                if len(self._programs) >= MOST_PROGRAMS:
+                    self._programs.clear()
+                self._programs[key] = Program(stages, given, keep, how, times)
             return self._programs[key]
 
 
@@ -205,9 +210,10 @@ class Plan:
         `given` holds `count` samples, and a row is one trial of one of them. What comes before any noise runs once.
         """
         trials = trials or Trials(0, 1, range(count), count)
-        is_plain = self.times is None and trials.each == 1 and not any(stage.bound.noisy for stage in self.stages)
+        is_plain = trials.each == 1 and not any(stage.bound.noisy for stage in self.stages)
+        is_plain &= self.times is None or self.backend.compiles_time_courses
         if is_plain and self.stages and self.backend.compiles_plans(self.largest_field, trials.total):
-            program = self.binder.program(self.stages, tuple(given), self.keep, settings)
+            program = self.binder.program(self.stages, tuple(given), self.keep, settings, self.times)
             if outcome := self.backend.run_program(program, list(given.values()), count):
                 return self._completed(outcome, given, settings, trials)
         return self._node_by_node(given, count, settings, trials)

@@ -1,5 +1,6 @@
 """The loops over a solver's steps, in a form that a backend can trace."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,13 @@ def iterate(solver: Solver, inputs: Fields, count: int, start: Array | None, wan
     return solver.terminate(solver.arrays.loop(lambda state: is_running(state).any(), stepped, first))
 
 
+def follow(times: np.ndarray, course: Course, inputs: Fields, count: int, start: None = None) -> Solution:
+    """The states at increasing `times`, with inputs that stay as they are."""
+    first = course.init(inputs, count, None)
+    states, leg = play(course, first, None, Stops.without_frames(times), len(times), len(times))
+    return replace(course.terminate(leg), state=states)
+
+
 def play(course: Course, leg: Leg, frames: Fields | None, stops: Stops, length: Array, most: int) -> tuple[Array, Leg]:
     """Go through the first `length` stops. The states (sample, `most`, size) begin with those that are kept.
 
@@ -34,7 +42,7 @@ def play(course: Course, leg: Leg, frames: Fields | None, stops: Stops, length: 
 
     def to_next(carried: list[Any]) -> list[Any]:
         number, moments, states, leg = carried
-        time, frame, is_kept, end = (values[number] for values in stops)
+        time, frame, is_kept, end = (arrays.row(values, number) for values in stops)
         leg = arrays.loop(lambda now: (now.status == Status.RUNNING).any(), course.step, course.aim(leg, time, end))
         place = np.arange(count), arrays.xp.minimum(moments, most - 1)
         states = arrays.put(states, place, course.terminate(leg).state)  # the next replaces it, unless it is kept

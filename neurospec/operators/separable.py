@@ -83,7 +83,7 @@ class AxisMap:
         if len(self.blocks) == 1:
             return self.blocks[0] @ values
         if self.arrays.stacks_blocks:
-            return self._stacked.along_rows(values)
+            return self._stacked.along(-2, values)
         factors = [(block, values[..., window, :]) for block, window in zip(self.blocks, self.windows, strict=True)]
         return self._side_by_side(factors, values, -2)
 
@@ -91,7 +91,7 @@ class AxisMap:
         if len(self.blocks) == 1:
             return values @ self.transposes[0]
         if self.arrays.stacks_blocks:
-            return self._stacked.along_columns(values)
+            return self._stacked.along(-1, values)
         factors = [(values[..., window], block) for block, window in zip(self.transposes, self.windows, strict=True)]
         return self._side_by_side(factors, values, -1)
 

@@ -21,19 +21,12 @@ class StackedBlocks:
         self.rows = np.flatnonzero(np.arange(height) < heights[:, None]).astype(np.int32)
         self.is_tiled = np.array_equal(self.sources.ravel(), np.arange(columns))
 
-    def along_rows(self, values: Array) -> Array:
-        return self._product("bij,...bjc->...bic", values, values.ndim - 2)
-
-    def along_columns(self, values: Array) -> Array:
-        return self._product("bij,...bj->...bi", values, values.ndim - 1)
-
-    def _product(self, indices: str, values: Array, axis: int) -> Array:
-        xp, before, after = self.xp, values.shape[:axis], values.shape[axis + 1 :]
-        if self.is_tiled:
-            windows = values.reshape(*before, *self.sources.shape, *after)
-        else:
-            windows = xp.take(values, self.sources, axis, mode="clip")
-        result = xp.einsum(indices, self.weights, windows).reshape(*before, -1, *after)
-        if self.rows[-1] == len(self.rows) - 1:  # only the last block was short
-            return result[(slice(None),) * axis + (slice(len(self.rows)),)]
-        return xp.take(result, self.rows, axis, mode="clip")
+    def along(self, axis: int, values: Array) -> Array:
+        """The axis goes first, so that a window is whole rows, which are quick to gather."""
+        xp, moved = self.xp, self.xp.moveaxis(values, axis, 0)
+        flat = moved.reshape(len(moved), -1)
+        windows = flat if self.is_tiled else xp.take(flat, self.sources, 0, mode="clip")
+        result = xp.matmul(self.weights, windows.reshape(*self.sources.shape, -1)).reshape(-1, *moved.shape[1:])
+        has_gaps = self.rows[-1] >= len(self.rows)
+        result = xp.take(result, self.rows, 0, mode="clip") if has_gaps else result[: len(self.rows)]
+        return xp.moveaxis(result, 0, axis)

@@ -171,8 +171,8 @@ def test_stacked_blocks_are_their_matrix(seed, is_diagonal):
     )
     windows = AxisMap(list(zip(firsts, blocks, strict=True)), columns, DOUBLE).windows
     stacked, values = StackedBlocks(blocks, windows, columns, DOUBLE), random.normal(size=(2, columns, columns))
-    np.testing.assert_allclose(stacked.along_rows(values), matrix @ values, atol=1e-12)
-    np.testing.assert_allclose(stacked.along_columns(values), values @ matrix.T, atol=1e-12)
+    np.testing.assert_allclose(stacked.along(-2, values), matrix @ values, atol=1e-12)
+    np.testing.assert_allclose(stacked.along(-1, values), values @ matrix.T, atol=1e-12)
 
 
 def test_a_wide_pyramid_gives_the_responses_of_numpy():

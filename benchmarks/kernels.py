@@ -4,13 +4,14 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 from common import print_table, seconds
 
 import neurospec
-from neurospec_numpy import running
+from neurospec.simulation.run import Run
 from neurospec_numpy.native import kernel
 
 PATCHES = 2048
@@ -42,19 +43,25 @@ def layouts(patches: np.ndarray) -> None:
 
 
 def outside_kernels(patches: np.ndarray) -> None:
-    """An upper bound on the lock, since NumPy also lets go of it while it checks and copies large arrays."""
-    run, inside, call = simulation(patches), [], running._kernel
+    """The lock is free inside a kernel, and while NumPy copies its results. The rest bounds how long it is held."""
+    run, spent = simulation(patches), {"kernel": 0.0, "copy": 0.0}
 
-    def timed(*arguments: object) -> kernel.Kernel:
-        found = call(*arguments)
-        if not isinstance(found.entry, partial):
-            found.entry = partial(lambda entry, *rest: inside.append(seconds(partial(entry, *rest))), found.entry)
-        return found
+    def timed(name: str, work: Callable, *arguments: object) -> None:
+        spent[name] += seconds(partial(work, *arguments))
 
-    running._kernel = timed
+    def prepared(self: kernel.Kernel, *arguments: object) -> object:
+        if not isinstance(self.entry, partial):
+            self.entry = partial(timed, "kernel", self.entry)
+        return prepare(self, *arguments)
+
+    prepare, store = kernel.Kernel.prepared, Run._store
+    kernel.Kernel.prepared, Run._store = prepared, lambda *arguments: timed("copy", store, *arguments)
     whole = seconds(run)
-    running._kernel = call
-    print(f"Of a run on one thread, {1 - sum(inside) / whole:.1%} is spent outside the kernel.\n")
+    kernel.Kernel.prepared, Run._store = prepare, store
+    shares = [
+        [name, f"{part / whole:.1%}"] for name, part in (*spent.items(), ("the rest", whole - sum(spent.values())))
+    ]
+    print_table(["A run on one thread", "Share"], shares)
 
 
 def first_runs() -> None:

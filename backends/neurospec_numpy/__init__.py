@@ -68,7 +68,7 @@ class NumpyBackend(Backend):
         limited = partial(_blas().limit, user_api="blas")
         team = Team(settings.threads or cores, when_splitting=partial(limited, limits=1))
         with limited(limits=1 if threads > 1 else settings.threads), team:
-            if threads <= 1:
+            if len(chunks) <= 1:
                 return super().for_each(prepared, chunks, settings)
             pool = ThreadPoolExecutor(threads)
             try:

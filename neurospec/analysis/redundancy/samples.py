@@ -93,7 +93,7 @@ class Responses:
             given, origin = stimuli, origin_of(stimuli)
             if dequantise:
                 stimuli = continuous(source, stimuli, seed, groups)
-            source.require_stills(given)
+            source.require_stills(stimuli if isinstance(given, Result) else given)  # a result runs again
             wanted = nodes_to_pool(source, stimuli, wanted, settings.get("time"))
             if "trials" in settings:
                 raise InputError("Trials of one sample are not independent samples. Take more samples instead.")

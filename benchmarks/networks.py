@@ -51,8 +51,8 @@ REFERENCE = {
     80: [[0.11707, 0.0098785, 0.0019568], [3.7666e-05, 5.2543e-06, 1.1471e-06]],
 }
 FINENESS = {
-    8: {"neurospec": 6, "Brian 2, midpoint": 5, "PyRates, Heun": 4, "neurolib, Euler": 143},
-    80: {"neurospec": 6, "Brian 2, midpoint": 5, "PyRates, Heun": 4, "neurolib, Euler": 145},
+    8: {"neurospec": 5, "Brian 2, midpoint": 5, "PyRates, Heun": 4, "neurolib, Euler": 143},
+    80: {"neurospec": 5, "Brian 2, midpoint": 5, "PyRates, Heun": 4, "neurolib, Euler": 145},
 }
 
 

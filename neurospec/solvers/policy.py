@@ -115,8 +115,9 @@ class Policy:
         step, tolerance = self.settings.step, self.settings.tolerance
         if step is not None and end > MAX_EULER_STEPS * step:
             raise InputError(f"Reaching time {end:g} in steps of {step:g} takes over {MAX_EULER_STEPS:,}.")
-        # Single precision cannot place a switch in time closely enough.
-        if (dynamics.size <= SMALL_SYSTEM or dynamics.node.uses_time) and not self.is_traced:
+        # Single precision cannot place a switch in time closely enough. Noisy steps are too rough to gain from double.
+        is_small = dynamics.size <= SMALL_SYSTEM and not dynamics.node.white_noises
+        if (is_small or dynamics.node.uses_time) and not self.is_traced:
             dynamics = dynamics.in_double
         if dynamics.node.delays or dynamics.node.white_noises:
             accuracy = tolerance or (NOISY_ACCURACY if dynamics.node.white_noises else _step_accuracy(dynamics))

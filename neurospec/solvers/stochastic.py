@@ -58,7 +58,9 @@ class NoisyStepper(Stepper):
 
     def advance(self, path: Path, longest: Array = np.inf) -> Path:
         xp, state, pace = self.xp, path.state, path.pace
-        step, is_crossing = self.clear_step(path, longest)
+        # Equal steps to the next kept time err less than long ones and a remnant.
+        even = longest if self.fixed_step else longest / xp.maximum(xp.ceil(longest / path.step), 1)
+        step, is_crossing = self.clear_step(path, even)
         time, length = path.time + step, step.astype(state.dtype)[:, None]
         normals, signs = self._draws(path)
         kick = partial(self._kick, path, xp.sqrt(length))

@@ -81,7 +81,7 @@ def test_a_simulation_with_a_worker_killed_half_way_equals_the_serial_one(client
         if len(blocks) == 10:
             kill_a_busy_worker(client)
     serial = model.simulate(stimuli, ["dn", "wc"])
-    assert len(blocks) == 21
+    assert len(blocks) == 26  # of eight samples
     for name in serial:
         xarray.testing.assert_identical(xarray.concat([block[name] for block in blocks], "sample"), serial[name])
     assert blocks[-1].attrs == serial.attrs

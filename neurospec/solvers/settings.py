@@ -1,7 +1,9 @@
 """A user's choices for the solvers."""
 
+import inspect
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from neurospec.errors import InputError
 # Whether a compiler is worth its start-up time, where the backend has the choice. "long" is for work that is done
 # only once: it compiles whole solves as usual, but no loop that only a repeat would repay.
 Compile = bool | Literal["long"] | None
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -33,3 +36,19 @@ class Settings:
             object.__setattr__(self, "compile", bool(self.compile))
         if (self.method == "euler") != (self.step is not None):
             raise InputError("The method 'euler' and a fixed step go together.")
+
+
+def shows_settings(function: Function) -> Function:
+    """Spell out the settings in the signature of a function that takes them as `**settings`.
+
+    `help`, a notebook's completion and the API reference then show them, and they are still listed only once.
+    """
+    signature = inspect.signature(function)
+    own = [parameter for parameter in signature.parameters.values() if parameter.kind is not parameter.VAR_KEYWORD]
+    settings = [
+        parameter.replace(kind=parameter.KEYWORD_ONLY)
+        for name, parameter in inspect.signature(Settings).parameters.items()
+        if name not in signature.parameters
+    ]
+    function.__signature__ = signature.replace(parameters=[*own, *settings])  # type: ignore[attr-defined]
+    return function

@@ -1,7 +1,11 @@
 """The errors that a user can mend. The command line prints these without a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+
+# Not a context variable, which the threads of a run would not inherit.
+_is_command_line = False
 
 
 class NeurospecError(Exception):
@@ -53,6 +57,26 @@ class OscillationError(ConvergenceError):
 
 class SingularError(NumericalError):
     """A map is not one-to-one."""
+
+
+def option(argument: str, flag: str) -> str:
+    """An option as the user would type it: the Python argument, or the flag while a command runs.
+
+    >>> option("time=...", "--time")
+    'time=...'
+    """
+    return flag if _is_command_line else argument
+
+
+@contextmanager
+def naming_flags() -> Iterator[None]:
+    """Within this, messages name the flags of the command line."""
+    global _is_command_line
+    before, _is_command_line = _is_command_line, True
+    try:
+        yield
+    finally:
+        _is_command_line = before
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

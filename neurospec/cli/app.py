@@ -7,7 +7,7 @@ from typing import Any
 
 import typer
 
-from neurospec.errors import NeurospecError
+from neurospec.errors import NeurospecError, naming_flags
 from neurospec.files import check_output, tracking
 
 # Plain help: drawing it with rich would double the start-up time.
@@ -34,7 +34,7 @@ def command(
         @functools.wraps(function)
         def guarded(**arguments: Any) -> None:
             try:
-                with tracking():
+                with naming_flags(), tracking():
                     _check_outputs(None if checks_out else arguments.get("out"), arguments.get("plot"), animates)
                     function(**arguments)
             except BrokenPipeError:

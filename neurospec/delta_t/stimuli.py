@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from neurospec import information
-from neurospec.errors import InputError, OverwriteError
+from neurospec.errors import InputError, OverwriteError, option
 from neurospec.information.estimate import BIT, BLOCKS_WITHOUT_GROUPS
 from neurospec.provenance import FILES, find_recorded
 from neurospec.simulation.result import Result
@@ -112,7 +112,7 @@ def _scenes_behind(model: Simulator, result: Result) -> Stimuli:
     if "movie" in result.attrs["stimuli"]:
         raise InputError(
             "This result is from a movie, whose quantised pixels cannot be spread over their steps. To measure it as "
-            "it is, with those steps counted as redundancy, give --no-dequantise, or dequantise=False."
+            f"it is, with those steps counted as redundancy, give {option('dequantise=False', '--no-dequantise')}."
         )
     entries = result.attrs.get(FILES, {})  # version 0.2 recorded paths instead
     folders = [Path.cwd(), *(file.path.parent for file in result.files), photographs()[0].parent]
@@ -130,7 +130,7 @@ def _scenes_behind(model: Simulator, result: Result) -> Stimuli:
         raise InputError(
             "This result is from quantised pixels, whose steps would count as redundancy, so it must be made again "
             f"from its scenes. {error} Put the images beside it, or measure the spec with them. A result that is "
-            "simulated with --dequantise, or dequantise=True, needs no scenes."
+            f"simulated with {option('dequantise=True', '--dequantise')} needs no scenes."
         ) from None
     return stimuli
 

@@ -9,7 +9,7 @@ from sympy import Expr, Symbol
 from neurospec.compiler.pairwise import REFUSAL
 from neurospec.compiler.scope import Scope
 from neurospec.compiler.staging import Fields
-from neurospec.errors import ConvergenceError, DivergenceError, NumericalError, OscillationError
+from neurospec.errors import ConvergenceError, DivergenceError, NumericalError, OscillationError, option
 from neurospec.operators.arrays import Arrays
 from neurospec.solvers.dynamics import Dynamics
 from neurospec.solvers.solution import Solution, Status
@@ -89,7 +89,8 @@ def raise_failure(dynamics: Dynamics, inputs: Fields, solution: Solution, sample
         raise explain_not_finite(dynamics.scope, point, [*node.states, *node.variables], sample)
     problem = {
         Status.DIVERGED: "diverges: its state grows without bound. Weaken the excitation, or add a saturation",
-        Status.OSCILLATES: "oscillates or chatters, so it has no steady state. Ask for a time course, with --time",
+        Status.OSCILLATES: "oscillates or chatters, so it has no steady state. Ask for a time course, with "
+        + option("time=...", "--time"),
         Status.DECLINED: "takes more steps within its longest delay than can be kept. Use a looser tolerance",
         Status.TOO_SLOW: "is still moving at the step limit: it is very stiff, or chatters across a jump",
     }[status]

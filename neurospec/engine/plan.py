@@ -15,7 +15,7 @@ from neurospec.engine.backend import Backend
 from neurospec.engine.chance import Trials, draw
 from neurospec.engine.diagnosis import explain_not_finite, raise_failure
 from neurospec.engine.program import Outcome, Program
-from neurospec.errors import InputError, NoisyError, suggestion
+from neurospec.errors import InputError, NoisyError, option, suggestion
 from neurospec.operators.arrays import Array, Arrays
 from neurospec.operators.random import Key
 from neurospec.operators.spaces import Space
@@ -154,11 +154,12 @@ class Plan:
             if times is not None and (node.drifts or node.uses_time or timed.keys() & set(node.inputs.values())):
                 timed[node.name] = node
                 continue
+            time = option("time=...", "--time")
             if node.uses_time:
-                raise InputError(f"Node {node.name!r} depends on the time t, so it has no steady state. Give --time.")
+                raise InputError(f"Node {node.name!r} depends on the time t, so it has no steady state. Give {time}.")
             if node.white_noises:
                 raise InputError(
-                    f"Node {node.name!r} is driven by white noise, so it has no steady state. Give --time for a time "
+                    f"Node {node.name!r} is driven by white noise, so it has no steady state. Give {time} for a time "
                     "course, or set the noise's strength to 0."
                 )
             outputs = {node.name: OUT} | {name: inner for name, (owner, inner) in places.items() if owner == node.name}

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from neurospec.errors import InputError, suggestion
+from neurospec.errors import InputError, option, suggestion
 from neurospec.tables.records import Records, folded, read_records, split_unit
 
 # Each role, with the other headings that mean it.
@@ -109,7 +109,7 @@ class Columns:
         if len(chosen) != 1:
             raise InputError(
                 f"{self.records.name}: cannot tell which column is the measurement, among {', '.join(self.names)}. "
-                "Name it with --column, or head it response, count, threshold or correct."
+                f"Name it with {option('column=...', '--column')}, or head it response, count, threshold or correct."
             )
         role = roles[chosen[0]] if chosen[0] in found else "response"
         assert role is not None
@@ -125,7 +125,8 @@ class Columns:
                 hint = suggestion(self.names[heading], known) if known else ""
                 raise InputError(
                     f"{self.records.name}: the column {heading!r} varies, and means nothing to this fit.{hint} Say "
-                    "what it is with --rename, fit its groups apart with --by, or pool over it with --ignore."
+                    f"what it is with {option('rename=...', '--rename')}, fit its groups apart with "
+                    f"{option('fit_each', '--by')}, or pool over it with {option('ignore=...', '--ignore')}."
                 )
         unused = [heading for heading in self.records.cells if heading not in self.used]
         self.notes += [f"Columns not used: {', '.join(unused)}."] * bool(unused)

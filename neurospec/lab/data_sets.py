@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from neurospec.errors import InputError
+from neurospec.errors import InputError, option
 from neurospec.files import InputFile
 from neurospec.lab.columns import ROLE_OF, Columns
 from neurospec.lab.measurements import Measurements
@@ -140,16 +140,18 @@ class Reader:
             meanings = [f"{name}[{unit}]" for unit in range(shape[0])] if shape else [name]
             columns = self._numbers(meanings)
             for meaning in (meaning for meaning in meanings if meaning not in columns):
-                raise InputError(f"{self.name} has no column for the input {meaning}. Say which it is with --rename.")
+                rename = option("rename=...", "--rename")
+                raise InputError(f"{self.name} has no column for the input {meaning}. Say which it is with {rename}.")
             found[name] = np.transpose([columns[meaning] for meaning in meanings]).reshape(self.count, *shape)
         return found
 
     def _units(self, node: str) -> np.ndarray:
         column, size = self._numbers(["unit"]).get("unit"), self.model.spaces([node])[node].size
+        unit = option("unit=...", "--unit")
         if column is not None and self.design.unit is not None:
-            raise InputError(f"{self.name} has a column of units, so it takes no --unit.")
+            raise InputError(f"{self.name} has a column of units, so it takes no {unit}.")
         if column is None and self.design.unit is None and size > 1:
-            raise InputError(f"{node} has {size} units. Say which was measured, with --unit or a column headed unit.")
+            raise InputError(f"{node} has {size} units. Say which was measured, with {unit} or a column headed unit.")
         units = np.full(self.count, self.design.unit or 0) if column is None else column
         if ((units < 0) | (units % 1 != 0)).any():
             raise InputError(f"A unit is a place in {node}: a whole number from 0.")

@@ -13,7 +13,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
-from neurospec.errors import InputError
+from neurospec.errors import InputError, option
 from neurospec.files import replacing
 from neurospec.operators.spaces import Image, Layout, Pyramid
 from neurospec.plots.fields import bands_of, draw_mosaic, equalised
@@ -164,7 +164,8 @@ def check_animation(path: str | os.PathLike[str], times: np.ndarray | None) -> N
     if Path(path).suffix.lower() != ANIMATION:
         raise InputError(f"An animation's name ends in {ANIMATION}, not as {path} does.")
     if times is None or len(times) < 2:
-        raise InputError("An animation needs a time course of at least two times: give a movie, or --time.")
+        time = option("time=...", "--time")
+        raise InputError(f"An animation needs a time course of at least two times: give a movie, or {time}.")
 
 
 @styled

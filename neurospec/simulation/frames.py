@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from neurospec.errors import InputError
+from neurospec.errors import InputError, option
 from neurospec.files import note_inputs
 from neurospec.operators.spaces import Space
 from neurospec.simulation.feed import Block, Feed, described, from_arrays, scene_inputs
@@ -45,7 +45,8 @@ class Clock:
             raise InputError(
                 f"The movie's times are in {unit_name(unit)}, and {self.model} does not say in what unit its time "
                 'constants are. Give its spec time_unit = "s", "ms" or a number of seconds, as with '
-                "--set time_unit=0.01 if one unit of its time is 10 ms."
+                + option("load(set={'time_unit': 0.01})", "--set time_unit=0.01")
+                + " if one unit of its time is 10 ms."
             )
         self.unit = self.unit or unit
         return times * (unit / self.unit)

@@ -9,7 +9,7 @@ import numpy as np
 
 from neurospec.engine.chance import Trials
 from neurospec.engine.plan import Plan
-from neurospec.errors import InputError
+from neurospec.errors import InputError, option
 from neurospec.memory import require_memory
 from neurospec.pieces import copy_to
 from neurospec.simulation.feed import Block, Feed
@@ -84,9 +84,8 @@ class Run:
         """For all the times that are kept, unless only some are given."""
         plan, times = self.plan, self.plan.times if times is None else times
         sizes = {name: count * self._bytes(name, times) for name in plan.keep}
-        require_memory(
-            sizes, "Keep fewer nodes, samples, trials or times, or stream it with model.stream(...) or --out."
-        )
+        stream = option("model.stream(...)", "--out")
+        require_memory(sizes, f"Keep fewer nodes, samples, trials or times, or stream it with {stream}.")
         lead = (count, self.trials) if self.trials else (count,)
         return Result(
             arrays={name: np.empty((*lead, *self._shape(name, times)), plan.arrays.dtype) for name in plan.keep},

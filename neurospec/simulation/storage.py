@@ -19,7 +19,7 @@ from typing import Any
 import h5netcdf
 import numpy as np
 
-from neurospec.errors import InputError, suggestion
+from neurospec.errors import InputError, option, suggestion
 from neurospec.files import RESULT_SUFFIXES, check_output, note_inputs, reading, replacing, require_file
 from neurospec.operators.spaces import Image, Layout, Pyramid, Scalar, Space, Units
 from neurospec.provenance import FILES, require_not_recorded
@@ -225,7 +225,8 @@ def opened_course(path: str | os.PathLike[str], name: str | None = None) -> Iter
         if not timed:
             raise InputError(f"{path} holds no time course.")
         if name not in timed and (name or len(timed) > 1):
-            raise InputError(f"{path} holds the time courses {', '.join(timed)}. Name one with --assume variable=NAME.")
+            variable = option("variable=NAME", "--assume variable=NAME")
+            raise InputError(f"{path} holds the time courses {', '.join(timed)}. Name one with {variable}.")
         yield file[name or timed[0]]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from neurospec.errors import SpecError, suggestion
+from neurospec.errors import SpecError, option, suggestion
 from neurospec.spec import schema
 from neurospec.spec.source import Source, parse_source
 from neurospec.spec.statements import names_in
@@ -44,7 +44,7 @@ def override_layer(overrides: Mapping[str, Any], merged: dict[str, Any]) -> Sour
         if isinstance(value, list) and isinstance(old, dict) and (axes := set(old) & set(schema.AXES)):
             value = old | {axes.pop(): value}
         table[last] = value
-    return Source("--set", "", data, Path.cwd())
+    return Source(option("set", "--set"), "", data, Path.cwd())
 
 
 def _full_path(parts: list[str], merged: dict[str, Any]) -> list[str]:

@@ -9,7 +9,7 @@ from operator import getitem
 from pathlib import Path
 from typing import Any
 
-from neurospec.errors import InputError, SpecError
+from neurospec.errors import InputError, SpecError, option
 from neurospec.files import check_output, replacing
 from neurospec.spec.layers import with_bases
 from neurospec.spec.library import find, shipped_specs, shipped_templates
@@ -42,7 +42,8 @@ def checked_target(spec: Spec, path: Path | None, overwrite: bool, may_update: b
     if not (may_update and _is_own_file(spec, path)):
         check_output(path, spec.files)
         if path.exists() and not overwrite:
-            raise InputError(f"{path} exists already. Work on that spec itself, or replace it with --overwrite.")
+            flag = option("overwrite=True", "--overwrite")
+            raise InputError(f"{path} exists already. Work on that spec itself, or replace it with {flag}.")
     return path
 
 

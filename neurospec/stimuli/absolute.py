@@ -8,16 +8,19 @@ from pathlib import Path
 
 import numpy as np
 
-from neurospec.errors import InputError
+from neurospec.errors import InputError, option
 from neurospec.stimuli.formats.stored import Stored
 from neurospec.stimuli.options import UNCALIBRATED, ReadOptions
 from neurospec.tables.calibrations import VAN_HATEREN_NAME, CameraSettings, Entry, FileTable, read_calibrations
 
 VAN_HATEREN_LIST = "camerasettings.txt"
-HOW_TO_CALIBRATE = (
-    f"Give the calibration option (--assume calibration=...): van Hateren's {VAN_HATEREN_LIST}, a table with the "
-    "columns file and factor, or one factor if all the files are on one scale."
-)
+
+
+def how_to_calibrate() -> str:
+    return (
+        f"Give {option('calibration=...', '--assume calibration=...')} with van Hateren's {VAN_HATEREN_LIST}, a table "
+        "with the columns file and factor, or one factor if all the files are on one scale."
+    )
 
 
 class Calibrations:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from neurospec.errors import InputError
-from neurospec.stimuli.absolute import HOW_TO_CALIBRATE
+from neurospec.stimuli.absolute import how_to_calibrate
 from neurospec.stimuli.colorimetry import cones_to_rgb
 from neurospec.stimuli.formats.stored import Stored
 from neurospec.stimuli.levels import srgb_encoded
@@ -262,7 +262,7 @@ def unit_mismatch(units: Sequence[tuple[str, str]]) -> str:
     unknown = first_with.get(ARBITRARY) or first_with[DISPLAY]
     return (
         f"The scenes' light is not on one scale, since nothing says how bright {Path(unknown).name} was. "
-        + HOW_TO_CALIBRATE
+        + how_to_calibrate()
     )
 
 

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from neurospec.errors import InputError
 from neurospec.files import IMAGE_FORMATS, note_inputs, reading, require_file, tracking
-from neurospec.stimuli.absolute import HOW_TO_CALIBRATE, Calibrations, calibrated, own_options
+from neurospec.stimuli.absolute import Calibrations, calibrated, how_to_calibrate, own_options
 from neurospec.stimuli.formats.foster import without_companions
 from neurospec.stimuli.formats.hdr import open_exr, open_radiance
 from neurospec.stimuli.formats.matlab import open_mat
@@ -158,7 +158,7 @@ def _expanded(arrays: list[Stored], options: ReadOptions, entry: Entry | None) -
     arrays = [calibrated(settled(stored, options), entry, options) for stored in arrays]
     for stored in arrays:
         if isinstance(options.white, Luminance) and stored.factor is None:
-            raise InputError(f"The white is given in cd/m², but {stored.name} is not calibrated. {HOW_TO_CALIBRATE}")
+            raise InputError(f"The white is given in cd/m², but {stored.name} is not calibrated. {how_to_calibrate()}")
         if entry is not None and entry.illuminant is not None and stored.wavelengths is None:
             raise InputError(f"{stored.name} is not a spectral cube, so list its illuminant in a column named white.")
     return [Scene(stored, image, options) for stored in arrays for image in range(stored.length("n"))]

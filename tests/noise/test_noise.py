@@ -218,7 +218,7 @@ def test_misused_noise_is_explained(one_node, equations, message):
 
 def test_what_cannot_apply_is_refused(one_node):
     driven, counted = one_node("e = white_noise()\ndx/dt = u - x + e"), one_node("out = poisson(u)")
-    with pytest.raises(InputError, match="Give --time"):
+    with pytest.raises(InputError, match="Give time="):
         driven.simulate(U)
     with pytest.raises(InputError, match="no value at any one time"):
         driven.simulate(U, "n.e", time=1)

@@ -65,7 +65,7 @@ def test_the_pixels_that_it_holds_do_not_stand_in_for_its_scenes(three_pixel, ch
         lambda: along_layers(result),
         lambda: sweep(three_pixel, {"dn.gamma": [0.6]}, "log_det:dn", result),
     ):
-        with pytest.raises(InputError, match=r"b\.npy was not found, or has changed.*--dequantise"):
+        with pytest.raises(InputError, match=r"b\.npy was not found, or has changed.*dequantise=True"):
             measure()
 
 

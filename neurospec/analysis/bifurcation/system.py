@@ -16,7 +16,7 @@ from neurospec.compiler.linearise import Linearisation
 from neurospec.compiler.scope import Scope
 from neurospec.compiler.staging import Staged
 from neurospec.compiler.tape import Tape
-from neurospec.errors import ConvergenceError, InputError, NoisyError, suggestion
+from neurospec.errors import ConvergenceError, InputError, NoisyError, option, suggestion
 from neurospec.operators.algebra import Operator
 from neurospec.operators.spaces import Space
 from neurospec.simulation.simulator import Simulator
@@ -265,7 +265,8 @@ def _require_fixed_points(scope: Scope) -> None:
     if p.TIME in node.needs(node.drifts.values()):
         raise InputError(
             f"The dynamics of {node.name!r} depend on the time t, so they have no fixed points. "
-            "Replace the equation that holds t with a constant, for instance by --set NODE.equations=..."
+            "Replace the equation that holds t with a constant, for instance by "
+            + option("load(set={'NODE.equations': ...})", "--set NODE.equations=...")
         )
     if dynamics.forces.can_stick:
         raise InputError(

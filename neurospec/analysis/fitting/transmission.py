@@ -10,7 +10,7 @@ from scipy.optimize import NonlinearConstraint, minimize
 
 from neurospec.analysis.fitting.data import PARTS, Change, Samples, fixed_fields, paired_changes
 from neurospec.analysis.fitting.parameters import Coordinates
-from neurospec.errors import InputError, NumericalError
+from neurospec.errors import InputError, NumericalError, option
 from neurospec.information.estimate import BIT, Estimate
 from neurospec.model import Model
 from neurospec.simulation.feed import from_arrays
@@ -107,7 +107,8 @@ class Transmission:
             if information.bits > np.log(len(channel)) / BIT - HEADROOM:
                 raise InputError(
                     f"{self.node!r} tells nearly all of {len(channel)} stimuli apart, so no gain could show. "
-                    "Use more of them, with --patches, or a few neighbouring units, with --unit."
+                    f"Use more {option('stimuli', 'of them, with --patches')}, or a few neighbouring units, with "
+                    f"{option('units=...', '--unit')}."
                 )
             found[part] = information, Estimate.of_mean(abs(channel.means).mean(axis=1), method="mean", groups=groups)
         return found

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from neurospec.analysis.comparison.candidates import Candidate, blaming
-from neurospec.errors import InputError
+from neurospec.errors import InputError, option
 from neurospec.spec.overrides import parse_assignment
 
 SPEC = "spec"
@@ -48,7 +48,8 @@ def parse_axis(text: str) -> tuple[str, list[Any]]:
         raise InputError(f"An axis is {FORMS}. Cannot read {text!r}.")
     values = [parse_assignment(f"{key}={piece}")[1] for piece in pieces]
     if len(values) == 1 and isinstance(values[0], list):
-        raise InputError(f"{text!r} is one value, which is a list. Leave out the brackets, or give it with --set.")
+        fixed = option("load(set=...)", "--set")
+        raise InputError(f"{text!r} is one value, which is a list. Leave out the brackets, or give it with {fixed}.")
     return key, values
 
 

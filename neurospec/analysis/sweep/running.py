@@ -17,7 +17,7 @@ from neurospec.analysis.sweep.grid import Grid, Place
 from neurospec.analysis.sweep.measures import STATISTICS, BuiltIn, Measure, named_measures
 from neurospec.analysis.sweep.points import REFUSED, Measurer, Outcome, Task
 from neurospec.analysis.sweep.result import Collector, write_dataset
-from neurospec.errors import InputError
+from neurospec.errors import InputError, option
 from neurospec.files import InputFile, check_output, make_folder, note_inputs, tracking
 from neurospec.jobs.checkpoints import Checkpoints
 from neurospec.jobs.fingerprints import fingerprint
@@ -173,7 +173,9 @@ def _check_options(measures: Mapping[str, Measure], scores: Any, settings: Mappi
     if settings and not names:
         raise InputError(f"Only built-in measures take settings such as {min(settings)}. Pass them in your function.")
     if ("quality" in names) != (scores is not None):
-        raise InputError("The measure 'quality' and a list of scores (--scores) go together.")
+        raise InputError(
+            f"The measure 'quality' and a list of scores ({option('scores=...', '--scores')}) go together."
+        )
     if settings.get("time") is not None and (steady := names - {*STATISTICS, "steps"}):
         raise InputError(f"{min(steady)} is measured at the steady state, so it cannot go with a time.")
 

@@ -12,7 +12,7 @@ from neurospec.solvers.dynamics import Dynamics
 from neurospec.solvers.loops import iterate
 from neurospec.solvers.policy import Policy
 from neurospec.solvers.solution import Solution
-from neurospec.symbolic.friction import held_drift
+from neurospec.symbolic.discontinuity import held_drift
 from neurospec_jax.linear import solve_linear
 
 

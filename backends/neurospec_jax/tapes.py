@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from neurospec.compiler.kinks import KINKS, SWITCHES, behind, thrown, values_ahead
+from neurospec.compiler.kinks import KINKS, SWITCHES, behind, switch_value, values_ahead
 from neurospec.compiler.tape import Function, Step, Tape, perform
 from neurospec.operators.algebra import Adjoint
 from neurospec.operators.arrays import Array
@@ -26,7 +26,7 @@ def traced(tape: Tape) -> Function:
         values = {**tape.constants, **dict(zip(tape.arguments, arguments, strict=True))}
         ahead = jax.lax.stop_gradient(values_ahead(tape, jax.lax.stop_gradient(arguments), sided))
         # sign(x)·g(|x|) has a slope at 0, which the factor sign(0) = 0 would hide. So what follows from a switch
-        # is also worked out with it thrown, and gives the slope wherever it gives the same value.
+        # is also worked out with it flipped, and gives the slope wherever it gives the same value.
         switched: dict[int, Array] = {}
 
         def finished(slot: int) -> Array:
@@ -45,7 +45,7 @@ def traced(tape: Tape) -> Function:
             else:
                 values[slot] = _one_sided(step.operation, here, later)
             if step.operation in SWITCHES:
-                switched[slot] = thrown(XP, step.operation, here, later)
+                switched[slot] = switch_value(XP, step.operation, here, later)
             elif switched.keys() & set(step.operands):
                 others = [switched.get(operand, values[operand]) for operand in step.operands]
                 switched[slot] = _one_sided(step.operation, others, later)
@@ -114,7 +114,7 @@ def _one_sided(operation: str, here: Sequence[Array], ahead: Sequence[Array]) ->
     if operation not in KINKS or not is_traced(here):
         return value
     if operation == "abs":
-        return with_slope_of(value, jnp.where(thrown(XP, "side", here, ahead) < 0, -here[0], here[0]))
+        return with_slope_of(value, jnp.where(switch_value(XP, "side", here, ahead) < 0, -here[0], here[0]))
     order = slice(None, None, 1 if operation == "maximum" else -1)
-    is_first = thrown(XP, "greater_equal", here[order], ahead[order]) == 1
+    is_first = switch_value(XP, "greater_equal", here[order], ahead[order]) == 1
     return with_slope_of(value, jnp.where(is_first, *here))

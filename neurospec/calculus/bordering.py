@@ -38,11 +38,11 @@ def bordered(jacobian: Operator) -> Bordered | None:
     states = inverse.of
     if not isinstance(states, Blocks):
         states = Blocks([[states]], Stack([states.target]), Stack([states.source]))
-    reads, pushes = _reads(parts[:at], states), _pushes(parts[at + 1 :], states)
+    reads, drives = _reads(parts[:at], states), _drives(parts[at + 1 :], states)
     terms.remove(through[0])
-    factors = [] if terms else [*_taken_out(reads), *_taken_out(pushes)]
+    factors = [] if terms else [*_taken_out(reads), *_taken_out(drives)]
     negative = Diagonal(-ONE, jacobian.source, jacobian.source)
-    rows = [[*row, push and Product([push, negative])] for row, push in zip(states.entries, pushes, strict=True)]
+    rows = [[*row, drive and Product([drive, negative])] for row, drive in zip(states.entries, drives, strict=True)]
     whole = Blocks(
         [*rows, [*reads, Sum(terms) if terms else None]],
         Stack([*states.rows.spaces, jacobian.target]),
@@ -63,7 +63,7 @@ def _reads(after: Sequence[Operator], states: Blocks) -> Entries:
     return [entry and Product([*after[:-1], entry]) for entry in row.entries[0]]
 
 
-def _pushes(before: Sequence[Operator], states: Blocks) -> Entries:
+def _drives(before: Sequence[Operator], states: Blocks) -> Entries:
     if len(states.entries) == 1:
         return [Product([Diagonal(ONE, states.target, states.target), *before])]
     column = before[0]
@@ -72,7 +72,7 @@ def _pushes(before: Sequence[Operator], states: Blocks) -> Entries:
 
 
 def _taken_out(entries: Entries) -> list[Operator]:
-    """If only one state is read, or pushed, then what does so is a factor of its own. The identity replaces it."""
+    """If only one state is read out, or driven, then that entry is a factor of its own. The identity replaces it."""
     present = [entry for entry in entries if entry]
     if len(present) != 1 or present[0].source.shape != present[0].target.shape:
         return []

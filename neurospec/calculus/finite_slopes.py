@@ -48,19 +48,19 @@ class FiniteSlopes(Linearisation):
 
     def _build(self, form: forms.Form, values: Mapping[Symbol, np.ndarray]) -> algebra.Operator:
         if isinstance(form, forms.Inverse):
-            return Settling(self._build(form.of, values), self.scope.node.name)
+            return SteadyStateResponse(self._build(form.of, values), self.scope.node.name)
         return super()._build(form, values)
 
 
-class Settling(krylov.Inverse):
-    """How a steady state gives way to a push: the inverse of the restoring force."""
+class SteadyStateResponse(krylov.Inverse):
+    """How far a steady state moves when its drift is perturbed: the inverse of −∂drift/∂state."""
 
     def __init__(self, restoring: algebra.Operator, node: str) -> None:
         super().__init__(restoring)
         self.node = node
 
     def require_isolated(self, count: int, dtype: type[np.floating]) -> None:
-        """On a line of steady states, most pushes have no answer. So one at random finds it out."""
+        """On a line of steady states, the system has no solution for most perturbations, so a random one shows it."""
         self.apply(np.random.default_rng(0).standard_normal((count, *self.source.shape)).astype(dtype))
 
     def _solve(self, values: np.ndarray, transposed: bool) -> np.ndarray:
@@ -98,9 +98,9 @@ class Settling(krylov.Inverse):
         return alone(size * krylov.solve(rest, right / size, SOLVED[values.dtype.name]))
 
 
-def settlings(operator: algebra.Operator) -> Iterator[Settling]:
+def steady_state_responses(operator: algebra.Operator) -> Iterator[SteadyStateResponse]:
     """The steady states within a node's Jacobian."""
-    if isinstance(operator, Settling):
+    if isinstance(operator, SteadyStateResponse):
         yield operator
     for part in getattr(operator, "parts", ()):
-        yield from settlings(part)
+        yield from steady_state_responses(part)

@@ -43,8 +43,8 @@ def inverse(model: Simulator, name: str, responses: Any, wrt: str | None, guess:
     is_double = max(noise.values()) <= np.finfo(float).eps
     if any(link.node.drifts for link in links):
         noise = {key: max(eps, SETTLED) for key, eps in noise.items()}
-    # Rounding can lift a response off the edge of a flat stretch, as of relu. Shaken both ways, it falls back on.
-    shakes = (1, 16, -16) if any(_may_be_flat(link) for link in links) else (1,)
+    # Rounding can lift a response off the edge of a flat stretch, as of relu, so it is perturbed both ways.
+    perturbations = (1, 16, -16) if any(_may_be_flat(link) for link in links) else (1,)
     undo: Undo
     if guess is None:
         undo = ChainInverse(links, [_scope(model, link, spaces) for link in links], set(arrays))
@@ -60,7 +60,7 @@ def inverse(model: Simulator, name: str, responses: Any, wrt: str | None, guess:
             raise InputError("The responses, or the guess, hold NaN or infinity.")
         cause = undo(fields, first, True)
         errors = {key: eps * rng.choice([-1, 1], fields[key].shape) * fields[key] for key, eps in noise.items()}
-        if any(_is_sensitive(undo, fields | {wrt: cause}, errors, size, cause) for size in shakes):
+        if any(_is_sensitive(undo, fields | {wrt: cause}, errors, size, cause) for size in perturbations):
             advice = "" if is_double else " Simulate in double precision."
             raise SingularError(f"The inverse of {name!r} magnifies the responses' rounding.{advice}")
         found.append(cause.reshape(len(cause), *spaces[wrt].user_shape))
@@ -153,9 +153,9 @@ def _may_be_flat(link: Link) -> bool:
 
 
 def _is_sensitive(undo: Undo, fields: Fields, errors: Fields, size: float, cause: np.ndarray) -> bool:
-    shaken = {key: values + size * errors.get(key, 0) for key, values in fields.items()}
+    perturbed = {key: values + size * errors.get(key, 0) for key, values in fields.items()}
     try:
-        return bool(differ(undo(shaken, 0, False), cause, abs(size) * TOO_SENSITIVE, floor=1e-9).any())
+        return bool(differ(undo(perturbed, 0, False), cause, abs(size) * TOO_SENSITIVE, floor=1e-9).any())
     except SingularError:
         return True
 

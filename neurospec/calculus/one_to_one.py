@@ -1,4 +1,4 @@
-"""Grounds that an expression takes no value twice, from bounds on its slopes that hold for every input."""
+"""Proofs that an expression is one-to-one, from bounds on its slopes that hold for every input."""
 
 from collections.abc import Callable, Iterator, Mapping
 from math import prod

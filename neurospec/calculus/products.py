@@ -10,7 +10,7 @@ import numpy as np
 from sympy import Pow, Symbol
 
 from neurospec.calculus.chain import Link, Rounding, bound_node, fields_of, find_links
-from neurospec.calculus.finite_slopes import FiniteSlopes, settlings
+from neurospec.calculus.finite_slopes import FiniteSlopes, steady_state_responses
 from neurospec.compiler.kinks import rising
 from neurospec.engine.plan import BoundNode, locate
 from neurospec.errors import InputError, NumericalError
@@ -138,8 +138,8 @@ class Products:
                 tangent.infinite |= {link.node.name: infinite} if infinite else {}
                 tangent.undefined |= {link.node.name: undefined} if undefined else {}
                 if is_exact and bound.node.drifts and bound.dynamics.proof is None:
-                    for settling in settlings(jacobian):
-                        settling.require_isolated(len(fields[source]), self.dtype)
+                    for response in steady_state_responses(jacobian):
+                        response.require_isolated(len(fields[source]), self.dtype)
         return tangent
 
 

@@ -1,4 +1,4 @@
-"""The rates at which small pushes grow: a Jacobian's eigenvalues, or with delays, the characteristic roots."""
+"""The rates at which small perturbations grow: a Jacobian's eigenvalues or, with delays, the characteristic roots."""
 
 from collections.abc import Sequence
 
@@ -32,8 +32,8 @@ def padded(roots: Sequence[np.ndarray]) -> np.ndarray:
 
 def fastest_rate(restoring: Operator) -> float:
     """Roughly, and without the matrix."""
-    push = np.random.default_rng(0).standard_normal((1, *restoring.source.shape))
-    return float(np.abs(restoring.apply(push)).max())
+    vector = np.random.default_rng(0).standard_normal((1, *restoring.source.shape))
+    return float(np.abs(restoring.apply(vector)).max())
 
 
 def all_eigenvalues(matrix: np.ndarray) -> np.ndarray:
@@ -57,10 +57,10 @@ def leading_eigenvalues(
 
     moving = np.ones(restoring.source.size, bool) if free is None else free
 
-    def response(push: np.ndarray) -> np.ndarray:
+    def response(vector: np.ndarray) -> np.ndarray:
         whole = np.zeros(len(moving))
-        whole[moving] = push.ravel()
-        return shift * push.ravel() - restoring.apply(whole.reshape(1, *restoring.source.shape)).ravel()[moving]
+        whole[moving] = vector.ravel()
+        return shift * vector.ravel() - restoring.apply(whole.reshape(1, *restoring.source.shape)).ravel()[moving]
 
     size = int(moving.sum())
     jacobian = LinearOperator((size, size), response, dtype=float)

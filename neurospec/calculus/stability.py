@@ -1,4 +1,4 @@
-"""How a steady state answers a small push."""
+"""The linear stability of a node's steady states."""
 
 from dataclasses import dataclass
 from typing import Any

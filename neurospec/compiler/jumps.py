@@ -20,7 +20,7 @@ PLACES = np.r_[-np.logspace(6, -6, 49), np.logspace(-6, 6, 49)]
 
 
 def jump_levels(scope: Scope, expr: Expr, moving: set[sympy.Symbol]) -> Iterator[Expr]:
-    """For each switch that the `moving` symbols can throw and at which `expr` jumps: what crosses 0 there.
+    """For each switch that the `moving` symbols can flip and at which `expr` jumps: what crosses 0 there.
 
     The parameters' values are not used, so a jump that only their present values close still counts.
     """
@@ -33,8 +33,8 @@ def jump_levels(scope: Scope, expr: Expr, moving: set[sympy.Symbol]) -> Iterator
         part = p.calls_expanded(pending.pop())
         pending += [leaf.args[-1] for leaf in leaves(part) if isinstance(leaf, p.Apply | p.Own)]
         for level in dict.fromkeys(_levels(part)):
-            movers = [leaf for leaf in leaves(level) if node.needs([leaf]) & moving]
-            if not all(_is_continuous(scope, part, level, mover) for mover in movers):
+            variables = [leaf for leaf in leaves(level) if node.needs([leaf]) & moving]
+            if not all(_is_continuous(scope, part, level, variable) for variable in variables):
                 yield level
 
 
@@ -48,16 +48,20 @@ def _levels(expr: Expr) -> Iterator[Expr]:
             yield from _levels(operand)
 
 
-def _bystanders(expr: Expr, mover: Expr) -> list[Expr]:
-    """The symbols and the outermost functions that do not see `mover`. Such a function, as (a > 4), may open a jump."""
-    if mover in leaves(expr):
-        return [] if expr == mover else [part for operand in p.operands(expr) for part in _bystanders(operand, mover)]
+def _independent_parts(expr: Expr, variable: Expr) -> list[Expr]:
+    """The symbols and the outermost functions without `variable`. Such a function, as (a > 4), may open a jump."""
+    if variable in leaves(expr):
+        return (
+            []
+            if expr == variable
+            else [part for operand in p.operands(expr) for part in _independent_parts(operand, variable)]
+        )
     if expr.is_Add or expr.is_Mul or expr.is_Pow or expr.is_number:
-        return [part for operand in expr.args for part in _bystanders(operand, mover)]
+        return [part for operand in expr.args for part in _independent_parts(operand, variable)]
     return [expr]
 
 
-def _is_continuous(scope: Scope, expr: Expr, level: Expr, mover: Expr) -> bool:
+def _is_continuous(scope: Scope, expr: Expr, level: Expr, variable: Expr) -> bool:
     """Whether the gap across each zero of `level` closes as it is approached, at random values of all the rest."""
     rng, plain = np.random.default_rng(0), copy.copy(scope)
     plain.arrays = DOUBLE
@@ -68,10 +72,10 @@ def _is_continuous(scope: Scope, expr: Expr, level: Expr, mover: Expr) -> bool:
             return rng.integers(2, size=DRAWS).astype(float)
         return rng.uniform(0.3, 3, DRAWS) if scope.node.is_constant(part) else 3 * rng.standard_normal(DRAWS)
 
-    others = {part: drawn(part) for part in _bystanders(expr, mover)}
+    others = {part: drawn(part) for part in _independent_parts(expr, variable)}
 
     def value(of: Expr, places: np.ndarray, draws: np.ndarray) -> np.ndarray:
-        known = {leaf: values[draws] for leaf, values in others.items()} | {mover: places}
+        known = {leaf: values[draws] for leaf, values in others.items()} | {variable: places}
         found = plain.constant(of, {leaf: Constant(values[:, None, None]) for leaf, values in known.items()})
         return found.values[:, 0, 0]
 

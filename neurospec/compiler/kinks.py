@@ -59,7 +59,7 @@ def is_tied(operands: Sequence[Array]) -> Array:
     return operands[0] == (operands[1] if len(operands) == 2 else 0)
 
 
-def thrown(xp: Any, operation: str, here: Sequence[Array], ahead: Sequence[Array]) -> Array:
+def switch_value(xp: Any, operation: str, here: Sequence[Array], ahead: Sequence[Array]) -> Array:
     """A switch's value, which at a tie is the one that it has a step ahead."""
     later = perform(xp, "side" if operation == "sign" else operation, ahead)
     return xp.where(is_tied(here) & ~xp.isnan(later), later, perform(xp, operation, here))
@@ -70,7 +70,7 @@ def slopes_at_ties(
 ) -> list[Array]:
     """Run a tape whose outputs are that many `equations` and then their slopes, and give the slopes.
 
-    A switch in the equations themselves is thrown only where that leaves their values alone. Elsewhere they jump,
+    A switch in the equations themselves is flipped only where that leaves their values alone. Elsewhere they jump,
     and the slope is that of the branch which gave the value.
     """
     xp, written = tape.arrays.xp, behind(tape, tape.outputs[:equations])
@@ -81,7 +81,7 @@ def slopes_at_ties(
     chosen = {}
     for slot in switches:
         step = tape.steps[slot]
-        chosen[slot] = thrown(xp, str(step.operation), *([at[k] for k in step.operands] for at in (own, ahead)))
+        chosen[slot] = switch_value(xp, str(step.operation), *([at[k] for k in step.operands] for at in (own, ahead)))
     changed = _run(tape, arguments, chosen)
     ends = {k for step in tape.steps.values() if not isinstance(step.operation, str) for k in step.operands} & written
     reached = {end: _behind_by_unit(tape, end) for end in ends | set(tape.outputs[:equations])}

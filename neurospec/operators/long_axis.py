@@ -75,7 +75,7 @@ class _Run(NamedTuple):
     transposes: np.ndarray  # (block, window, row)
 
 
-class Staircase:
+class BlockBanded:
     """A matrix held as blocks of rows, each over a window of columns."""
 
     def __init__(self, blocks: Sequence[tuple[int, np.ndarray]], arrays: Arrays) -> None:
@@ -159,7 +159,7 @@ class LongAxis:
     def T(self) -> "LongAxis":
         return LongAxis(_transposed(self.pools), self.cuts, self.bases[::-1], self.arrays)
 
-    def _core(self, a: int, b: int) -> Staircase:
+    def _core(self, a: int, b: int) -> BlockBanded:
         pool, target, source, blocks = self.pools[a][b], self.bases[0][a], self.bases[1][b], []
         cuts, length = self.cuts[b], self.cuts[b][0].stop
         for index, rows in enumerate(self.cuts[a]):
@@ -173,16 +173,16 @@ class LongAxis:
                 used = np.flatnonzero(strengths >= 0.2 * self.arrays.truncation * strengths.max())
                 first, block = met.start * source[0].shape[1] + int(used[0]), block[:, used[0] : used[-1] + 1]
             blocks.append((first, block if target is None else target[index].T @ block))
-        return Staircase(blocks, self.arrays)
+        return BlockBanded(blocks, self.arrays)
 
 
 def _transposed(pools: list[list[AxisPool]]) -> list[list[AxisPool]]:
     return [[pool.T for pool in column] for column in zip(*pools, strict=True)]
 
 
-def _block_diagonal(blocks: Sequence[np.ndarray], arrays: Arrays) -> Staircase:
+def _block_diagonal(blocks: Sequence[np.ndarray], arrays: Arrays) -> BlockBanded:
     columns = _end_to_end([block.shape[1] for block in blocks])
-    return Staircase([(own.start, block) for own, block in zip(columns, blocks, strict=True)], arrays)
+    return BlockBanded([(own.start, block) for own, block in zip(columns, blocks, strict=True)], arrays)
 
 
 def _basis(pools: list[AxisPool], cuts: list[slice], truncation: float) -> Basis:

@@ -44,7 +44,7 @@ class Balance:
 def _with_thresholds(drift: Expr, terms: Expr, states: Sequence[Symbol]) -> Expr:
     """A unit at its threshold has almost no terms, so those inside the threshold count a little.
 
-    A typical unit's terms are the limit, since a steep wall that the unit never touches has huge ones.
+    A typical unit's terms are the limit, since a steep threshold that the unit never reaches has huge ones.
     """
     inner_terms = uncancelled(drift, states)
     if inner_terms == 0:

@@ -2,7 +2,7 @@
 
 Each operator is replaced by the extremes of its gain, and each saturating function's slope by its true extremes over
 all arguments. What is left is a small matrix for each unit, of its states' effects on each other. If no such matrix
-has a real eigenvalue near or above 0, no unit and no group of units, however small, is on a watershed.
+has a real eigenvalue near or above 0, no unit and no group of units, however small, is on a separatrix.
 
 With one state and one operator A this also proves stability, for any time constants. The Jacobian is then similar to
 -diag(rate) + diag(±a)·A·diag(a), whose symmetric part the test makes negative definite. With more, it treats each

@@ -6,8 +6,8 @@ import numpy as np
 
 from neurospec.compiler.staging import Fields
 from neurospec.operators.arrays import Array
+from neurospec.solvers.discontinuity import drift_on_side, next_side
 from neurospec.solvers.dynamics import Dynamics
-from neurospec.solvers.friction import force_on, heading
 from neurospec.solvers.solution import Route, Solution, Status
 from neurospec.solvers.solver import Solver, first_status
 
@@ -75,7 +75,7 @@ class Descent(Solver[Descending]):
         resistance = (smooth - forces[0]) * (move != 0) if self.can_stick else smooth - forces[0]
         secant = xp.vecdot(move, resistance) / xp.vecdot(resistance, resistance / curvatures)
         longest, is_first = last.longest, last.steps == 0
-        if quadratic is None:  # off a quadratic, bold steps can cycle: each overshoot curbs them
+        if quadratic is None:  # unless the cost is quadratic, long steps can cycle, so overshoots limit them
             overshot = ~is_first & (secant > 0) & (2 * secant < last.step)
             longest = xp.where(overshot, xp.minimum(0.8 * longest, 4 * last.step), longest)
         step = xp.where(
@@ -88,7 +88,7 @@ class Descent(Solver[Descending]):
     def _judged(self, now: Descending) -> Descending:
         xp, net = self.xp, now.forces[0]
         if self.can_stick:
-            net = force_on(xp, heading(xp, now.state - self.kink, *now.forces), *now.forces)
+            net = drift_on_side(xp, next_side(xp, now.state - self.kink, *now.forces), *now.forces)
         residual = (abs(net) / xp.minimum(now.scale, now.largest[:, None])).max(axis=1)
         gives_up = ~xp.isfinite(residual) | (now.steps >= MAX_STEPS)
         status = first_status((residual <= self.tolerance, Status.DONE), (gives_up, Status.DECLINED))
@@ -116,7 +116,7 @@ class Descent(Solver[Descending]):
 
 
 def own_forces(xp: Any, offset: Array, smooth: Array, above: Array, below: Array) -> Array:
-    """The size of the forces on each unit. At the kink the weaker side counts, since the other may be a wall."""
+    """The size of the forces on each unit. At the kink the weaker side counts, since the other may be infinite."""
     at_kink = xp.minimum(abs(above), abs(below))
     at_kink = xp.where(xp.isfinite(at_kink), at_kink, 0)
     return abs(smooth) + xp.where(offset == 0, at_kink, abs(xp.where(offset > 0, above, below)))

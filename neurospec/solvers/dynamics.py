@@ -16,7 +16,7 @@ from neurospec.compiler.staging import Fields, Staged, stages
 from neurospec.errors import InputError
 from neurospec.operators.algebra import Stack
 from neurospec.operators.arrays import Array, Arrays, is_concrete
-from neurospec.solvers.friction import Forces
+from neurospec.solvers.discontinuity import SplitDrift
 from neurospec.solvers.uniqueness import Proof, prove_unique
 from neurospec.symbolic import primitives as p
 from neurospec.symbolic.derivative import slope
@@ -125,11 +125,11 @@ class Dynamics:
         return all(values is None or is_concrete(values) for values in numbers)
 
     @cached_property
-    def forces(self) -> Forces:
+    def forces(self) -> SplitDrift:
         """The drift with any jump at a kink set apart."""
         if not self.node.delays and not self.node.white_noises:
-            return Forces(self.scope, self.compile)
-        return Forces(self.scope.with_inputs((*self.node.delays, *self.node.white_noises)), self.compile)
+            return SplitDrift(self.scope, self.compile)
+        return SplitDrift(self.scope.with_inputs((*self.node.delays, *self.node.white_noises)), self.compile)
 
     @cached_property
     def proof(self) -> Proof | None:

@@ -11,7 +11,7 @@ import numpy as np
 from neurospec.operators.arrays import Array
 
 GROWTH = 1.5
-CYCLES = 3  # a unit circles if a window holds about this many cycles
+CYCLES = 3  # a unit oscillates if a window holds about this many cycles
 STEADY = 1e-3  # a variance that changes by less than this from window to window lasts
 STEADY_A_CYCLE = 2e-4  # or by less than this for each cycle, unless it falls at a steady rate
 RESOLUTION = 1e-7  # a swing below this share of the state may be the solver's own
@@ -37,7 +37,7 @@ class History(NamedTuple):
 
     variance: Array
     change: Array  # of its logarithm, from the window before
-    reversals: Array  # how often that change has turned while the unit circled, as it does in chaos
+    reversals: Array  # how often that change has turned while the unit oscillated, as it does in chaos
 
 
 class Findings(NamedTuple):
@@ -45,10 +45,10 @@ class Findings(NamedTuple):
 
     is_periodic: Array
     is_irregular: Array
-    is_undamped: Array  # some unit circles, and no less widely than before
-    shrinks: Array  # every unit that circles does so a little less widely
-    shortest_window: Array  # in which those units would still circle
-    damping: Array  # the least fall in log variance, if every unit that circles decays at a steady rate; otherwise 0
+    is_undamped: Array  # some unit oscillates, and no less widely than before
+    shrinks: Array  # every unit that oscillates does so a little less widely
+    shortest_window: Array  # in which those units would still oscillate
+    damping: Array  # the least fall in log variance, if every unit that oscillates decays at a steady rate; otherwise 0
 
 
 def opened(state: Array, time: Array, length: Array, centre: Array) -> Window:
@@ -81,22 +81,22 @@ def closed(xp: Any, window: Window, history: History) -> tuple[Array, History, F
     spread, change = xp.sqrt(variance), xp.log(variance / history.variance)
     least = RESOLUTION * abs(mean) + 10 * np.finfo(mean.dtype).eps * abs(mean).max(axis=1, keepdims=True)
     cycles = xp.where(spread > least, window.distance / (5.7 * spread), 0)  # a sine travels 5.7 deviations a cycle
-    circles = cycles > CYCLES
+    oscillates = cycles > CYCLES
     # A unit that is still on its way may yet end the oscillation.
     is_stationary = (abs(shift) <= 0.1 * spread + least).all(axis=1)
 
-    is_damped = circles & (change < 0) & (abs(change - GROWTH * history.change) < -0.25 * change)
+    is_damped = oscillates & (change < 0) & (abs(change - GROWTH * history.change) < -0.25 * change)
     unseen = xp.maximum(STEADY, STEADY_A_CYCLE * cycles)
-    lasts = circles & (abs(change) < unseen) & (abs(history.change) < 4 * unseen)
+    lasts = oscillates & (abs(change) < unseen) & (abs(history.change) < 4 * unseen)
     is_wide = spread > 10 * RESOLUTION * abs(mean).max(axis=1, keepdims=True)  # a fainter swing is measured roughly
-    reversals = history.reversals + (is_wide & circles & (change * history.change < 0) & (abs(change) < 0.2))
-    all_damped = (is_damped == circles).all(axis=1) & circles.any(axis=1)
+    reversals = history.reversals + (is_wide & oscillates & (change * history.change < 0) & (abs(change) < 0.2))
+    all_damped = (is_damped == oscillates).all(axis=1) & oscillates.any(axis=1)
     findings = Findings(
         is_periodic=lasts.any(axis=1) & is_stationary,
-        is_irregular=(circles & (reversals >= 2)).any(axis=1) & is_stationary,
-        is_undamped=(circles & (change > -STEADY)).any(axis=1),
-        shrinks=((circles & (change < 0) & (change > -1)) == circles).all(axis=1) & circles.any(axis=1),
-        shortest_window=window.length * 1.5 * CYCLES / xp.where(circles, cycles, np.inf).min(axis=1),
-        damping=xp.where(all_damped, xp.where(circles, -change, np.inf).min(axis=1), 0),
+        is_irregular=(oscillates & (reversals >= 2)).any(axis=1) & is_stationary,
+        is_undamped=(oscillates & (change > -STEADY)).any(axis=1),
+        shrinks=((oscillates & (change < 0) & (change > -1)) == oscillates).all(axis=1) & oscillates.any(axis=1),
+        shortest_window=window.length * 1.5 * CYCLES / xp.where(oscillates, cycles, np.inf).min(axis=1),
+        damping=xp.where(all_damped, xp.where(oscillates, -change, np.inf).min(axis=1), 0),
     )
     return mean, History(variance, change, reversals), findings

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from neurospec.errors import InputError
-from neurospec.solvers.approach import Approach
 from neurospec.solvers.balance import Balance
 from neurospec.solvers.chains import Chain
 from neurospec.solvers.contraction import Contraction, find_contraction
 from neurospec.solvers.course import Course
 from neurospec.solvers.descent import Descent
 from neurospec.solvers.dynamics import Dynamics
+from neurospec.solvers.exponential import ExponentialIntegrator
 from neurospec.solvers.methods import BOGACKI_SHAMPINE, DORMAND_PRINCE, EULER, Rosenbrock
 from neurospec.solvers.mixing import Anderson
 from neurospec.solvers.relaxation import Relaxation
@@ -107,7 +107,7 @@ class Policy:
 
     def _contracting(self, dynamics: Dynamics, contraction: Contraction) -> Chain:
         balance = dynamics.prepared(Balance, contraction)
-        chain: list[Solver] = [dynamics.prepared(Approach, balance)]
+        chain: list[Solver] = [dynamics.prepared(ExponentialIntegrator, balance)]
         chain.append(dynamics.prepared(Anderson, balance, self._tolerance(MIXING_TOLERANCE, dynamics)))
         return chain if contraction.proves_stability else [*chain, dynamics.prepared(Stability, balance)]
 

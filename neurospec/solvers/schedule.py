@@ -17,26 +17,26 @@ from neurospec.symbolic.node import Node, TooLargeError
 
 SATURATING = (p.Exp, p.Expm1, p.Exprel, p.Erf, p.Tanh, p.Sigmoid, p.Softplus)
 SATURATED = 30  # beyond this argument, such a function has nothing left to show
-SWITCH = 2**30  # what a switch changes its gauge by
+SWITCH = 2**30  # what a switch changes its event function by
 
 
 class _Search(NamedTuple):
     clear: Array  # a step that is known to be clear
     blocked: Array  # one that is not
-    change: Array  # of the gauges, over that one
+    change: Array  # of the event functions, over that one
 
 
 class Schedule:
     """When the equations switch in time, and how fast their functions of time change.
 
-    Each of its gauges is a function of the time and the inputs, which no step may change by more than 1.
+    It watches event functions of the time and the inputs, which no step may change by more than 1.
     """
 
     def __init__(self, dynamics: Dynamics) -> None:
         node, self.arrays = dynamics.node, dynamics.arrays
         parts = dynamics.written_out or [*node.drifts.values(), *node.variables.values()]
-        gauges = {gauge: None for part in parts for gauge in _gauges(p.calls_expanded(part))}
-        timed = [gauge for gauge in gauges if _follows_time_alone(node, gauge)]
+        events = {event: None for part in parts for event in _event_functions(p.calls_expanded(part))}
+        timed = [event for event in events if _follows_time_alone(node, event)]
         self.tape = dynamics.scope.tape([*node.inputs, p.TIME], timed) if timed else None
 
     def clear_step(self, inputs: Fields, time: Array, step: Array) -> tuple[Array, Array]:
@@ -63,7 +63,7 @@ class Schedule:
         return xp.where(is_crossing, blocked, clear), is_crossing
 
     def _change(self, inputs: Fields, time: Array, step: Array) -> Array:
-        """The most by which any gauge may change."""
+        """The most by which any event function may change."""
         assert self.tape is not None
         xp, dtype = self.arrays.xp, self.arrays.dtype
         bounds = enclose(
@@ -73,7 +73,7 @@ class Schedule:
         return reduce(xp.fmax, changes, 0 * step)
 
 
-def _gauges(expr: Expr) -> Iterator[Expr]:
+def _event_functions(expr: Expr) -> Iterator[Expr]:
     if isinstance(expr, p.Greater | p.GreaterEqual | p.Sign | p.Side):
         yield SWITCH * expr
     elif isinstance(expr, p.Maximum | p.Minimum):
@@ -87,14 +87,14 @@ def _gauges(expr: Expr) -> Iterator[Expr]:
     elif isinstance(expr, p.Sin | p.Cos):
         yield expr.args[0] / 3
     for operand in p.operands(expr):
-        yield from _gauges(operand)
+        yield from _event_functions(operand)
 
 
-def _follows_time_alone(node: Node, gauge: Expr) -> bool:
-    needs = node.needs([gauge])
+def _follows_time_alone(node: Node, event: Expr) -> bool:
+    needs = node.needs([event])
     if p.TIME not in needs or needs & set(node.states):
         return False
     try:
-        return not any(use.has(p.TIME) for use in node.inlined(gauge).atoms(p.Apply))
+        return not any(use.has(p.TIME) for use in node.inlined(event).atoms(p.Apply))
     except TooLargeError:
         return False

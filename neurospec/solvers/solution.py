@@ -15,7 +15,7 @@ class Status(IntEnum):
     OSCILLATES = 3
     NOT_FINITE = 4
     TOO_SLOW = 5
-    DECLINED = 6  # the solver is not suited to this sample, and leaves it to the next. This is never the last word
+    DECLINED = 6  # the solver is not suited to this sample, and leaves it to the next. A later solver replaces this
 
 
 class Route(IntEnum):

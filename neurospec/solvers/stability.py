@@ -1,9 +1,9 @@
 """Shows that a steady state is stable, with no matrix and at any size.
 
-A Krylov recurrence turns a random push v into q(J)·v, of length 1, for a polynomial q of the Jacobian J. A mode with
-eigenvalue λ is then magnified |q(λ)| times. If q has no root in the right half-plane and is huge along the imaginary
-axis, it is huge for every λ that does not decay. The push would have held too much of such a mode for the result to
-have length 1. A mode that lives in a few units gets as much of the push as any other.
+A Krylov recurrence turns a random perturbation v into q(J)·v, of length 1, for a polynomial q of the Jacobian J. A mode
+with eigenvalue λ is then magnified |q(λ)| times. If q has no root in the right half-plane and is huge along the
+imaginary axis, it is huge for every λ that does not decay. v would have held too much of such a mode for the result to
+have length 1. A mode that lives in a few units is as present in v as any other.
 """
 
 from typing import NamedTuple
@@ -20,7 +20,7 @@ from neurospec.solvers.solver import Solver, first_status
 MAX_STEPS = 70
 DEPTH = 12  # earlier vectors that each new one is made orthogonal to
 MISS_ODDS = 100  # at the least; a mode that is magnified nearly so much also draws a root of q towards it
-PUSH = {np.float32: 2e-3, np.float64: 1e-6}  # relative to each unit's size
+PERTURBATION = {np.float32: 2e-3, np.float64: 1e-6}  # relative to each unit's size
 FREQUENCIES = np.r_[0, np.geomspace(1e-4, 1e3, 255)]  # relative to the fastest unit's rate
 
 
@@ -43,9 +43,9 @@ class Stability(Solver[Probing]):
     def __init__(self, dynamics: Dynamics, balance: Balance) -> None:
         super().__init__(dynamics)
         self.balance, formula = balance, dynamics.formula
-        push = np.random.default_rng(0).standard_normal((1, dynamics.size))
-        self.push = (push / np.linalg.norm(push)).astype(self.arrays.dtype)
-        self.pushed = formula(lambda state, size, vector, amount: state + amount * size * vector)
+        probe = np.random.default_rng(0).standard_normal((1, dynamics.size))
+        self.probe = (probe / np.linalg.norm(probe)).astype(self.arrays.dtype)
+        self.perturbed = formula(lambda state, size, vector, amount: state + amount * size * vector)
         self.response = formula(lambda moved, drift, size, amount: (moved - drift) / (amount * size))
         self.remainder = formula(
             lambda image, *rest: image - sum(a * b for a, b in zip(rest[:DEPTH], rest[DEPTH:], strict=True))
@@ -55,15 +55,15 @@ class Stability(Solver[Probing]):
         _, context = self.balance.terms.start(inputs, count)
         drift, rate, size, margin = self.balance.terms(start, context)
         frequencies = rate.max(axis=1)[:, None] * FREQUENCIES.astype(rate.dtype)
-        push, zeros, none = np.broadcast_to(self.push, size.shape), 0 * frequencies, np.zeros(count, np.int32)
-        vectors, values = [push] + [0 * push] * (DEPTH - 1), [zeros + (1 + 0j)] + [zeros + 0j] * (DEPTH - 1)
+        probe, zeros, none = np.broadcast_to(self.probe, size.shape), 0 * frequencies, np.zeros(count, np.int32)
+        vectors, values = [probe] + [0 * probe] * (DEPTH - 1), [zeros + (1 + 0j)] + [zeros + 0j] * (DEPTH - 1)
         status = first_status((~(margin.min(axis=1) > 0), Status.DECLINED))
         return Probing(start, status, none, context, drift, size, frequencies, vectors, values, zeros)
 
     def step(self, last: Probing) -> Probing:
         xp, newest = self.xp, last.vectors[0]
-        amount = PUSH[self.arrays.dtype] / xp.maximum(newest.max(axis=1), -newest.min(axis=1))
-        moved = self.balance.drift(self.pushed(last.state, last.size, newest, amount), last.context)
+        amount = PERTURBATION[self.arrays.dtype] / xp.maximum(newest.max(axis=1), -newest.min(axis=1))
+        moved = self.balance.drift(self.perturbed(last.state, last.size, newest, amount), last.context)
         image = self.response(moved, last.drift, last.size, amount)
         overlaps = [self.arrays.dot(image, vector) for vector in last.vectors]
         fresh = self.remainder(image, *last.vectors, *overlaps)

@@ -8,8 +8,8 @@ import numpy as np
 from neurospec.compiler.staging import Fields
 from neurospec.operators.arrays import Array
 from neurospec.solvers.barriers import Barriers
+from neurospec.solvers.discontinuity import drift_on_side, next_side
 from neurospec.solvers.dynamics import Dynamics
-from neurospec.solvers.friction import force_on, heading
 from neurospec.solvers.history import History
 from neurospec.solvers.methods import Motion, Origin, Rosenbrock, RungeKutta, Trial
 from neurospec.solvers.schedule import Schedule
@@ -34,7 +34,7 @@ class Path(NamedTuple):
     fault: Array  # the last point at which the drift was not finite
     fault_step: Array  # the count of steps then, or 0
     past: Any = None  # the `Past` of a node with delays
-    pace: Any = None  # the `Pace` of a node with white noise
+    control: Any = None  # the `ControlState` of a node with white noise
 
 
 def blows_up(size: Array, speed: Array) -> Array:
@@ -54,7 +54,7 @@ class Stepper:
         self.accuracy: Array = accuracy
         self.capacity = capacity  # of the history, in steps
         self.multiplicative = dynamics.multiplicative
-        can_stick = not dynamics.node.white_noises and dynamics.forces.can_stick  # noise shakes a unit loose
+        can_stick = not dynamics.node.white_noises and dynamics.forces.can_stick  # noise moves a unit off its kink
         self.kink = dynamics.forces.kink if can_stick else None
         self.function = dynamics.forces.split if can_stick and not dynamics.node.delays else dynamics.driven_drift
         self.schedule, self.history = dynamics.prepared(Schedule), None
@@ -89,14 +89,14 @@ class Stepper:
         forces = self.function(state, path.context, time, self.driving(path, state, time))
         if self.kink is None:
             return forces
-        side = heading(self.xp, state - self.kink, *forces) if side is None else side
-        return force_on(self.xp, side, *forces)
+        side = next_side(self.xp, state - self.kink, *forces) if side is None else side
+        return drift_on_side(self.xp, side, *forces)
 
     def motion(self, path: Path) -> tuple[Motion, Array]:
         """The drift for the next step, and the side of its kink that each unit keeps to."""
         side = None
         if self.kink is not None:
-            side = heading(self.xp, path.state - self.kink, *self.function(path.state, path.context, path.time))
+            side = next_side(self.xp, path.state - self.kink, *self.function(path.state, path.context, path.time))
         return partial(self.drift, path, side=side), side
 
     def clear_step(self, path: Path, longest: Array) -> tuple[Array, Array]:

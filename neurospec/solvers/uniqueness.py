@@ -1,4 +1,4 @@
-"""Grounds for a shortcut: proof that a network has one steady state, reached from any start.
+"""A proof, by a Lyapunov function, that a network has one steady state, reached from any start.
 
 For dx/dt = drive + local(x) + M·activity(x), let each unit's local slope be at most -d < 0 and its activity's
 slope lie in [0, s]. If some positive diagonal P makes P(diag(d/s) - M) positive definite, then

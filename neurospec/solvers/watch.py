@@ -38,7 +38,7 @@ class Record(NamedTuple):
     skip_count: Array
 
 
-class Judge:
+class Monitor:
     """The residual is the largest share by which any one unit's terms fail to cancel, beyond their rounding.
 
     It does not change if a unit's time constant or scale does, so neither a slow unit nor a small one can hide.
@@ -167,7 +167,7 @@ class Judge:
 
         If so, a steady decay goes on all the way, and there is no other well for the path to fall into.
         """
-        push = self.xp.sqrt(variance) * np.sign(self.jitter[0])
-        wide, narrow = ((drift_at(centre + k * push) - drift_at(centre - k * push)) / (2 * k) for k in (1, 1e-2))
+        offset = self.xp.sqrt(variance) * np.sign(self.jitter[0])
+        wide, narrow = ((drift_at(centre + k * offset) - drift_at(centre - k * offset)) / (2 * k) for k in (1, 1e-2))
         mean_speed = window.distance / window.length.astype(centre.dtype)[:, None]
         return (abs(wide - narrow) <= 0.2 * (mean_speed + abs(wide)) + 100 * noise).all(axis=1)

@@ -10,7 +10,7 @@ from sympy import Expr, Symbol
 
 from neurospec.symbolic import primitives as p
 from neurospec.symbolic.derivative import ONE, ZERO, gate_of, leaves, one_sided, oriented, slope, times
-from neurospec.symbolic.friction import held_drift
+from neurospec.symbolic.discontinuity import held_drift
 from neurospec.symbolic.node import OUT, Node, TooLargeError
 from neurospec.symbolic.pairwise import with_operand
 
@@ -139,17 +139,17 @@ class Jacobians:
     def total(self, variable: Symbol = OUT) -> Form | None:
         """With the states following to their new steady state."""
         node = self.node
-        pushes = [self.of_drift(state) for state in node.states]
-        if not any(pushes):
+        drives = [self.of_drift(state) for state in node.states]
+        if not any(drives):
             return self.partial(variable)
         reads = [Jacobians(node, state, self.expand, self).partial(variable) for state in node.states]
         restoring = restoring_form(node, self.expand)
         if len(node.states) == 1:
-            through_states = multiply(reads[0], Inverse(restoring), pushes[0])
+            through_states = multiply(reads[0], Inverse(restoring), drives[0])
         else:
             read = Blocks((tuple(reads),), (variable,), node.states)
-            push = Blocks(tuple((form,) for form in pushes), node.states, (self.by,))
-            through_states = multiply(read, Inverse(restoring), push)
+            drive = Blocks(tuple((form,) for form in drives), node.states, (self.by,))
+            through_states = multiply(read, Inverse(restoring), drive)
         return add([self.partial(variable), through_states])
 
     def _moves(self, expr: Expr) -> bool:

@@ -19,7 +19,7 @@ SHRINKING = node("dx/dt = u - a*x - g*sign(x - 1)", "parameters = { a = 2, g = 0
 def test_held_units_are_exactly_at_the_kink_and_have_no_slope(jax):
     respond, drive = backend.PureFunction(SHRINKING, "n"), np.array([2.3, 1e6, -1])
     found, slopes = jax.vmap(lambda g: jax.jvp(lambda g: respond(drive, {"n.g": g}), (g,), (1.0,)))(np.array([0.5, -1]))
-    assert found[0, 0] == 1 and np.isnan(found[1]).all()  # negative friction has two minima
+    assert found[0, 0] == 1 and np.isnan(found[1]).all()  # a negative L1 penalty has two minima
     np.testing.assert_allclose(found[0], [1, 499999.75, -0.25], rtol=1e-10)
     np.testing.assert_allclose(slopes[0], [0, -0.5, 0.5], atol=1e-10)
 

@@ -126,7 +126,7 @@ def test_a_time_course_stops_at_the_kink_or_passes_through_it(coding):
     assert found[-1, 0] == 0
 
 
-def test_friction_is_found_in_a_network_that_has_no_cost():
+def test_a_soft_threshold_is_found_in_a_network_that_has_no_cost():
     model = neurospec.loads("""
     inputs.r.shape = [2]
     [nodes.code]

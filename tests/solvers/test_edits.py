@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 import neurospec
 from neurospec import SpecError
 from neurospec.cli.main import app
-from neurospec.solvers.approach import Approach
+from neurospec.solvers.exponential import ExponentialIntegrator
 from neurospec.solvers.policy import Policy
 from neurospec.solvers.settling import Settling
 from neurospec.spec.library import shipped_specs
@@ -91,7 +91,9 @@ def test_shipped_interactions_are_followed_loosely_to_the_same_state(name, v1):
     model = neurospec.load(name)
     state = f"interaction.{model.graph.nodes['interaction'].states[0]}"
     run = model.stream({"v1": v1}, state)
-    assert isinstance(next(Policy(run.settings).for_steady_state(run.plan.stages[-1].bound.dynamics))[0], Approach)
+    assert isinstance(
+        next(Policy(run.settings).for_steady_state(run.plan.stages[-1].bound.dynamics))[0], ExponentialIntegrator
+    )
     loose, close = run.result(), model.simulate({"v1": v1}, state, method="adaptive", tolerance=1e-6)
     assert loose.reports["interaction"]["steps"] < 40
     np.testing.assert_allclose(loose[state], close[state], rtol=2e-4, atol=2e-5)

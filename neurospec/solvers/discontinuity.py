@@ -16,7 +16,7 @@ from neurospec.errors import InputError
 from neurospec.operators.algebra import Stack
 from neurospec.operators.arrays import Array, is_concrete
 from neurospec.symbolic.derivative import ZERO
-from neurospec.symbolic.friction import Friction, friction_of, is_affine
+from neurospec.symbolic.discontinuity import Discontinuity, discontinuity_of, is_affine
 from neurospec.symbolic.jacobian import Jacobians
 
 MAX_QUADRATIC_SIZE = 4096
@@ -34,14 +34,19 @@ class Quadratic:
     is_definite: bool
 
 
-class Forces:
-    """drift = smooth + above or below, by the side of the kink. Both are 0 for a state that has no kink."""
+class SplitDrift:
+    """The drift as `smooth + above` on one side of a kink, and `smooth + below` on the other.
+
+    For an L1 penalty, `above` and `below` are the ends of its subgradient. Both are 0 for a state that has no kink.
+    """
 
     def __init__(self, scope: Scope, compile: Compile) -> None:
         self.scope, self.node, self.compile = scope, scope.node, compile
         self.stack = Stack([scope.space(state) for state in self.node.states])
         drifts = self.node.drifts
-        self.parts = [friction_of(self.node, x) or Friction(drifts[x], ZERO, ZERO, ZERO, ZERO) for x in drifts]
+        self.parts = [
+            discontinuity_of(self.node, x) or Discontinuity(drifts[x], ZERO, ZERO, ZERO, ZERO) for x in drifts
+        ]
 
     @cached_property
     def can_stick(self) -> bool:
@@ -61,7 +66,7 @@ class Forces:
         return self.stack.join(self.scope.tape(list(point), free)(*point.values()), (count,)) == 0
 
     def refuse_sticking(self, solvers: str) -> None:
-        """For a backend whose solvers need a continuous drift."""
+        """Raise `InputError` if a unit can stick at a jump. `solvers` names those that need a continuous drift."""
         if self.can_stick:
             raise InputError(
                 f"The drift of node {self.node.name!r} jumps at a kink, as that of abs(x) does at 0, and {solvers} "
@@ -105,13 +110,13 @@ class Forces:
         return Quadratic(matrix, curvatures, is_definite) if is_definite or _exceeds(cosines, -rounding) else None
 
 
-def heading(xp: Any, offset: Array, smooth: Array, above: Array, below: Array) -> Array:
+def next_side(xp: Any, offset: Array, smooth: Array, above: Array, below: Array) -> Array:
     """The side of the kink on which each unit moves next: 1, -1, or 0 if it is held there."""
     leaving = xp.sign(xp.maximum(smooth + above, 0) + xp.minimum(smooth + below, 0))
     return xp.where(above == below, 1, xp.where(offset == 0, leaving, xp.sign(offset)))
 
 
-def force_on(xp: Any, side: Array, smooth: Array, above: Array, below: Array) -> Array:
+def drift_on_side(xp: Any, side: Array, smooth: Array, above: Array, below: Array) -> Array:
     """The drift of units that keep to these sides."""
     return xp.where(side == 0, 0, smooth + xp.where(side > 0, above, below))
 

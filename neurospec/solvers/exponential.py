@@ -1,4 +1,4 @@
-"""Following the dynamics loosely, until they are near rest."""
+"""Loose integration: long exponential steps, until the dynamics are near rest."""
 
 from typing import NamedTuple
 
@@ -34,7 +34,7 @@ class Approaching(NamedTuple):
     peak_residual: Array
 
 
-class Approach(Solver[Approaching]):
+class ExponentialIntegrator(Solver[Approaching]):
     """Exponential Runge-Kutta steps of second order, with each unit's own decay as the linear part.
 
     Errors matter only where they grow, as they do near a tie. A sample is declined at the first point of its path
@@ -88,7 +88,7 @@ def _reach(rate: Expr, step: Expr) -> Expr:
 
 
 def _corrected(guess: Expr, drift: Expr, first_drift: Expr, rate: Expr, step: Expr) -> Expr:
-    """Add what the drift gained over the step beyond the unit's own decay, taken to have grown at a steady pace."""
+    """Add what the drift gained over the step beyond the unit's own decay, taken to have grown at a constant rate."""
     reach, z = _reach(rate, step), rate * step
     gained = drift - first_drift + rate * reach * first_drift
     return guess + reach * (z + 3) / (z + 6) * gained

@@ -1,7 +1,7 @@
 """A drift that jumps where its own state passes a kink, as the gradient of |x| does.
 
-A jump that pushes towards the kink from both sides acts like dry friction: it holds a unit there until the rest
-of the drift outweighs it. That is what gives a sparse code its exact zeros.
+A jump that points towards the kink from both sides is the subgradient of an L1 penalty. It acts as a soft threshold:
+the unit sticks at the kink until the rest of the drift outweighs it. That is what gives a sparse code its exact zeros.
 """
 
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ SIDE = p.symbol("side()")  # +1 above the kink and -1 below
 
 
 @dataclass(frozen=True)
-class Friction:
+class Discontinuity:
     """drift = smooth + `above` where x is above the kink, and smooth + `below` where it is below."""
 
     smooth: Expr
@@ -33,7 +33,7 @@ class Friction:
 
 
 @lru_cache(maxsize=256)
-def friction_of(node: Node, x: Symbol) -> Friction | None:
+def discontinuity_of(node: Node, x: Symbol) -> Discontinuity | None:
     try:
         drift = node.inlined(node.drifts[x])
     except TooLargeError:
@@ -44,15 +44,15 @@ def friction_of(node: Node, x: Symbol) -> Friction | None:
         sided = _replaced(drift, {switch: value for switch, (place, value) in switches.items() if place == kink})
         smooth, above, below = _by_side(sided)
         if (jump := _tidied(_replaced(below - above, {x: kink}))) != 0:
-            return Friction(smooth, above, below, kink, jump)
+            return Discontinuity(smooth, above, below, kink, jump)
     return None
 
 
 def held_drift(node: Node, x: Symbol) -> Expr:
-    """The drift to differentiate: a unit that friction holds stays put, whatever small change is made."""
-    if (friction := friction_of(node, x)) is None:
+    """The drift to differentiate: a unit that sticks at its kink stays put, whatever small change is made."""
+    if (discontinuity := discontinuity_of(node, x)) is None:
         return node.drifts[x]
-    return p.Where(friction.is_free(x), node.drifts[x], friction.kink - x)
+    return p.Where(discontinuity.is_free(x), node.drifts[x], discontinuity.kink - x)
 
 
 def is_affine(expr: Expr, x: Symbol, node: Node) -> bool:

@@ -72,7 +72,7 @@ def further(seeds):
 
 def relations(seeds):
     tables = {width: flattened(SAMPLES, 20, np.random.default_rng(0), width) for width in (1e-1, 1e-2, 1e-4, 1e-6)}
-    yield "Map of 20 columns", *(f"Thinnest axis {width:g} ({truth:.1f} nats)" for width, (_, truth) in tables.items())
+    yield "Map of 20 columns", *(f"Narrowest axis {width:g} ({truth:.1f} nats)" for width, (_, truth) in tables.items())
     for name, function in MONOTONE_MAPS.items():
         yield name, *(f"{total_correlation(function(x)).nats / truth - 1:+.1%}" for x, truth in tables.values())
     errors = []

@@ -41,7 +41,7 @@ class Ellipsoid:
         return ellipsoid
 
     def axes(self) -> tuple[NDArray, NDArray, NDArray]:
-        """The SVD of the matrix that whitens the standardised variables. Its gains fall from the thinnest axis."""
+        """The SVD of the matrix that whitens the standardised variables. Its gains fall from the narrowest axis."""
         return np.linalg.svd(self.matrix * self.deviations)
 
 
@@ -92,7 +92,7 @@ class Linearisation:
             precision = (right.T * np.minimum(gains, most_gain) ** 2) @ right
             return (parts @ parts.T).reshape(d, count, d, count) * precision[:, None, :, None]
 
-        # Whitening absorbs a change that follows a wide axis, but one that follows a thin axis may be its cause.
+        # Whitening absorbs a change that follows a wide axis, but one that follows a narrow axis may be its cause.
         curvature, widths = curvature_of(changes, np.inf), np.floor(np.log(gains))
         for width in np.unique(widths):
             curvature += curvature_of(overlap[:, widths == width], gains[widths == width].mean())

@@ -14,8 +14,8 @@ from neurospec.information.rbig.gaussianise import energy, normal_scores
 from neurospec.information.rbig.linearise import Ellipsoid, Linearisation
 from neurospec.information.rbig.maps import Powers, Splines
 
-THIN = 0.17
-"""The width of an axis, in deviations of the variables, below which ranks may lose some of a relation."""
+NARROW = 0.17
+"""The spread along a principal axis of the standardised variables, below which ranks may lose some of a relation."""
 CHEAP = 32
 """Up to this many columns, a fit costs so little that it is tried on axes three times as wide."""
 MOST_SPLINE_PARAMETERS = 700
@@ -35,13 +35,13 @@ def by_best_route(
     def ranked() -> NDArray:
         return from_ranks(ranks, rng) if by_ranks is None else by_ranks
 
-    rank_width = _thinnest(normal_scores(n)[ranks])
-    if not (insist or rank_width < THIN * (3 if d <= CHEAP else 1) or _thinnest(_tamed(table)) < THIN):
+    rank_width = _narrowest(normal_scores(n)[ranks])
+    if not (insist or rank_width < NARROW * (3 if d <= CHEAP else 1) or _narrowest(_tamed(table)) < NARROW):
         return ranked(), ""
     own = rng.spawn(1)[0]  # So that what is tried here leaves the ranks' result alone.
     x, marginals = _continuous(table, ranks)
     bound = marginals + _gaussian_log_density(x)
-    fit, values, log_jacobian = _linearised(x, own, with_splines=rank_width < THIN)
+    fit, values, log_jacobian = _linearised(x, own, with_splines=rank_width < NARROW)
     left, gains, right = fit.ellipsoid.axes()
     if not (insist or 1 / gains[0] < max(0.7 * rank_width, 5 / np.sqrt(n))):
         return better(ranked(), bound), ""
@@ -53,23 +53,23 @@ def by_best_route(
     lost_to_ranks = np.log(np.maximum(gains * 0.2 / np.sqrt(n), 1)).sum()
     if not lost_to_ranks > 0.1 * nats.mean() > 0:
         nats = better(ranked(), nats)
-    return better(nats, bound), _caveat(table, fit, left.T @ fit.ellipsoid.white, thinnest=1 / gains[0])
+    return better(nats, bound), _caveat(table, fit, left.T @ fit.ellipsoid.white, narrowest=1 / gains[0])
 
 
-def _caveat(table: NDArray, fit: Linearisation, along_axes: NDArray, thinnest: float) -> str:
+def _caveat(table: NDArray, fit: Linearisation, along_axes: NDArray, narrowest: float) -> str:
     is_single = np.array_equal(table[:100].clip(-1e38, 1e38).astype(np.float32), table[:100])
-    if thinnest < 8 * np.finfo(np.float32 if is_single else float).eps:
+    if narrowest < 8 * np.finfo(np.float32 if is_single else float).eps:
         return AT_ROUNDING
-    if isinstance(fit.family, Splines) and thinnest < 0.5 / np.sqrt(len(table)):
+    if isinstance(fit.family, Splines) and narrowest < 0.5 / np.sqrt(len(table)):
         return CURVED
-    if len(along_axes) < 9 or thinnest > 0.015:
+    if len(along_axes) < 9 or narrowest > 0.015:
         return ""
     # Samples on a curved surface leave its tangent plane faster than they move along it.
-    thin, middle, wide = (np.log(energy(part)) for part in np.array_split(along_axes, 3))
-    return CURVED if np.corrcoef(thin - wide, middle)[0, 1] > 0.2 else ""
+    narrow, middle, wide = (np.log(energy(part)) for part in np.array_split(along_axes, 3))
+    return CURVED if np.corrcoef(narrow - wide, middle)[0, 1] > 0.2 else ""
 
 
-def _thinnest(x: NDArray) -> float:
+def _narrowest(x: NDArray) -> float:
     products = (x @ x.T).astype(float)
     sizes = np.sqrt(np.maximum(np.diag(products), 1e-300))
     return float(np.sqrt(max(np.linalg.eigvalsh(products / np.outer(sizes, sizes))[0], 0)))
@@ -124,7 +124,7 @@ def _linearised(x: NDArray, rng: np.random.Generator, with_splines: bool) -> tup
 def _log_density(white: NDArray, rng: np.random.Generator) -> NDArray:
     nats, ranks = np.zeros(white.shape[1]), np.empty(white.shape, np.intp)
     for values, place in zip(white, ranks, strict=True):
-        values += 1e-9 * rng.random(len(values))  # Rounding can tie the values on a thin axis.
+        values += 1e-9 * rng.random(len(values))  # Rounding can tie the values on a narrow axis.
         order = values.argsort()
         place[order] = np.arange(len(order))
         nats[order] -= surprisal(values[order])

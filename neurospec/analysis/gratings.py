@@ -7,8 +7,12 @@ from typing import Any
 import numpy as np
 
 from neurospec.analysis.comparison.candidates import Candidate, Named, blaming, candidates
+from neurospec.engine.backend import Backend
 from neurospec.errors import InputError
 from neurospec.operators.spaces import Image, Pyramid, Space, coordinate
+from neurospec.solvers.settings import shows_settings
+
+__all__ = ["Curves", "grating_curves"]
 
 CONTRASTS = np.geomspace(1 / 256, 1, 9)
 MASK_LEVELS = np.linspace(0, 1, 9)  # of the contrast that the test grating leaves
@@ -18,16 +22,35 @@ CENTRE = 0.15  # the width of the window in which the unit is sought, as a share
 
 @dataclass(frozen=True)
 class Curves:
+    """One unit's contrast-response curve and cross-orientation masking curve, in each of several models.
+
+    Attributes:
+        unit: the unit's number in the flattened node.
+        frequency: the spatial frequency of the gratings, in cycles per degree.
+        contrasts: nine contrasts of the vertical grating, from 1/256 to 1.
+        contrast_response: the response at each of those contrasts, by the label of each model.
+        test_contrast: the contrast of the vertical grating in the masking curve.
+        mask_contrasts: nine contrasts of the horizontal mask, from 0 to 1 minus the test contrast.
+        masking: the response at each contrast of the mask, by the label of each model.
+    """
+
     unit: int  # its place in a flat sample
-    frequency: float  # cycles a degree
+    frequency: float
     contrasts: np.ndarray
-    contrast_response: Mapping[str, np.ndarray]  # by label
+    contrast_response: Mapping[str, np.ndarray]
     test_contrast: float
     mask_contrasts: np.ndarray
     masking: Mapping[str, np.ndarray]
 
     def suppression(self, label: str) -> float:
-        """The share of the response that the strongest mask removes. Earlier nodes contribute to it."""
+        """Measure how much the strongest mask suppresses the response. Earlier nodes contribute to this too.
+
+        Args:
+            label: one of the keys of `masking`.
+
+        Returns:
+            The share of the unmasked response that the mask removes. It is NaN if the unmasked response is 0.
+        """
         alone, masked = self.masking[label][[0, -1]]
         return float(1 - masked / alone) if alone else np.nan
 
@@ -38,12 +61,50 @@ def takes_gratings(candidate: Candidate) -> bool:
     return bool(shapes) and all(len(shape) == 2 for shape in shapes)
 
 
+@shows_settings
 def grating_curves(
-    named: Named | Sequence[Named], frequency: float | None = None, test_contrast: float = 0.2, **options: Any
+    named: Named | Sequence[Named],
+    frequency: float | None = None,
+    test_contrast: float = 0.2,
+    *,
+    backend: str | Backend = "numpy",
+    precision: str | None = None,
+    seed: int = 0,
+    scheduler: Any = None,
+    **settings: Any,
 ) -> Curves:
-    """The curves of the unit near the centre that the first candidate drives most with a vertical grating.
+    """Measure one unit's contrast-response and cross-orientation masking curves, in two or more models.
 
-    The mask is horizontal, of the same frequency. Responses are signed so that the first candidate's is positive.
+    The unit is the one near the centre that a vertical grating drives most in the first model. The mask is a
+    horizontal grating of the same frequency. The sign of all responses is chosen to make the first model's positive.
+
+    Args:
+        named: the nodes to compare, which must all have the same shape. Each is a spec's name, "spec:node", a model,
+            or a pair (model, node). A spec or a model stands for its last node or, if it is given alone, for all its
+            nodes that feed no other.
+        frequency: the spatial frequency, in cycles per degree. By default, one cycle in 8 pixels.
+        test_contrast: the contrast of the vertical grating while it is masked, between 0 and 1.
+        backend: as for `Model.simulate`.
+        precision: "single" or "double". By default, the backend's own.
+        seed: fixes any noise in the models.
+        scheduler: a Dask scheduler to run the models on, as for `Model.simulate`.
+        **settings: the solver's `method`, `step`, `tolerance`, `threads` and `compile`, as for `Model.simulate`.
+
+    Returns:
+        The two curves for each model.
+
+    Example:
+        Doubling the contrast from 0.5 to 1 doubles a linear response, but does not change a normalised one.
+
+        >>> from neurospec import loads
+        >>> model = loads('''
+        ... inputs.light.shape = [16, 16]
+        ... nodes.linear.equations = "out = light - mean(light)"
+        ... nodes.divided.equations = "out = linear / sqrt(1e-4 + mean(linear**2))"
+        ... ''')
+        >>> curves = grating_curves([(model, "linear"), (model, "divided")])
+        >>> [round(float(curve[-1] / curve[-2]), 1) for curve in curves.contrast_response.values()]
+        [2.0, 1.0]
     """
     entries = candidates(named)
     if refused := [entry.label for entry in entries if not takes_gratings(entry)]:
@@ -60,7 +121,9 @@ def grating_curves(
     stimuli, responses, space = entries[0].model.stimuli(patterns), {}, None
     for entry in entries:
         with blaming(entry):
-            result = entry.model.simulate(stimuli, entry.node, **options)
+            result = entry.model.simulate(
+                stimuli, entry.node, backend=backend, precision=precision, seed=seed, scheduler=scheduler, **settings
+            )
         space = space or result.spaces[entry.node]
         if result.spaces[entry.node].user_shape != space.user_shape:
             raise InputError(f"{entry.label} does not give {space}, as {entries[0].label} does.")

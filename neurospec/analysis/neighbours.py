@@ -4,15 +4,20 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from neurospec import information
 from neurospec.analysis.marginals import scale_name
 from neurospec.analysis.redundancy.samples import Advance, Cut, Responses, Source
 from neurospec.analysis.windows import in_band, in_grid, square
+from neurospec.engine.backend import Backend
 from neurospec.errors import InputError
 from neurospec.information import Estimate
 from neurospec.information.estimate import generator
 from neurospec.operators.spaces import Image, Layout, Pyramid
+from neurospec.solvers.settings import shows_settings
+
+__all__ = ["NeighbourMap", "neighbour_maps"]
 
 SAMPLES = 20_000
 RADIUS = 8
@@ -21,11 +26,22 @@ COLUMNS_AT_ONCE = 256
 
 @dataclass(frozen=True, eq=False)
 class NeighbourMap:
-    """One entry for each neighbour. `offsets` are (down, across) in pixels; in a list of units, (0, its number)."""
+    """The mutual information between one unit of a node and each of its neighbours.
+
+    Attributes:
+        node: the node's name. For a colour model, the channel follows it in brackets.
+        layout: how the node's units are arranged: as an image, a pyramid or a plain list.
+        reference: the band and the two offsets of the unit itself.
+        bands: the band of each neighbour. Outside a pyramid it is 0.
+        offsets: each neighbour's distance (down, across) from the unit, in pixels. In a plain list of units, it is
+            (0, the neighbour's number).
+        estimates: the mutual information with each neighbour.
+        resampled: the groups that were left out in turn for the standard errors, such as "8 scenes".
+    """
 
     node: str
     layout: Layout
-    reference: tuple[int, int, int]  # the unit's own band and offsets
+    reference: tuple[int, int, int]
     bands: np.ndarray
     offsets: np.ndarray
     estimates: list[Estimate]
@@ -33,10 +49,18 @@ class NeighbourMap:
 
     @property
     def bits(self) -> np.ndarray:
+        """The mutual information with each neighbour, as an array in bits."""
         return np.array([estimate.bits for estimate in self.estimates])
 
     def grid(self, band: int | None = None) -> np.ndarray:
-        """The bits in one band, by default the unit's own, as an image. The unit itself is NaN."""
+        """Lay out the values for one band as an image.
+
+        Args:
+            band: the band's number in the pyramid. By default, the unit's own band.
+
+        Returns:
+            The mutual information in bits, with shape (down, across). The unit itself is NaN.
+        """
         own, *place = self.reference
         chosen = self.bands == (band := own if band is None else band)
         offsets = np.vstack([self.offsets[chosen], *[place] * (band == own)])
@@ -47,22 +71,40 @@ class NeighbourMap:
 
     @property
     def reference_name(self) -> str:
+        """A description of the unit itself, such as "scale 2, 45°" or "unit 0"."""
         band, _, unit = self.reference
         return self.band_name(band) or ("one pixel" if isinstance(self.layout, Image) else f"unit {unit}")
 
     def band_name(self, band: int) -> str:
+        """Describe a band of the pyramid.
+
+        Args:
+            band: the band's number.
+
+        Returns:
+            Text such as "scale 2, 45°". It is empty if the node is not a pyramid.
+        """
         if not isinstance(self.layout, Pyramid):
             return ""
         angle = self.layout.band_orientations[band]
         return scale_name(self.layout, self.layout.band_scales[band]) + ("" if np.isnan(angle) else f", {angle:g}°")
 
     def neighbour_name(self, index: int) -> str:
+        """Describe a neighbour.
+
+        Args:
+            index: its place in `estimates`.
+
+        Returns:
+            Text such as "scale 2, 45° at (0, 2) px" or "unit 1".
+        """
         down, across = self.offsets[index]
         if not isinstance(self.layout, Image | Pyramid):
             return f"unit {across}"
         return f"{self.band_name(self.bands[index])} at ({down}, {across}) px".strip()
 
     def as_dict(self) -> dict[str, Any]:
+        """Return the unit's place and a list of its neighbours' estimates as a dictionary."""
         keys = "band", "down", "across"
         neighbours = [
             dict(zip(keys, (band, *offset), strict=True)) | {"name": self.neighbour_name(i)} | estimate.as_dict()
@@ -72,6 +114,7 @@ class NeighbourMap:
         return {"node": self.node, "reference": reference, "resampled": self.resampled, "neighbours": neighbours}
 
 
+@shows_settings
 def neighbour_maps(
     source: Source,
     stimuli: Any = None,
@@ -83,19 +126,55 @@ def neighbour_maps(
     radius: int = RADIUS,
     samples: int = SAMPLES,
     method: str = "adaptive",
+    seed: int = 0,
+    groups: ArrayLike | None = None,
+    channel: str | None = None,
+    dequantise: bool = True,
     advance: Advance = None,
-    **options: Any,
+    backend: str | Backend | None = None,
+    precision: str | None = None,
+    scheduler: Any = None,
+    **settings: Any,
 ) -> list[NeighbourMap]:
-    """A map for each node, over windows that slide through the patches.
+    """Measure the mutual information between one unit and each of its neighbours in space, scale and orientation.
+
+    In an image or a pyramid, the unit and its neighbourhood slide over the patches to give the samples.
 
     Args:
-        scale, orientation: the unit's band in a pyramid. By default, the middle scale, at 0 degrees.
-        unit: the unit in a list, which is set against all the others.
-        radius: how far the neighbours reach in an image or a pyramid, in pixels.
-        advance: called with each share of the work as it is done, in thousandths.
-        options: seed, groups, channel, dequantise, and the options of `model.stream`.
+        source: a model, or a result of one that holds the nodes.
+        stimuli: for a model, `model.stimuli(...)` or an array with samples first. A result takes none.
+        nodes: the nodes to measure. By default, every node that has more than one unit.
+        scale: in a pyramid, the scale of the unit, where 0 is the high-pass band. By default, the middle scale.
+        orientation: in a pyramid, the orientation of the unit, in degrees.
+        unit: in a plain list, the number of the unit, from 0. All the others are its neighbours.
+        radius: in an image or a pyramid, how far the neighbours reach, in pixels.
+        samples: about how many samples to take, over all the patches.
+        method: the estimator, as for `information.mutual_information`: "adaptive" or "histogram".
+        seed: fixes which samples are taken, any noise in the model, and the resampling.
+        groups: the scene of each stimulus, for the standard errors. Patches of images know their own.
+        channel: which channel of a colour model to measure. By default, each node's first.
+        dequantise: whether to move each pixel to a random value within its quantisation step first.
+        advance: a function that is called with each share of the work as it is done, in thousandths.
+        backend: as for `Model.stream`. By default, NumPy.
+        precision: "single" or "double". By default, the backend's own.
+        scheduler: a Dask scheduler to run the model on, as for `Model.stream`.
+        **settings: the solver's `step`, `tolerance`, `threads` and `compile`, as for `Model.stream`.
+
+    Returns:
+        A map for each node.
+
+    Example:
+        >>> from neurospec import loads
+        >>> model = loads('inputs.r.shape = [3]\\nnodes.n.equations = "out = r"')
+        >>> a, b, c = np.random.default_rng(0).standard_normal((3, 5000))
+        >>> (around,) = neighbour_maps(model, np.column_stack([a, a + b, c]), "n", unit=0)
+        >>> abs(around.grid()).round(1)
+        array([[nan, 0.5, 0. ]])
     """
-    responses = Responses(source, stimuli, nodes, **options)
+    settings |= {"backend": backend, "precision": precision, "scheduler": scheduler}
+    responses = Responses(
+        source, stimuli, nodes, seed=seed, groups=groups, channel=channel, dequantise=dequantise, **settings
+    )
     responses.require_steady()
     layouts = {name: space.layout for name, space in responses.spaces.items() if nodes or space.layout.size > 1}
     hoods = [_neighbourhood(layout, radius) for layout in layouts.values()]

@@ -11,19 +11,34 @@ from neurospec.information import Estimate
 from neurospec.model import Model
 from neurospec.operators.spaces import Space
 
+__all__ = ["noise_floors"]
+
 IMPULSES_AT_ONCE = 256
 ROUNDING = 1e-12  # a singular value below this share of the largest is 0
 
 
 def noise_floors(model: Model, node: str, windows: Sequence[Window]) -> dict[Window, Estimate | None]:
-    """Exact total correlations for each coefficient, with the noise as the node's own input.
+    """Compute exactly the redundancy that a linear node puts into each window by itself.
 
-    A window whose coefficients are linearly dependent has None, since its total correlation is infinite.
+    This is the total correlation of the node's response when its own input is Gaussian white noise.
 
-    >>> from neurospec import load
-    >>> floors = noise_floors(load("retina_v1_dn"), "v1", [Window("sparse", 28), Window("dense", 20)])
-    >>> [floor and round(floor.bits, 2) for floor in floors.values()]
-    [0.42, None]
+    Args:
+        model: the model.
+        node: a linear node with one input.
+        windows: the windows to measure.
+
+    Returns:
+        For each window, the total correlation divided by its number of coefficients. It is None where the
+        coefficients are linearly dependent, because the total correlation is then infinite.
+
+    Raises:
+        InputError: if the node is not linear, or has more than one input.
+
+    Example:
+        >>> from neurospec import load
+        >>> floors = noise_floors(load("retina_v1_dn"), "v1", [Window("sparse", 28), Window("dense", 20)])
+        >>> [floor and round(floor.bits, 2) for floor in floors.values()]
+        [0.42, None]
     """
     (source, space), layout = _input_of(model, node), model.spaces([node])[node].layout
     middles = [places[len(places) // 2] for places in (window.units(layout) for window in windows)]

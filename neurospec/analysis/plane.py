@@ -14,24 +14,49 @@ from neurospec.errors import InputError, suggestion
 from neurospec.simulation.simulator import Simulator
 from neurospec.stimuli import Stimuli, cells
 
+__all__ = ["Plane", "delta_t_plane"]
+
 TERMS = ("theory", "marginal", "jacobian", "rbig")
 LARGEST_SHARE = 0.9  # a cell that one scene fills beyond this has too little left when that scene is left out
 
 
 @dataclass(frozen=True, eq=False)
 class Plane:
-    """Cells are indexed (luminance, contrast), and `centres` has their middles on both axes."""
+    """ΔT in each cell of a grid of luminance and contrast, as `delta_t_plane` returns it.
+
+    Attributes:
+        centres: the centres of the cells, which are the same on both axes.
+        counts: how many patches fell in each cell, with shape (luminance, contrast).
+        cells: the estimate for each cell that had enough patches, by its pair of indices (luminance, contrast).
+        grouped_by: for each such cell, what its standard error left out in turn, such as "scenes".
+    """
 
     centres: np.ndarray
     counts: np.ndarray
     cells: dict[tuple[int, int], NodeDeltaT]
-    grouped_by: dict[tuple[int, int], str] = field(default_factory=dict)  # the kind of each cell's groups
+    grouped_by: dict[tuple[int, int], str] = field(default_factory=dict)
 
     def bits(self, term: str = "theory") -> np.ndarray:
-        """One of "theory", its terms "marginal" and "jacobian", and "rbig". Cells without an estimate are NaN."""
+        """Lay out the estimates as a grid.
+
+        Args:
+            term: "theory" is ΔT from the Jacobian, and "marginal" and "jacobian" are its two terms. "rbig" is ΔT as a
+                difference of total correlations.
+
+        Returns:
+            The values in bits, with shape (luminance, contrast). A cell that has no estimate holds NaN.
+        """
         return self._grid(term, "bits")
 
     def standard_error(self, term: str = "theory") -> np.ndarray:
+        """Lay out the standard errors as a grid.
+
+        Args:
+            term: "theory", "marginal", "jacobian" or "rbig", as for `bits`.
+
+        Returns:
+            The errors in bits, with shape (luminance, contrast). A cell that has no estimate holds NaN.
+        """
         return self._grid(term, "standard_error")
 
     def _grid(self, term: str, quantity: str) -> np.ndarray:
@@ -43,6 +68,7 @@ class Plane:
         return grid
 
     def as_dict(self) -> dict[str, Any]:
+        """Return the grid and a list of the cells' estimates as a dictionary."""
         listed = [
             {"luminance": self.centres[row], "contrast": self.centres[column]} | change.as_dict()
             for (row, column), change in self.cells.items()
@@ -65,10 +91,35 @@ def delta_t_plane(
     seed: int = 0,
     advance: Advance = None,
 ) -> Plane:
-    """ΔT within each cell that has at least `least` samples, from up to `most` of them.
+    """Measure ΔT separately for the patches of each luminance and contrast.
 
-    `coupled_samples` is that of `Model.delta_t`, for the average cell.
-    `advance` is called with each share of the work as it is done, in thousandths.
+    A patch's luminance is its mean, and its contrast is √2·sd/mean. Each patch goes to the cell with the nearest
+    centre. The pixels are always dequantised.
+
+    Args:
+        model: a model with one input.
+        node: a one-to-one node.
+        stimuli: patches of images, from `model.stimuli(...)`.
+        wrt: the earlier node or input at which the chain starts. By default, the node's own input.
+        rbig: whether to estimate ΔT without the Jacobian too, as a difference of total correlations.
+        bins: the number of cells along each axis.
+        limit: the centre of the last cell on each axis. The first is centred on 0.
+        most: the largest number of patches to use in one cell.
+        least: the number of patches that a cell needs to get an estimate.
+        coupled_samples: in a node of over 64 units, at how many samples of the average cell the costly part of the
+            determinant is computed.
+        seed: fixes which patches a full cell keeps, and the resampling.
+        advance: a function that is called with each share of the work as it is done, in thousandths.
+
+    Returns:
+        The grid of estimates.
+
+    Example:
+        >>> from neurospec import load
+        >>> model = load("three_pixel")
+        >>> plane = delta_t_plane(model, "dn", model.stimuli(count=1000), bins=3, rbig=False)
+        >>> np.isfinite(plane.bits()).tolist()  # only the patches of low contrast are common enough
+        [[True, False, False], [True, False, False], [False, False, False]]
     """
     if not isinstance(stimuli, Stimuli) or len(model.graph.inputs) != 1:
         raise InputError("The plane needs a model with one input, and images: pass model.stimuli(files, count).")

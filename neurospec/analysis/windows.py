@@ -8,6 +8,8 @@ import numpy as np
 from neurospec.errors import InputError, suggestion
 from neurospec.operators.spaces import Image, Layout, Level, Pyramid
 
+__all__ = ["PAPER_WINDOWS", "Window"]
+
 KINDS = ("dense", "sparse")
 BORDER = 4  # pixels, trimmed where the window leaves room: pools and filters differ near a patch's edge
 PYRAMID_SPAN = 0.8  # a coefficient reaches beyond its own place, so a dense window holds a narrower block of them
@@ -15,13 +17,21 @@ PYRAMID_SPAN = 0.8  # a coefficient reaches beyond its own place, so a dense win
 
 @dataclass(frozen=True)
 class Window:
-    """A square of `size` pixels a side: all of it, or if sparse its corners and centre.
+    """A square that slides over an image or a pyramid. The units within it make one sample.
 
-    In a pyramid it takes every orientation of the two coarsest scales, and if dense one low-pass coefficient too.
+    In a pyramid it takes every orientation of the two coarsest scales. A dense window there covers 0.8 of its size,
+    and takes one low-pass coefficient too.
 
-    >>> pyramid = Pyramid(Image(40, 40), scales=3, orientations=4)
-    >>> [window.units(pyramid).shape[1] for window in PAPER_WINDOWS]
-    [81, 181, 321, 40, 40, 40]
+    Attributes:
+        kind: "dense" takes every place in the square. "sparse" takes its four corners and its centre.
+        size: the side of the square, in pixels. It is at least 2, or 3 for a sparse window.
+
+    Example:
+        >>> print(Window("sparse", 12))
+        sparse 12 px
+        >>> pyramid = Pyramid(Image(40, 40), scales=3, orientations=4)
+        >>> [window.units(pyramid).shape[1] for window in PAPER_WINDOWS]
+        [81, 181, 321, 40, 40, 40]
     """
 
     kind: str = "dense"
@@ -37,10 +47,19 @@ class Window:
         return f"{self.kind} {self.size} px"
 
     def as_dict(self) -> dict[str, Any]:
+        """Return the kind and the size as a dictionary, ready for JSON."""
         return vars(self).copy()
 
     def units(self, layout: Layout) -> np.ndarray:
-        """(place, column): the units in the window, at each place that it slides to."""
+        """List the units in the window, at each position that it slides to.
+
+        Args:
+            layout: how a node's units are arranged, as in `model.spaces([node])[node].layout`.
+
+        Returns:
+            Indices into the flattened node, with shape (position, unit in the window). A plain list of units has one
+            position, which holds them all.
+        """
         if not isinstance(layout, Image | Pyramid):
             return np.arange(layout.size)[None]
         image = layout.image if isinstance(layout, Pyramid) else layout
@@ -75,6 +94,7 @@ class Window:
 
 
 PAPER_WINDOWS = (*(Window("dense", size) for size in (10, 13, 20)), *(Window("sparse", size) for size in (12, 20, 28)))
+"""The six windows of Gomez-Villa, Bertalmío & Malo (2020): dense of 10, 13 and 20 pixels, sparse of 12, 20 and 28."""
 
 
 def square(rows: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:

@@ -20,28 +20,42 @@ from neurospec.operators.spaces import Space, coordinate
 from neurospec.simulation.simulator import Simulator
 from neurospec.simulation.units import nodes_to_pool
 
+__all__ = ["NodeDeltaT"]
+
 COUPLED_SAMPLES = 128
 FEWEST_SAMPLES = 40
 
 
 @dataclass(frozen=True, kw_only=True)
 class NodeDeltaT(DeltaT):
-    """T(wrt) − T(node), which is `marginal` + `jacobian`."""
+    """The total correlation that a node or a chain of nodes removes, as `Model.delta_t` returns it.
+
+    It is an `Estimate`, so it has `bits` and `standard_error`. Its two terms are `marginal` and `jacobian`.
+
+    Attributes:
+        node: the node at which the chain ends.
+        wrt: the node or input at which the chain starts.
+        units: the number of units in the node. ΔT is the total for all of them.
+        resampled: the groups that were left out in turn for the standard error, such as "8 scenes".
+        folded: the share of the responses that are folded. A response `sign(input) * state` is folded if its state is
+            negative. ΔT is then that of the sign and the state, kept as a pair.
+        rbig: ΔT as the difference of two estimates of total correlation, with no Jacobian. It is None unless you
+            asked for it.
+        pooling_bias: how much ΔT would change if the units of each band were pooled into one marginal distribution.
+            It is None unless you asked for it.
+    """
 
     node: str
     wrt: str
     units: int
     resampled: str
-    """What was left out in turn for the standard error, such as "8 scenes"."""
     folded: float
-    """The share of responses sign(input)·state whose state is negative."""
     rbig: Estimate | None = None
-    """If asked for: the same difference from two estimates of total correlation, with no Jacobian."""
     pooling_bias: Estimate | None = None
-    """If asked for: what pooling the marginals over each band would add."""
 
     @property
     def note(self) -> str:
+        """A sentence about the folded responses. It is empty if there are none."""
         if not self.folded:
             return ""
         return (
@@ -53,6 +67,7 @@ class NodeDeltaT(DeltaT):
         return super().__str__() + (f" (of sign and state; {self.folded:.1%} folded)" if self.folded else "")
 
     def as_dict(self) -> dict[str, Any]:
+        """Return the estimate, its terms and the other attributes as a dictionary, ready for JSON."""
         plain = {name: getattr(self, name) for name in ("node", "wrt", "units", "resampled", "folded", "note")}
         extras = {"rbig": self.rbig, "pooling_bias": self.pooling_bias}
         return plain | super().as_dict() | {name: extra.as_dict() for name, extra in extras.items() if extra}

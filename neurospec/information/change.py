@@ -15,28 +15,50 @@ from neurospec.information.tables import as_column, as_table, distinct_rows, req
 
 @dataclass(frozen=True, kw_only=True)
 class DeltaT(Estimate):
-    """ΔT, which is the sum of its two terms."""
+    """ΔT, the total correlation that a one-to-one map removes. It is an `Estimate`, and is the sum of two terms.
+
+    Attributes:
+        marginal: the entropy of each input minus that of its output, summed over the columns.
+        jacobian: the mean of `log |det J|` over the samples.
+    """
 
     marginal: Estimate
-    """Σ h(input) − h(output)"""
     jacobian: Estimate
-    """E log |det J|"""
 
     def as_dict(self) -> dict[str, Any]:
+        """Return the estimate and its two terms as a dictionary, ready for JSON."""
         return super().as_dict() | {"marginal": self.marginal.as_dict(), "jacobian": self.jacobian.as_dict()}
 
 
 def delta_t(
     inputs: ArrayLike, outputs: ArrayLike, log_dets: ArrayLike, *, seed: int = 0, groups: ArrayLike | None = None
 ) -> DeltaT:
-    """T(inputs) − T(outputs) = Σ (h(input) − h(output)) + E log |det J|, with `log_dets` in nats for each row.
+    """Measure the total correlation that a one-to-one map removes, from the log-determinants of its Jacobian J.
 
-    The map must be one-to-one. Tables that show it not to be raise `SingularError`.
+    The formula is `T(inputs) − T(outputs) = Σ (h(input) − h(output)) + E log |det J|`, where h is the entropy of one
+    column. For a node of a model, use `Model.delta_t`, which derives the Jacobian.
 
-    >>> r = np.random.default_rng(0).laplace(size=(1000, 50))
-    >>> log_dets = np.log(0.6 * abs(r) ** -0.4).sum(axis=1)
-    >>> abs(delta_t(r, np.sign(r) * abs(r) ** 0.6, log_dets).bits) < 1e-9
-    True
+    Args:
+        inputs: a table of continuous values with shape (sample, column), and at least 40 rows.
+        outputs: the map's output for each row, with the same shape.
+        log_dets: `log |det J|` for each row, in nats.
+        seed: fixes the resampling.
+        groups: the scene or session of each row, if rows are not independent. The standard error then leaves out
+            each group in turn.
+
+    Returns:
+        ΔT, with its two terms. It is positive if the map removes redundancy.
+
+    Raises:
+        SingularError: if the tables show that two inputs share an output.
+
+    Example:
+        A function of each column by itself removes nothing.
+
+        >>> r = np.random.default_rng(0).laplace(size=(1000, 50))
+        >>> log_dets = np.log(0.6 * abs(r) ** -0.4).sum(axis=1)
+        >>> abs(delta_t(r, np.sign(r) * abs(r) ** 0.6, log_dets).bits) < 1e-9
+        True
     """
     change = of_one_to_one(inputs, outputs, log_dets, seed=seed, groups=groups)
     require_one_to_one(as_table(inputs, "inputs"), as_table(outputs, "outputs"), change, groups)

@@ -17,19 +17,33 @@ OF_BOUNDS = "comparing two lower bounds is not a measurement, since either may f
 
 @dataclass(frozen=True)
 class Estimate:
-    """An amount of information. `standard_error` is in bits, and `bound` says whether the value is only a bound.
+    """An amount of information, with its standard error.
 
-    Estimates add, subtract and scale. Two that were made on the same rows, with the same seed and groups, are
-    paired: the noise that they share cancels in their difference.
+    You can add and subtract estimates, and multiply or divide them by a number. Two estimates are paired if they have
+    the same seed and the same groups or, without groups, the same number of rows. The noise that paired estimates
+    share cancels in their difference. Any others are combined as if they were independent.
 
-    >>> before = Estimate.of_mean([1.0, 2.0, 3.0, 6.0], method="example")
-    >>> after = Estimate.of_mean([0.5, 1.5, 2.5, 5.5], method="example")
-    >>> print(before)
-    4.3 ± 1.6 bits
-    >>> round((before - after).nats, 9), round((before - after).standard_error, 9)
-    (0.5, 0.0)
-    >>> print(replace(before, bound=Bound.LOWER) - after)
-    at least 0.7213 ± 0.0000 bits
+    Attributes:
+        nats: the value, in nats. `bits` has it in bits.
+        standard_error: its standard error, in bits.
+        seed: the random seed that it was made with.
+        method: the name of the estimator.
+        samples: the number of rows that it was made from.
+        caveat: any particular reason why the value may be far from the truth. It is printed with the value.
+        replicates: the estimate in nats, with each group of rows left out in turn. An exact value has None.
+        pairing: which rows were left out for each replicate. Two estimates are paired when this is equal.
+        bound: whether the value is a measurement or only a bound.
+
+    Example:
+        >>> before = Estimate.of_mean([1.0, 2.0, 3.0, 6.0], method="example")
+        >>> after = Estimate.of_mean([0.5, 1.5, 2.5, 5.5], method="example")
+        >>> print(before)
+        4.3 ± 1.6 bits
+        >>> print(before - after)  # paired, so the noise cancels
+        0.7213 ± 0.0000 bits
+        >>> from dataclasses import replace
+        >>> print(replace(before, bound=Bound.LOWER) - after)
+        at least 0.7213 ± 0.0000 bits
     """
 
     nats: float
@@ -38,49 +52,74 @@ class Estimate:
     method: str = ""
     samples: int = 0
     caveat: str = ""
-    """For the reader: why the value may be far from the truth. It is printed with the value."""
     replicates: NDArray | None = field(default=None, repr=False, compare=False)
-    """The estimate in nats with each group of rows left out in turn."""
     pairing: tuple | None = field(default=None, repr=False, compare=False)
-    """What was left out for each replicate. Estimates are paired when this is equal."""
     bound: Bound = Bound.NONE
 
     @classmethod
     def of_mean(cls, nats: ArrayLike, *, method: str, seed: int = 0, groups: ArrayLike | None = None) -> "Estimate":
-        """The mean of one value for each row, such as a log-determinant."""
+        """Make an estimate from the mean of one value for each row, such as a log-determinant.
+
+        Args:
+            nats: the value at each row, in nats.
+            method: a name for the estimate to record.
+            seed: fixes how the rows are dealt into blocks for the standard error, if there are no groups.
+            groups: the scene or session of each row, if rows are not independent. The standard error then leaves out
+                each group in turn.
+
+        Returns:
+            The mean, with its jackknife standard error.
+
+        Example:
+            >>> print(Estimate.of_mean([1.0, 1.2, 2.0, 2.2], method="mean", groups=["a", "a", "b", "b"]))
+            2.31 ± 0.72 bits
+        """
         values = np.asarray(nats, dtype=float)
         return Jackknife(len(values), seed, groups).mean(values, method)
 
     @property
     def bits(self) -> float:
+        """The value, in bits."""
         return self.nats / BIT
 
     @property
     def measured(self) -> Measured:
-        """In bits, with a 95% interval."""
+        """The value in bits, with its 95% confidence interval."""
         return Measured.around(self.bits, self.standard_error, self.groups, caveat=self.caveat, bound=self.bound)
 
     @property
     def groups(self) -> float:
-        """How many independent groups of rows the error rests on."""
+        """The number of groups of rows that the standard error was found from. It is infinite without replicates."""
         return math.inf if self.replicates is None else len(self.replicates)
 
     @property
     def shown(self) -> str:
-        """The value and its error as text, without the unit."""
+        """The value and its error as text, without the unit or the caveat, such as "at least 0.48 ± 0.01"."""
         digits = decimals(self.standard_error, usual=4)
         return self.bound.qualify(f"{self.bits:z.{digits}f} ± {self.standard_error:.{digits}f}")
 
     def as_dict(self) -> dict[str, Any]:
+        """Return the value, its error and how it was made as a dictionary, ready for JSON."""
         names = "bits", "nats", "standard_error", "seed", "method", "samples", "caveat", "bound"
         return {name: getattr(self, name) for name in names}
 
     def paired_with(self, other: "Estimate") -> bool:
+        """Say whether the noise of this estimate cancels against that of another.
+
+        Args:
+            other: the other estimate.
+
+        Returns:
+            True if the standard errors of both leave out the same groups of rows.
+        """
         return self.pairing is not None and self.pairing == other.pairing
 
     @property
     def unresampled_variance(self) -> float:
-        """The part of the squared error that the replicates do not show. It bounds a bias, and does not cancel."""
+        """The part of the squared standard error, in squared bits, that does not come from the replicates.
+
+        It allows for a bias, so it does not cancel between paired estimates.
+        """
         variance = self.standard_error**2
         rest = variance if self.replicates is None else variance - jackknife_variance(self.replicates / BIT)
         return rest if rest > 1e-12 * variance else 0.0

@@ -27,17 +27,28 @@ _DIGAMMA = np.r_[np.nan, 0, np.cumsum(1 / np.arange(1, 4))] - np.euler_gamma
 
 
 def entropy(values: ArrayLike, *, seed: int = 0, groups: ArrayLike | None = None) -> Estimate:
-    """The entropy of one variable: discrete for counts and labels, and otherwise differential.
+    """Estimate the entropy of one variable.
+
+    Counts and labels get their discrete entropy. Any other values get their differential entropy, and if they have
+    been rounded it is that of the underlying continuous variable.
 
     Args:
-        values: numbers or text. Finely rounded values are spread over their quantisation steps.
-        seed: of the resampling, and of the order of ties.
-        groups: each row's scene, where rows are not independent.
+        values: at least 20 samples of the variable, as numbers or as text.
+        seed: fixes the order of tied values, and the resampling that gives the standard error.
+        groups: the scene or session of each row, if rows are not independent. The standard error then leaves out
+            each group in turn.
 
-    >>> round(entropy(np.random.default_rng(0).uniform(0, 8, 10_000)).bits, 1)
-    3.0
-    >>> round(entropy(["left", "right"] * 500).bits, 2)
-    1.0
+    Returns:
+        The entropy. Its `method` is "counts" if it is discrete, and "spacings" if it is differential.
+
+    Raises:
+        InputError: if the variable is constant, or is continuous except for one very common value.
+
+    Example:
+        >>> round(entropy(np.random.default_rng(0).uniform(0, 8, 10_000)).bits, 1)
+        3.0
+        >>> round(entropy(["left", "right"] * 500).bits, 2)
+        1.0
     """
     column = as_column(as_variables(values, "values"), "values", FEWEST_SAMPLES)
     jackknife = Jackknife(len(column), seed, groups)
@@ -49,7 +60,19 @@ def entropy(values: ArrayLike, *, seed: int = 0, groups: ArrayLike | None = None
 
 
 def marginal_entropies(samples: ArrayLike) -> NDArray:
-    """The entropy of each column in nats, as `entropy` gives it, without standard errors."""
+    """Estimate the entropy of each column of a table, as `entropy` does, but without standard errors.
+
+    Args:
+        samples: a table of numbers with shape (sample, column), and at least 20 rows.
+
+    Returns:
+        An array with the entropy of each column, in nats.
+
+    Example:
+        >>> table = np.random.default_rng(0).uniform(0, [2, 8], (10_000, 2))
+        >>> (marginal_entropies(table) / np.log(2)).round(1)  # in bits
+        array([1., 3.])
+    """
     table, entropies = as_table(samples, "samples", FEWEST_SAMPLES), []
     for i, column in enumerate(columns(table)):
         ordered, name = np.sort(column), f"Column {i} of samples"
@@ -84,14 +107,23 @@ def _counted(ordered: NDArray, given: ArrayLike, name: str) -> NDArray | None:
 
 
 def dequantise(values: ArrayLike, levels: ArrayLike | None = None, *, seed: int = 0) -> NDArray:
-    """Spread each value evenly at random between the midpoints to the levels on either side of it.
+    """Move each rounded value to a random place within its quantisation step.
 
-    `levels` are all the values that can occur, by default all that do occur anywhere in `values`, of any shape.
-    Values that are never negative stay so. Different values get independent noise, even with the same seed.
+    A level's step reaches to the midpoints between it and the levels on either side. If no level is negative, no
+    result is negative. Different arrays get independent noise, even with the same seed.
 
-    >>> spread = dequantise([1, 2, 2, 4])
-    >>> bool(1.5 <= spread[1] <= 3 and spread[1] != spread[2])
-    True
+    Args:
+        values: the rounded values, in an array of any shape.
+        levels: every value that could occur. By default, those that occur anywhere in `values`.
+        seed: fixes the noise.
+
+    Returns:
+        An array of floats with the shape of `values`.
+
+    Example:
+        >>> spread = dequantise([1, 2, 2, 4])
+        >>> bool(1.5 <= spread[1] <= 3 and spread[1] != spread[2])
+        True
     """
     flat = as_column(np.ravel(values), "values")
     steps = np.unique(flat if levels is None else as_column(np.ravel(levels), "levels")).astype(float)

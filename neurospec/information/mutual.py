@@ -32,20 +32,27 @@ FEWEST_FOR_DECODING = 50
 def mutual_information(
     x: ArrayLike, y: ArrayLike, *, method: str | None = None, seed: int = 0, groups: ArrayLike | None = None
 ) -> Estimate:
-    """The information that x and y share. Each is one variable (sample,) or a group (sample, column).
-
-    Between groups, the result is a lower bound.
+    """Estimate the information that two variables, or two groups of variables, share.
 
     Args:
-        x, y: continuous values, counts or labels, which may be text.
-        method: "adaptive" for two variables and "decoding" for groups, by default. Two variables also take
-            "histogram", the paper's. "rbig" is a difference of total correlations, and so only nominal.
-        seed: of the resampling, the held-out rows and the order of ties.
-        groups: each row's scene, where rows are not independent.
+        x: one variable with shape (sample,), or a group with shape (sample, column). It may hold continuous values,
+            counts or labels, and labels may be text. It needs at least 50 samples.
+        y: the other variable or group, with the same samples.
+        method: the estimator. For two variables the default is "adaptive", a histogram that adapts to the data, and
+            "histogram" is the fixed one of Gomez-Villa, Bertalmío & Malo (2020). For groups the default is
+            "decoding", which tests a decoder on held-out rows. "rbig" takes a difference of total correlations.
+        seed: fixes the order of tied values, the held-out rows and the resampling.
+        groups: the scene or session of each row, if rows are not independent. The standard error then leaves out
+            each group in turn, and the decoder holds each out whole.
 
-    >>> signal, noise = np.random.default_rng(0).standard_normal((2, 10_000))
-    >>> round(mutual_information(signal, signal + noise).bits, 1)
-    0.5
+    Returns:
+        The mutual information. It is a measurement by "adaptive", unless it has a caveat, and a lower bound by
+        "histogram" or "decoding". Between groups by "rbig" it is only nominal.
+
+    Example:
+        >>> signal, noise = np.random.default_rng(0).standard_normal((2, 10_000))
+        >>> round(mutual_information(signal, signal + noise).bits, 1)
+        0.5
     """
     left, right = as_variables(x, "x"), as_variables(y, "y")
     require_same_rows(x=left, y=right)
@@ -93,7 +100,25 @@ def _by_rbig(x: NDArray, y: NDArray, seed: int, groups: ArrayLike | None) -> Est
 def mutual_information_map(
     x: ArrayLike, others: ArrayLike, *, method: str = "adaptive", seed: int = 0, groups: ArrayLike | None = None
 ) -> list[Estimate]:
-    """The information that x shares with each column of `others`. It is infinite for a copy of a continuous x."""
+    """Estimate the information that one variable shares with each of many others.
+
+    Args:
+        x: one variable, with shape (sample,).
+        others: a table with shape (sample, column).
+        method: "adaptive" or "histogram", as for `mutual_information`.
+        seed: fixes the order of tied values, and the resampling.
+        groups: the scene or session of each row, if rows are not independent. The standard error then leaves out
+            each group in turn.
+
+    Returns:
+        An estimate for each column of `others`. It is infinite for a monotonic function of a continuous `x`.
+
+    Example:
+        >>> signal, noise = np.random.default_rng(0).standard_normal((2, 10_000))
+        >>> pairs = mutual_information_map(signal, np.column_stack([signal + noise, noise, signal]))
+        >>> [round(abs(pair.bits), 1) for pair in pairs]
+        [0.5, 0.0, inf]
+    """
     require_method(method, _PAIR_METHODS)
     return _map(as_column(as_variables(x, "x"), "x"), as_variables(others, "others"), "others", method, seed, groups)
 

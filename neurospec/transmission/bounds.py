@@ -10,6 +10,8 @@ from neurospec.information.estimate import BIT, Estimate, generator
 from neurospec.transmission.channel import Channel
 from neurospec.uncertainty import Bound
 
+__all__ = ["Transmitted"]
+
 LIKELIHOODS = 2**27  # how many are worked out, unless that would leave too few responses
 DRAWS = 2**22  # likewise for the random numbers
 FEWEST_RESPONSES, MOST_RESPONSES = 2**8, 2**17
@@ -18,17 +20,25 @@ CLOSE = 0.02  # bits. Bounds that are so near, or within a standard error, are a
 
 @dataclass(frozen=True, kw_only=True)
 class Transmitted(Estimate):
-    """Mutual information between the stimulus and the response. Its value is `lower`'s.
+    """The mutual information between stimulus and response, as `Model.transmitted_information` returns it.
 
-    It is marked as only a lower bound unless `upper` is as good as equal to it.
+    It is an `Estimate`, whose value is that of `lower`. It counts as a measurement if `upper` is within 0.02 bits or
+    one standard error of that. Otherwise it is marked as a lower bound, and has a caveat.
+
+    Attributes:
+        lower: the lower bound. For N stimuli it cannot exceed log₂ N bits.
+        upper: the upper bound. For an exhaustive set of stimuli, both bounds are the measurement itself.
+        mean_response: the absolute value of each unit's expected response, averaged over the stimuli and the units.
+        units: the number of units that were measured.
     """
 
     lower: Estimate
     upper: Estimate
-    mean_response: float  # the mean of |mean| over the stimuli and the units
+    mean_response: float
     units: int
 
     def as_dict(self) -> dict[str, Any]:
+        """Return the estimate, its two bounds and the other attributes as a dictionary, ready for JSON."""
         parts = {"lower": self.lower.as_dict(), "upper": self.upper.as_dict()}
         return super().as_dict() | parts | {"mean_response": self.mean_response, "units": self.units}
 

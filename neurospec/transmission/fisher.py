@@ -22,15 +22,23 @@ DIRECTIONS_AT_ONCE = 64
 
 @dataclass(frozen=True, eq=False)
 class MeanFisher:
-    """At some of the stimuli, the mean of the diagonal of the Fisher matrix."""
+    """The mean of the diagonal of the Fisher matrix, at some of the stimuli.
+
+    Attributes:
+        wrt: the input that the information is about.
+        size: the number of values in one stimulus.
+        values: the mean of the diagonal, at each stimulus that was used.
+        is_exact: False if the means were estimated from random directions.
+    """
 
     wrt: str
-    size: int  # of a stimulus
+    size: int
     values: np.ndarray
     is_exact: bool
 
     @property
     def median(self) -> float:
+        """The median of `values`."""
         return float(np.median(self.values))
 
     @property

@@ -69,6 +69,7 @@ class Responses:
     ) -> None:
         wanted = [nodes] if isinstance(nodes, str) else list(nodes or ())
         self.seed, self.channel = seed, channel
+        settings = {name: value for name, value in settings.items() if value is not None}
         self.blocks: Iterable[Result]
         layouts: list[Layout]
         if isinstance(source, Result):

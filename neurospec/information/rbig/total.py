@@ -41,17 +41,30 @@ class ByRow(NamedTuple):
 def total_correlation(
     samples: ArrayLike, *, method: str = "rbig", seed: int = 0, groups: ArrayLike | None = None
 ) -> Estimate:
-    """The redundancy among the columns of a (sample, column) table: Σ h(column) − h(all columns).
+    """Estimate the redundancy among the columns of a table: the sum of their entropies minus their joint entropy.
 
-    The result is a lower bound, since no method can find every kind of dependence among many columns, unless the
-    columns are discrete and have few enough combinations to count.
+    The estimator is an extended form of rotation-based iterative Gaussianisation (RBIG).
 
-    The default works from ranks, and also from smooth maps of the values where the columns are almost linearly
-    dependent. `method="linear"` tries the values on every table. `method="published"` is plain RBIG, for comparison.
+    Args:
+        samples: a table with shape (sample, column). It needs at least 50 rows, and 10 for each column. It may have
+            up to 2,000 columns.
+        method: "rbig" works from the ranks, and also from the values if the columns seem almost linearly dependent.
+            "linear" always tries the values too. "published" is plain RBIG, for comparison, and is only nominal.
+        seed: fixes the order of tied values, the estimator's random choices and the resampling.
+        groups: the scene or session of each row, if rows are not independent. The standard error then leaves out
+            each group in turn.
 
-    >>> pairs = np.random.default_rng(0).multivariate_normal([0, 0], [[4, 3], [3, 3]], 10_000)
-    >>> round(total_correlation(pairs).bits, 1)  # −½ log₂(1 − 3/4)
-    1.0
+    Returns:
+        The total correlation. It is a lower bound, since no method can find every kind of dependence among many
+        columns. It is a measurement only if the columns are discrete, with few enough combinations to count.
+
+    Raises:
+        InputError: if the total correlation is infinite, because some columns determine another exactly.
+
+    Example:
+        >>> pairs = np.random.default_rng(0).multivariate_normal([0, 0], [[4, 3], [3, 3]], 10_000)
+        >>> round(total_correlation(pairs).bits, 1)  # −½ log₂(1 − 3/4)
+        1.0
     """
     require_method(method, ["rbig", "linear", "published"])
     table = as_variables(samples, "samples")

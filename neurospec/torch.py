@@ -13,6 +13,7 @@ from neurospec.engine.plan import locate
 from neurospec.errors import ConvergenceError, InputError, NumericalError
 from neurospec.model import Model
 from neurospec.operators.spaces import Image
+from neurospec.solvers.settings import shows_settings
 from neurospec.synthesis.viewer import View, Viewer
 
 try:
@@ -20,22 +21,35 @@ try:
 except ModuleNotFoundError as missing:
     raise ModuleNotFoundError("neurospec.torch needs PyTorch. Install neurospec's 'torch' extra.") from missing
 
+__all__ = ["Module"]
+
 PRECISIONS = {torch.float32: "single", torch.float64: "double"}
 KEPT_SIZES = 8
 
 
 class Module(torch.nn.Module):
-    """A node's response, as a function of images that PyTorch can differentiate. It has no parameters to train.
+    """A node of a model as a PyTorch layer, which PyTorch can differentiate with respect to the images.
 
-    Images are (batch, channel, row, column) of linear light, with white at 1: grey, or in sRGB's primaries. For a
-    model whose input is a list of units, they are (batch, unit). The response is (batch, channel, row, column) if the
-    node is an image, and otherwise (batch, channel, unit). float64 runs in double precision.
+    The layer has no parameters to train. It computes on the CPU, in the precision of the tensor that it is given.
 
     Args:
-        node: a node, or `node.variable`. A dynamical one is taken at its steady state.
-        settings: the solvers' settings, as for `model.simulate`.
+        model: any model that takes one image, or one list of units.
+        node: a node without noise, or `node.variable`. A dynamical node is taken at its steady state.
+        method, step, tolerance, threads, compile: the solvers' settings, as in `Model.simulate`.
+
+    Example:
+        >>> import torch
+        >>> import neurospec
+        >>> layer = neurospec.torch.Module(neurospec.load("retina_v1_dn"), "dn")
+        >>> images = torch.rand(2, 1, 40, 40, requires_grad=True)
+        >>> layer(images).shape
+        torch.Size([2, 1, 10025])
+        >>> layer.distance(images, images.detach() / 2).sum().backward()
+        >>> images.grad.shape
+        torch.Size([2, 1, 40, 40])
     """
 
+    @shows_settings
     def __init__(self, model: Model, node: str, **settings: Any) -> None:
         super().__init__()
         locate(model.graph, node)
@@ -50,7 +64,20 @@ class Module(torch.nn.Module):
         return f"{self.model.name}: {self.node}"
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        """Optimisers overshoot black. If the model has no value for negative light, that counts as black."""
+        """Compute the node's response to a batch of images.
+
+        An optimiser may push pixels below 0. If the model has no value for such negative light, the batch is run again
+        with its negative pixels set to black.
+
+        Args:
+            images: linear light with white at 1, as float32 or float64, with the shape (batch, channel, row, column).
+                There is one channel of grey, or three in the primaries of sRGB. For a model whose input is a list of
+                units, the shape is (batch, unit).
+
+        Returns:
+            The responses. Their shape is (batch, channel, row, column) if the node is an image, and otherwise
+            (batch, channel, unit).
+        """
         if images.dtype not in PRECISIONS or images.ndim not in (2, 4) or not images.numel():
             raise InputError(
                 "Images are float32 or float64, as (batch, channel, row, column) or (batch, unit), and not empty. "
@@ -68,7 +95,15 @@ class Module(torch.nn.Module):
         return responses.unflatten(-1, (layout.rows, layout.columns)) if isinstance(layout, Image) else responses
 
     def distance(self, images: torch.Tensor, references: torch.Tensor) -> torch.Tensor:
-        """A perceptual loss: for each image, the Euclidean distance between its response and its reference's."""
+        """Compute a perceptual loss: the Euclidean distance between the responses to images and to references.
+
+        Args:
+            images: a batch of images, as `forward` takes them.
+            references: a reference for each image, or a batch of one that serves for all.
+
+        Returns:
+            One distance for each image.
+        """
         return torch.linalg.vector_norm((self(images) - self(references)).flatten(1), dim=1)
 
     def _viewer(self, shape: tuple[int, ...], precision: str) -> Viewer:

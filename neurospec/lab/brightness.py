@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from neurospec.engine.backend import Backend
 from neurospec.errors import InputError
 from neurospec.lab.viewing import Greys, samples_per_degree
 from neurospec.model import Model
 from neurospec.operators.spaces import Image
+from neurospec.solvers.settings import shows_settings
 from neurospec.stimuli.illusions import ILLUSIONS, Drawing
 from neurospec.stimuli.options import choice
 from neurospec.stimuli.patterns import about_mean, require_within
@@ -20,15 +22,25 @@ ROUNDING = 1e-5  # of the largest response
 
 @dataclass(frozen=True, eq=False)
 class Brightness:
-    """`effect` is positive if the node agrees with people, and 0 if it gives the two targets the same response."""
+    """A node's response to one illusion of brightness.
+
+    Attributes:
+        drawing: the figure that was shown, with the places of its two targets.
+        response: the node's response, as an image.
+        lighter: the mean response over the target that people see as lighter.
+        darker: the mean response over the other target.
+        effect: `lighter` minus `darker`, divided by the range of the response over the whole figure. It is positive if
+            the node agrees with people, and 0 if the two targets get the same response.
+    """
 
     drawing: Drawing
     response: np.ndarray
-    lighter: float  # the mean response over the target that people see as lighter
+    lighter: float
     darker: float
-    effect: float  # their difference, over the range of the response in the whole figure
+    effect: float
 
 
+@shows_settings
 def illusions(
     model: Model,
     node: str,
@@ -37,23 +49,33 @@ def illusions(
     size: float | None = None,
     contrast: float = 0.8,
     background: float = 0.5,
+    backend: str | Backend = "numpy",
+    precision: str | None = None,
     **settings: Any,
 ) -> dict[str, Brightness]:
-    """The node's response to the two targets of each illusion, where a larger response is taken to mean lighter.
+    """Test whether a model shows the classic illusions of brightness.
+
+    Each illusion has two targets of the same luminance. A larger response is taken to mean a lighter appearance.
 
     Args:
         model: any model that takes images.
-        node: one whose response is an image of the input's size.
-        names: of the illusions, as among the patterns.
-        size: of a figure's cells, in degrees. By default each figure fills the image.
-        contrast: of the figures.
+        node: a node whose response is an image of the same size as the input.
+        names: the illusions to show, by the names of their patterns. By default, all are shown.
+        size: the side of a figure's cells, in degrees. By default, each figure fills the image.
+        contrast: the contrast of the figures.
         background: the luminance of mid-grey, relative to white.
-        settings: those of `Model.simulate`.
+        backend: the backend that runs the simulations, as in `Model.simulate`.
+        precision: "single" or "double". By default, the backend chooses.
+        method, step, tolerance, threads, compile: the solvers' settings, as in `Model.simulate`.
 
-    >>> import neurospec
-    >>> found = illusions(neurospec.load("retina_v1_dn"), "contrast", "simultaneous_contrast")
-    >>> found["simultaneous_contrast"].effect > 0
-    True
+    Returns:
+        The response to each illusion, by name.
+
+    Example:
+        >>> import neurospec
+        >>> found = neurospec.lab.illusions(neurospec.load("retina_v1_dn"), "contrast", "simultaneous_contrast")
+        >>> round(found["simultaneous_contrast"].effect, 1)
+        0.7
     """
     wanted = [choice("illusion", name, list(ILLUSIONS)) for name in ([names] if isinstance(names, str) else names)]
     require_within("contrast", contrast, 0, 1)
@@ -62,7 +84,7 @@ def illusions(
         raise InputError(f"Brightness is read from an image of the input's size, and {node!r} is {space}.")
     drawings = [ILLUSIONS[name].drawing(shape, samples_per_degree(model), size) for name in wanted]
     light = np.array([about_mean(background, contrast * drawing.modulation) for drawing in drawings])
-    result = without_noise(model, node).simulate(Greys(light), node, **settings)
+    result = without_noise(model, node).simulate(Greys(light), node, backend=backend, precision=precision, **settings)
     responses = result.arrays[node].reshape(light.shape).astype(float)
     found = {}
     for name, drawing, response in zip(wanted, drawings, responses, strict=True):

@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from neurospec.analysis.fitting.parameters import Free, free_parameters, rounded
-from neurospec.errors import InputError, NeurospecError, suggestion
+from neurospec.analysis.fitting.parameters import Bounds, Free, free_parameters, rounded
+from neurospec.errors import InputError, NeurospecError
 from neurospec.files import check_output
 from neurospec.lab.columns import columns_of, find_heading, open_table
 from neurospec.lab.data_sets import DataSet, Design, Reader
@@ -20,18 +21,33 @@ from neurospec.spec.writing import write_spec
 from neurospec.stimuli.options import choice
 from neurospec.tables.records import Records
 
-SEARCH_OPTIONS = ("folds", "intervals", "starts", "steps", "seed", "advance")
-
 
 @dataclass(frozen=True, eq=False)
 class DataFit:
-    model: Model  # with the fitted values, to six digits
+    """The result of `fit_data`.
+
+    Attributes:
+        model: the model with the fitted values, which are rounded to six digits.
+        start: the values from which the search started, by key.
+        estimates: the fitted values with their intervals, and the errors of the fit.
+        data: each table as it was read, with the meaning that was given to each column.
+    """
+
+    model: Model
     start: dict[str, np.ndarray]
     estimates: Estimates
     data: list[DataSet]
 
     def write(self, path: str | os.PathLike[str], overwrite: bool = False) -> Path:
-        """A copy of the spec, with its comments, that holds the fitted values."""
+        """Write a copy of the spec that holds the fitted values, and keeps the spec's comments.
+
+        Args:
+            path: the file to write.
+            overwrite: whether to replace a file that exists.
+
+        Returns:
+            The path of the file.
+        """
         check_output(path, [part.file for part in self.data if part.file])
         tables = " and ".join(
             f"{len(one.measurements)} rows of {Path(one.measurements.name).name}" for one in self.data
@@ -45,6 +61,15 @@ def fit_data(
     free: Free,
     data: Any,
     *,
+    node: str | None = None,
+    pattern: str | None = None,
+    column: str | None = None,
+    likelihood: str | None = None,
+    unit: int | None = None,
+    harmonic: str | None = None,
+    d_prime: float = 1,
+    alternatives: int = 2,
+    lapse: float = 0,
     where: Mapping[str, Any] | None = None,
     rename: Mapping[str, str] | None = None,
     ignore: str | Collection[str] = (),
@@ -55,100 +80,194 @@ def fit_data(
     steps: int = 200,
     seed: int = 0,
     advance: Callable[[int], None] = lambda done: None,
-    **design: Any,
 ) -> DataFit:
-    """Fit parameters to all the rows of a table, and cross-validate the fit.
+    """Fit a model's parameters to a table of conditions and measurements, and cross-validate the fit.
+
+    The headings of the table say what each column means. The manual's page on fitting to data lists them.
 
     Args:
-        model: its values are where the search starts.
-        free: keys as in `model.parameters`, or a dict that gives each its (low, high).
-        data: a CSV or TSV file, a dict of columns or a DataFrame; or a list of them, which share the parameters.
-        where: fit only the rows that have these values, by column.
-        rename: for a heading, the meaning that its column has.
-        ignore: columns to leave out.
-        offsets: the places in `data` of tables whose predictions get a fitted constant, as for another observer.
-        folds: for cross-validation, or 0 for none. This and the next five are as in `fit_function`.
-        design: what the table does not say:
-            `node`, whose mean predicts the rows, or which the observer judges;
-            `pattern`, such as "grating:frequency=4", whose other parameters may be columns;
-            `column`, the heading of the measurement; `likelihood`: "gaussian", "poisson" or "binomial";
-            `unit`, a place in the node; `harmonic`, "F0" or "F1" over the pattern's phases;
-            and for an observer, `d_prime` at threshold, and the `alternatives` and the `lapse` rate of a choice.
+        model: the model. The search starts from its values.
+        free: the parameters to fit, by their keys in `model.parameters`. A dict gives each its (low, high) or None.
+        data: a CSV or TSV file, a dict of columns or a DataFrame. A list of such tables is fitted together.
+        node: the node that predicts the measurements, or that the observer judges. By default it is the one that the
+            spec's observer judges, or else the last.
+        pattern: the pattern that was shown on every row, such as "grating:frequency=4". Columns may set its other
+            parameters.
+        column: the heading of the measurement, if it is not one of the usual headings.
+        likelihood: "gaussian", "poisson" or "binomial". By default, the measurement's heading decides.
+        unit: the unit that was recorded, as an index into the flattened node.
+        harmonic: "F0" or "F1", to predict the mean or the modulation of the response over the pattern's phases.
+        d_prime: for thresholds, the d′ that counted as threshold.
+        alternatives: for an observer's forced choices, the number of alternatives.
+        lapse: for an observer's forced choices, the fraction of trials that were guesses.
+        where: a value for each of some columns. Only the rows that have these values are fitted.
+        rename: the meaning of each of some columns, by heading, as in `{"Hz": "response"}`.
+        ignore: the headings of columns to leave out.
+        offsets: the indices in `data` of tables whose predictions get a fitted constant, as for a second person.
+        folds: the number of folds for cross-validation, or 0 for none.
+        intervals: "profile" gives profile-likelihood intervals, which cost about ten short fits for each number.
+            "curvature" computes the intervals from the standard errors. That costs almost nothing, and is accurate if
+            the predictions are nearly linear in the parameters.
+        starts: the number of searches. All but the first start at random, about a factor of e from the first.
+        steps: the most steps in one search. A step costs one prediction for each free number.
+        seed: the seed for the folds and the random starts.
+        advance: a function that is called with 1 after each prediction, to show progress.
 
-    >>> import neurospec
-    >>> line = neurospec.loads('inputs.x.shape = []\\nnodes.y = { equations = "out = a*x", parameters.a = 1 }')
-    >>> found = fit_data(line, "y.a", {"x": [1, 2, 3], "response": [2.1, 3.9, 6.0]})
-    >>> print(found.estimates.parameters["y.a"])
-    1.99 (1.88 to 2.11)
+    Returns:
+        The fitted model, with the estimates of its parameters and the errors of the fit.
+
+    Example:
+        >>> import neurospec
+        >>> line = neurospec.loads('''
+        ... inputs.x.shape = []
+        ... nodes.y = { equations = "out = a * x", parameters.a = 1 }
+        ... ''')
+        >>> found = neurospec.lab.fit_data(line, "y.a", {"x": [1, 2, 3], "response": [2.1, 3.9, 6.0]})
+        >>> print(found.estimates.parameters["y.a"])
+        1.99 (1.88 to 2.11)
     """
     start, bounds = free_parameters(model, free)
-    sets = _data_sets(model, start, data, where, rename, ignore, offsets, **design)
-    estimates = fit_function(
+    design = _checked(Design(node, pattern, column, likelihood, unit, harmonic, d_prime, alternatives, lapse))
+    tables = _tables(data, [*(rename or ()), column])
+    sets = _data_sets(model, start, tables, design, where or {}, rename or {}, ignore, offsets)
+    return _fit(
+        model,
         start,
-        [part.measurements for part in sets],
         bounds,
+        sets,
         folds=folds,
         intervals=intervals,
         starts=starts,
         steps=steps,
-        accuracy=max(part.accuracy for part in sets),
         seed=seed,
         advance=advance,
     )
-    return DataFit(model.with_parameters(rounded(estimates.values)), start, estimates, sets)
 
 
-def fit_each(model: Model, free: Free, data: Any, by: str, **options: Any) -> dict[str, DataFit]:
-    """A separate fit for each value in the column `by`, such as each cell. The rest is as in `fit_data`."""
-    where = options.pop("where", None) or {}
-    tables = _tables(data, [*(options.get("rename") or ()), options.get("column")])
-    labels: dict[str, None] = {}
+def fit_each(
+    model: Model,
+    free: Free,
+    data: Any,
+    by: str,
+    *,
+    node: str | None = None,
+    pattern: str | None = None,
+    column: str | None = None,
+    likelihood: str | None = None,
+    unit: int | None = None,
+    harmonic: str | None = None,
+    d_prime: float = 1,
+    alternatives: int = 2,
+    lapse: float = 0,
+    where: Mapping[str, Any] | None = None,
+    rename: Mapping[str, str] | None = None,
+    ignore: str | Collection[str] = (),
+    offsets: Collection[int] = (),
+    folds: int = 5,
+    intervals: str = "profile",
+    starts: int = 1,
+    steps: int = 200,
+    seed: int = 0,
+    advance: Callable[[int], None] = lambda done: None,
+) -> dict[str, DataFit]:
+    """Make a separate fit, as `fit_data` does, to each group of rows in a table, such as each cell.
+
+    Args:
+        model: the model. The search starts from its values.
+        free: the parameters to fit, by their keys in `model.parameters`. A dict gives each its (low, high) or None.
+        data: a CSV or TSV file, a dict of columns or a DataFrame. A list of such tables is fitted together.
+        by: the heading of the column whose values define the groups.
+        node: the node that predicts the measurements, or that the observer judges. By default it is the one that the
+            spec's observer judges, or else the last.
+        pattern: the pattern that was shown on every row, such as "grating:frequency=4". Columns may set its other
+            parameters.
+        column: the heading of the measurement, if it is not one of the usual headings.
+        likelihood: "gaussian", "poisson" or "binomial". By default, the measurement's heading decides.
+        unit: the unit that was recorded, as an index into the flattened node.
+        harmonic: "F0" or "F1", to predict the mean or the modulation of the response over the pattern's phases.
+        d_prime: for thresholds, the d′ that counted as threshold.
+        alternatives: for an observer's forced choices, the number of alternatives.
+        lapse: for an observer's forced choices, the fraction of trials that were guesses.
+        where: a value for each of some columns. Only the rows that have these values are fitted.
+        rename: the meaning of each of some columns, by heading, as in `{"Hz": "response"}`.
+        ignore: the headings of columns to leave out.
+        offsets: the indices in `data` of tables whose predictions get a fitted constant, as for a second person.
+        folds: the number of folds for cross-validation, or 0 for none.
+        intervals: "profile" gives profile-likelihood intervals, which cost about ten short fits for each number.
+            "curvature" computes the intervals from the standard errors. That costs almost nothing, and is accurate if
+            the predictions are nearly linear in the parameters.
+        starts: the number of searches. All but the first start at random, about a factor of e from the first.
+        steps: the most steps in one search. A step costs one prediction for each free number.
+        seed: the seed for the folds and the random starts.
+        advance: a function that is called with 1 after each prediction, to show progress.
+
+    Returns:
+        The fit for each value in the column `by`, with that value as text.
+
+    Example:
+        >>> import neurospec
+        >>> line = neurospec.loads('''
+        ... inputs.x.shape = []
+        ... nodes.y = { equations = "out = a * x", parameters.a = 1 }
+        ... ''')
+        >>> table = {"cell": ["a", "a", "b", "b"], "x": [1, 2, 1, 2], "response": [2.2, 3.9, 4.8, 10.1]}
+        >>> fits = neurospec.lab.fit_each(line, "y.a", table, by="cell", folds=0)
+        >>> {cell: round(fit.estimates.parameters["y.a"].value, 2) for cell, fit in fits.items()}
+        {'a': 2.0, 'b': 5.0}
+    """
+    start, bounds = free_parameters(model, free)
+    design = _checked(Design(node, pattern, column, likelihood, unit, harmonic, d_prime, alternatives, lapse))
+    tables = _tables(data, [*(rename or ()), column])
+    where, labels = where or {}, dict[str, None]()
     for table in (columns_of(table, where, {}, ()).records for table in tables):
         cells = table.cells[find_heading(table, by)]
         if "" in cells:
             raise InputError(f"{table.name}, {table.rows[cells.index('')]}, column {by!r}: the value is missing.")
         labels |= dict.fromkeys(cells)
-    start = free_parameters(model, free)[0]
-    reading = {name: value for name, value in options.items() if name not in SEARCH_OPTIONS}
-    found = {}
+    fit = partial(_fit, folds=folds, intervals=intervals, starts=starts, steps=steps, seed=seed, advance=advance)
+    sets, found = {}, {}
     try:
         for label in labels:  # so that a mistake in the last rows does not wait for every fit before them
-            _data_sets(model, start, tables, {**where, by: label}, **reading)
+            sets[label] = _data_sets(model, start, tables, design, {**where, by: label}, rename or {}, ignore, offsets)
         for label in labels:
-            found[label] = fit_data(model, free, tables, where={**where, by: label}, **options)
+            found[label] = fit(model, start, bounds, sets[label])
     except NeurospecError as error:
         raise type(error)(f"Where {by} is {label}: {error}") from None
     return found
 
 
+def _fit(
+    model: Model, start: dict[str, np.ndarray], bounds: Mapping[str, Bounds | None], sets: list[DataSet], **search: Any
+) -> DataFit:
+    accuracy = max(part.accuracy for part in sets)
+    estimates = fit_function(start, [part.measurements for part in sets], bounds, accuracy=accuracy, **search)
+    return DataFit(model.with_parameters(rounded(estimates.values)), start, estimates, sets)
+
+
 def _data_sets(
     model: Model,
     free: Collection[str],
-    data: Any,
-    where: Mapping[str, Any] | None = None,
-    rename: Mapping[str, str] | None = None,
-    ignore: str | Collection[str] = (),
-    offsets: Collection[int] = (),
-    **design: Any,
+    tables: Sequence[Records],
+    design: Design,
+    where: Mapping[str, Any],
+    rename: Mapping[str, str],
+    ignore: str | Collection[str],
+    offsets: Collection[int],
 ) -> list[DataSet]:
-    chosen, rename = _design(design), rename or {}
-    tables = _tables(data, [*rename, chosen.column])
     if set(offsets) - set(range(len(tables))):
         raise InputError(f"An offset is for a table, by its place from 0 to {len(tables) - 1}.")
     ignored = [ignore] if isinstance(ignore, str) else list(ignore)
     sets = [
-        Reader(model, free, columns_of(table, where or {}, rename, ignored), chosen, place in offsets).data_set()
+        Reader(model, free, columns_of(table, where, rename, ignored), design, place in offsets).data_set()
         for place, table in enumerate(tables)
     ]
     _require_one_scale(sets)
     return sets
 
 
-def _design(given: dict[str, Any]) -> Design:
-    known = [field.name for field in fields(Design)]
-    for name in given.keys() - set(known):
-        raise InputError(f"There is no option {name!r}.{suggestion(name, known)}")
-    given = {name: value for name, value in given.items() if value is not None}
+def _checked(design: Design) -> Design:
+    """With a default in place of each None, and the choices spelt as the readers expect."""
+    given = {name: value for name, value in vars(design).items() if value is not None}
     if "likelihood" in given:
         given["likelihood"] = choice("likelihood", given["likelihood"], LIKELIHOODS)
     if "harmonic" in given:
@@ -159,10 +278,8 @@ def _design(given: dict[str, Any]) -> Design:
 def _tables(data: Any, headings: Sequence[str | None]) -> list[Records]:
     sources = data if isinstance(data, list | tuple) else [data]
     names = ["the table"] if len(sources) == 1 else [f"table {place + 1}" for place in range(len(sources))]
-    return [
-        source if isinstance(source, Records) else open_table(source, name, list(filter(None, headings)))
-        for source, name in zip(sources, names, strict=True)
-    ]
+    wanted = list(filter(None, headings))
+    return [open_table(source, name, wanted) for source, name in zip(sources, names, strict=True)]
 
 
 def _require_one_scale(sets: Sequence[DataSet]) -> None:

@@ -243,6 +243,8 @@ class Reader:
         contrasts = self._numbers(["contrast"], is_plain=True).get("contrast")
         if contrasts is None:
             raise InputError(f"{self.name} needs a column headed contrast, for the pattern on each row.")
-        task = self.design.alternatives, self.design.lapse
-        data = choice_data(self.name, observer, shown, contrasts, *self._choices(role), *task, **self._common())
+        task, common = (self.design.alternatives, self.design.lapse), self._common()
+        if common.pop("offset"):
+            raise InputError(f"{self.name}: an offset goes with least squares, not with choices.")
+        data = choice_data(self.name, observer, shown, contrasts, *self._choices(role), *task, **common)
         return data, "proportion", str(observer), 1e-8

@@ -23,30 +23,59 @@ RESTARTS = 3  # when a profile meets a better optimum
 
 @dataclass(frozen=True, eq=False)
 class Agreement:
-    """How near the predictions of one data set come. Errors are in the units of a prediction, and not weighted."""
+    """How well the predictions agree with one data set.
+
+    Attributes:
+        observed: the measurements, in the units of a prediction.
+        predicted: the prediction for each row.
+        rms: the root mean square of their differences, with no weights.
+        deviance: −2 times the log-likelihood, relative to perfect predictions. Under least squares it is the sum of the
+            squared residuals, each divided by its standard error before it is squared.
+        explained: the fraction of the best constant's deviance that the fit removes. Under least squares it is R².
+    """
 
     observed: np.ndarray
     predicted: np.ndarray
     rms: float
-    deviance: float  # under least squares, the sum of the squared residuals, each over its standard error
-    explained: float  # the share of the deviance of the best constant that the fit removes: R², for least squares
+    deviance: float
+    explained: float
 
 
 @dataclass(frozen=True, eq=False)
 class Estimates:
-    """What `fit_function` finds. Each number is named by its key, as `key[2]` in a list, or as `offset of NAME`."""
+    """The fitted parameters, their uncertainty and the quality of the fit, as `fit_function` returns them.
 
-    values: dict[str, np.ndarray]  # by key, as `predict` takes them
-    parameters: dict[str, Measured]  # each number with its 95% interval
-    standard_errors: dict[str, float]  # from the curvature; infinite if the data do not determine the number
-    covariance: np.ndarray  # in the order of `parameters`
-    fitted: dict[str, Agreement]  # by data set
-    held_out: dict[str, Agreement]  # each row predicted by the fit that left it out; empty without folds
-    dispersion: float  # the variance of the residuals, over what the errors or the likelihood say
+    In `parameters` and `standard_errors`, a single number is named by its key. An element of an array is named as
+    `key[2]`, and the offset of a data set as `offset of NAME`.
+
+    Attributes:
+        values: the fitted values by key, in the form that `predict` takes.
+        parameters: each fitted number with its 95% interval. Each unpacks as `value, low, high`.
+        standard_errors: each number's standard error, from the Fisher information. It is infinite if the data do not
+            determine the number.
+        covariance: the covariance matrix of the numbers, in the order of `parameters`.
+        fitted: for each data set by name, its agreement with the fit to all the rows.
+        held_out: the same, with each row predicted by the fit that left it out. It is empty without cross-validation.
+        dispersion: the variance of the residuals, divided by the variance that the standard errors or the likelihood
+            imply. For counts and choices it is never taken to be below 1.
+        folds: the number of folds in the cross-validation.
+        evaluations: how many times the predictions were computed.
+        converged: whether the fit to all the rows reached an optimum.
+        unfinished_folds: the number of folds whose fits did not reach an optimum.
+        at_bounds: the parameters that ended at one of their bounds.
+    """
+
+    values: dict[str, np.ndarray]
+    parameters: dict[str, Measured]
+    standard_errors: dict[str, float]
+    covariance: np.ndarray
+    fitted: dict[str, Agreement]
+    held_out: dict[str, Agreement]
+    dispersion: float
     folds: int
     evaluations: int
     converged: bool
-    unfinished_folds: int  # whose searches reached no optimum
+    unfinished_folds: int
     at_bounds: list[str]
 
 
@@ -63,25 +92,34 @@ def fit_function(
     seed: int = 0,
     advance: Callable[[int], None] = lambda done: None,
 ) -> Estimates:
-    """Find the most likely parameters for one or several data sets, using all their rows.
+    """Fit any function of named parameters to one or more data sets, by maximum likelihood.
 
     Args:
-        start: the free parameters' first values, numbers or arrays, by key.
-        data: the data sets, each with the function that predicts it.
-        bounds: (low, high) by key. Without them, a positive parameter stays within a factor of 1000 of its start.
-        folds: for cross-validation, which costs one more fit a fold. Each starts from `start`.
-        intervals: "profile" follows the likelihood, and costs about ten short fits a number. "curvature" costs
-            almost nothing, and holds where the predictions are nearly linear in the parameters.
-        starts: how many searches to make. All but the first start at random, about a factor of e from `start`.
-        steps: the most steps of one search. A step costs a prediction for each free number.
-        accuracy: the relative accuracy of the predictions. It sets the finite differences, and when a search ends.
-        seed: for the folds and the starts.
-        advance: called with 1 after each prediction.
+        start: the starting value of each free parameter, by key. A value is a number or an array. There may be at most
+            200 numbers in all.
+        data: one data set or several, each with the function that predicts it.
+        bounds: the (low, high) of a parameter, by key. Without bounds, a positive parameter stays within a factor of
+            1000 of its starting value.
+        folds: the number of folds for cross-validation, or 0 for none. Each fold costs one more fit from `start`.
+        intervals: "profile" gives profile-likelihood intervals, which cost about ten short fits for each number.
+            "curvature" computes the intervals from the standard errors. That costs almost nothing, and is accurate if
+            the predictions are nearly linear in the parameters.
+        starts: the number of searches. All but the first start at random, about a factor of e from the first.
+        steps: the most steps in one search. A step costs one prediction for each free number.
+        accuracy: the relative accuracy of the predictions. It sets the size of the finite differences, and decides
+            when a search ends.
+        seed: the seed for the folds and the random starts.
+        advance: a function that is called with 1 after each prediction, to show progress.
 
-    >>> x = np.arange(5.0)
-    >>> line = Measurements("line", lambda p: p["slope"] * x, [0.1, 2.1, 3.9, 6.2, 7.9])
-    >>> print(fit_function({"slope": 1}, line).parameters["slope"])
-    2.003 (1.932 to 2.075)
+    Returns:
+        The values that fit all the rows best, with their intervals and the errors of the fit.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurospec import lab
+        >>> line = lab.Measurements("line", lambda p: p["slope"] * np.arange(5), [0.1, 2.1, 3.9, 6.2, 7.9])
+        >>> print(lab.fit_function({"slope": 1}, line).parameters["slope"])
+        2.003 (1.932 to 2.075)
     """
     data = [data] if isinstance(data, Measurements) else list(data)
     bounds, intervals = bounds or {}, choice("kind of interval", intervals, INTERVALS)

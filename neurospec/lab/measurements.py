@@ -17,19 +17,28 @@ SMALL_RESIDUAL = 1e-4  # below this, a deviance is mostly rounding
 
 @dataclass(frozen=True, eq=False)
 class Measurements:
-    """One data set of a fit.
+    """One data set for `fit_function`: the measurements, and the function that predicts them.
 
     Args:
-        name: what the report calls it.
-        predict: from the free parameters' values, by key, to one prediction a row. That is a value under least
-            squares, the mean count in one trial under Poisson's likelihood, and a probability under the binomial.
-        measured: the values, the counts, or the numbers of successes.
-        likelihood: "gaussian", which is least squares, "poisson" or "binomial".
-        errors: under least squares, each row's standard error. Only their ratios matter, also between data sets.
-        trials: the trials behind each row's count or successes. For counts, it may be any exposure, such as seconds.
-        groups: a label for each row. Cross-validation holds out the rows of a group together.
-        offset: under least squares, whether to fit a constant that is added to this set's predictions.
-        rows: what a message calls each row.
+        name: the name of the data set in the results.
+        predict: a function that takes a dict of the free parameters' values, and returns one prediction for each row.
+            The prediction is the value itself under least squares, the mean count in one trial under the Poisson
+            likelihood, and a probability under the binomial likelihood.
+        measured: the measured values, the counts, or the numbers of successes.
+        likelihood: "gaussian" (which is least squares), "poisson" or "binomial".
+        errors: under least squares, the standard error of each row. They serve as relative weights, both within a data
+            set and between data sets.
+        trials: the number of trials behind each row's count or successes. For counts it may be any measure of
+            exposure, such as seconds.
+        groups: a label for each row. Cross-validation holds out rows with the same label together.
+        offset: under least squares, whether to fit a constant that is added to this data set's predictions.
+        rows: a name for each row, to use in error messages.
+
+    Example:
+        >>> from neurospec import lab
+        >>> counts = lab.Measurements("cell", lambda p: [p["rate"]] * 2, [18, 42], "poisson", trials=[2, 4])
+        >>> counts.observed.tolist()
+        [9.0, 10.5]
     """
 
     name: str
@@ -71,6 +80,7 @@ class Measurements:
 
     @property
     def is_gaussian(self) -> bool:
+        """Whether the data set is fitted by least squares."""
         return self.likelihood == "gaussian"
 
     def _column(self, values: ArrayLike | None) -> np.ndarray:
@@ -87,21 +97,23 @@ class Measurements:
 
     @cached_property
     def observed(self) -> np.ndarray:
-        """In the units of a prediction: a value, a count in one trial, or a proportion."""
+        """The measurements in the units of a prediction: a value, a count in one trial, or a proportion."""
         return self._column(self.measured) / self._column(self.trials)
 
     @cached_property
     def weights(self) -> np.ndarray:
+        """The weight of each row: its number of trials, or one over its squared standard error."""
         return self._column(self.trials) / self._column(self.errors) ** 2
 
     def predictions(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
+        """The prediction for each row at these values of the free parameters."""
         predicted = np.asarray(self.predict(values), float)
         if predicted.shape != (len(self),):
             raise InputError(f"{self.name} has {len(self)} rows, and its predictions have shape {predicted.shape}.")
         return predicted
 
     def variance(self, predicted: np.ndarray) -> np.ndarray:
-        """Of each observation, if the prediction is right."""
+        """The variance of each observation, if the prediction is right."""
         laws = {"gaussian": 1, "poisson": predicted, "binomial": predicted * (1 - predicted)}
         return laws[self.likelihood] / self.weights
 
@@ -121,7 +133,7 @@ class Measurements:
         return np.divide(1, deviation, out=np.zeros(len(self)), where=deviation > 0)
 
     def residual_slopes(self, predicted: np.ndarray) -> np.ndarray:
-        """Of each residual, by its prediction."""
+        """The derivative of each residual with respect to its prediction."""
         precision, residuals = self.precision(predicted), self.residuals(predicted)
         pearson = (predicted - self.observed) * precision
         return precision * np.divide(pearson, residuals, out=np.ones(len(self)), where=abs(residuals) > SMALL_RESIDUAL)

@@ -1,8 +1,7 @@
 """People's thresholds and choices as data sets for `fit_function`, predicted by a spec's observer."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -47,24 +46,54 @@ class _Thresholds:
 
 
 def threshold_data(
-    name: str, observer: Observer, shown: Displays, thresholds: ArrayLike, d_prime: ArrayLike = 1, **options: Any
+    name: str,
+    observer: Observer,
+    shown: Displays,
+    thresholds: ArrayLike,
+    d_prime: ArrayLike = 1,
+    *,
+    errors: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    offset: bool = False,
+    rows: Sequence[str] = (),
 ) -> Measurements:
-    """Thresholds, to be fitted by least squares in decibels.
+    """Make a data set of measured thresholds, which `fit_function` fits by least squares in decibels.
 
-    Beyond the highest contrast that can be shown, d′ is taken to grow in proportion, so that a fit can start there.
+    If the model cannot see a pattern at the highest contrast that can be shown, its d′ is taken to grow in proportion
+    to contrast beyond that limit. A fit can therefore start from a model that is far too insensitive.
 
     Args:
-        name: what the report calls the data set.
-        observer: from `observer_of`. The fit changes the parameters of its model.
+        name: the name of the data set in the results.
+        observer: the observer, from `observer_of`. The fit changes the parameters of its model.
         shown: the conditions, from `displays`.
-        thresholds: the measured contrast in each condition.
-        d_prime: what counted as seen.
-        options: those of `Measurements`. `errors` and the `offset` are in decibels.
+        thresholds: the measured threshold in each condition, as a contrast.
+        d_prime: the d′ that counted as threshold in the experiment.
+        errors: the standard error of each threshold, in decibels.
+        groups: a label for each condition. Cross-validation holds out conditions with the same label together.
+        offset: whether to fit a constant, in decibels, that is added to the predicted thresholds.
+        rows: a name for each condition, to use in error messages.
+
+    Returns:
+        The data set. Give it to `fit_function` with `accuracy=THRESHOLD_ACCURACY`.
+
+    Example:
+        >>> import neurospec
+        >>> from neurospec import lab
+        >>> model = neurospec.loads('''
+        ... inputs.x.shape = [1]
+        ... nodes.cell = { equations = "out = gain * x", parameters.gain = 50 }
+        ... ''')
+        >>> observer, shown = lab.observer_of(model, criterion=1), lab.displays(model, [[1], [2]])
+        >>> data = lab.threshold_data("person", observer, shown, [0.021, 0.0095])
+        >>> fit = lab.fit_function({"cell.gain": 50}, data, intervals="curvature", accuracy=lab.THRESHOLD_ACCURACY)
+        >>> round(fit.parameters["cell.gain"].value)
+        100
     """
     measured = np.asarray(thresholds, float)
     if measured.shape != (len(shown),) or not (measured > 0).all():
         raise InputError(f"{name} needs a threshold above 0 for each of its {len(shown)} conditions.")
-    return Measurements(name, _Thresholds(observer, shown, d_prime), decibels(measured), **options)
+    predict = _Thresholds(observer, shown, d_prime)
+    return Measurements(name, predict, decibels(measured), errors=errors, groups=groups, offset=offset, rows=list(rows))
 
 
 def choice_data(
@@ -76,20 +105,39 @@ def choice_data(
     trials: ArrayLike = 1,
     alternatives: int = 2,
     lapse: float = 0,
-    **options: Any,
+    *,
+    groups: ArrayLike | None = None,
+    rows: Sequence[str] = (),
 ) -> Measurements:
-    """Forced choices, to be fitted by their binomial likelihood.
+    """Make a data set of forced choices, which `fit_function` fits by their binomial likelihood.
 
     Args:
-        name: what the report calls the data set.
-        observer: from `observer_of`. The fit changes the parameters of its model.
+        name: the name of the data set in the results.
+        observer: the observer, from `observer_of`. The fit changes the parameters of its model.
         shown: the conditions, from `displays`.
         contrasts: the pattern's contrast in each condition.
-        correct: how many choices were right in each.
-        trials: how many were made.
-        alternatives: how many there were to choose from.
-        lapse: the share of trials on which the person guessed, whatever was shown.
-        options: those of `Measurements`.
+        correct: the number of correct choices in each condition.
+        trials: the number of choices that were made, for all the conditions or for each.
+        alternatives: the number of alternatives in the forced choice.
+        lapse: the fraction of trials on which the person guessed, whatever was shown.
+        groups: a label for each condition. Cross-validation holds out conditions with the same label together.
+        rows: a name for each condition, to use in error messages.
+
+    Returns:
+        The data set, to give to `fit_function`.
+
+    Example:
+        >>> import neurospec
+        >>> from neurospec import lab
+        >>> model = neurospec.loads('''
+        ... inputs.x.shape = [1]
+        ... nodes.cell = { equations = "out = gain * x", parameters.gain = 50 }
+        ... ''')
+        >>> observer, shown = lab.observer_of(model, criterion=1), lab.displays(model, [[1], [2]])
+        >>> data = lab.choice_data("person", observer, shown, contrasts=[0.02, 0.02], correct=[76, 92], trials=100)
+        >>> fit = lab.fit_function({"cell.gain": 50}, data, intervals="curvature")
+        >>> round(fit.parameters["cell.gain"].value, -1)
+        100.0
     """
     levels = np.asarray(contrasts, float)
     if levels.shape != (len(shown),) or np.shape(correct) != levels.shape:
@@ -102,4 +150,4 @@ def choice_data(
         found = d_primes(_with_values(observer, values), shown, levels[:, None])[:, 0]
         return (1 - guesses) * proportion_correct(found, alternatives) + guesses / alternatives
 
-    return Measurements(name, predict, correct, "binomial", trials=trials, **options)
+    return Measurements(name, predict, correct, "binomial", trials=trials, groups=groups, rows=list(rows))

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from neurospec.analysis.comparison.candidates import ends_of
+from neurospec.engine.backend import Backend
 from neurospec.engine.plan import locate
 from neurospec.errors import InputError
 from neurospec.model import Model
 from neurospec.operators.spaces import Space
 from neurospec.simulation.feed import from_arrays
+from neurospec.solvers.settings import shows_settings
 from neurospec.symbolic.graph import OBSERVER
 from neurospec.transmission.noise_law import NoiseLaw, noise_law, noisy_nodes
 
@@ -35,9 +37,17 @@ class Responses:
 
 @dataclass(frozen=True, eq=False)
 class Observer(ABC):
+    """A rule that turns a model's responses to two stimuli into d′. `observer_of` makes one.
+
+    Attributes:
+        model: the model whose responses are judged.
+        node: the node whose responses are judged.
+        settings: the options with which the model is simulated.
+    """
+
     model: Model
-    node: str  # whose responses it judges
-    settings: Mapping[str, Any]  # of `Model.simulate`
+    node: str
+    settings: Mapping[str, Any]
 
     def respond(self, stimuli: Any) -> Responses:
         result = self.model.simulate(stimuli, self._reads(), **self.settings)
@@ -155,25 +165,43 @@ def judged_node(model: Model) -> str:
     return ends_of(model)[-1]
 
 
+@shows_settings
 def observer_of(
     model: Model,
     node: str | None = None,
     criterion: float | None = None,
     exponent: float | None = None,
+    *,
+    backend: str | Backend = "numpy",
+    precision: str | None = "double",
     **settings: Any,
 ) -> Observer:
-    """The observer that a spec states, the ideal one for a node's noise, or one that pools.
+    """Choose the observer that turns a model's responses into d′, for `threshold_data` and `choice_data`.
+
+    With a `criterion`, the observer pools the change in the node's responses. Otherwise it is the spec's own node
+    `observer` or, if the node has noise, the ideal observer for that noise.
 
     Args:
-        model: any model with an input.
-        node: the node to judge. By default, the one that the spec's observer judges, or else the last.
-        criterion: pool the node's change, and take this much to be a d′ of 1.
-        exponent: of that pooling. It is 2 by default, and inf takes the largest change.
-        settings: those of `Model.simulate`. The precision is double by default, since the changes are small.
+        model: any model that has an input.
+        node: the node whose responses are compared. By default it is the one that the spec's observer judges, or else
+            the last.
+        criterion: if given, the node's change is combined by Minkowski pooling, and this much gives a d′ of 1.
+        exponent: the exponent of that pooling. The default is 2, and `inf` takes the largest change.
+        backend: the backend that runs the simulations, as in `Model.simulate`.
+        precision: "single" or "double". The default is double, because the changes that are judged are small.
+        method, step, tolerance, threads, compile: the solvers' settings, as in `Model.simulate`.
+
+    Returns:
+        The observer. Printing it says which kind it is.
+
+    Example:
+        >>> import neurospec
+        >>> print(neurospec.lab.observer_of(neurospec.load("three_pixel"), "dn", criterion=0.01))
+        pooling of dn with exponent 2 and criterion 0.01
     """
     for name in settings.keys() & {"time", "trials"}:
         raise InputError(f"An observer judges steady states, and works out the noise itself, so it takes no {name}.")
-    settings = settings | {"precision": settings.get("precision") or "double"}
+    settings = settings | {"backend": backend, "precision": precision or "double"}
     node = judged_node(model) if node in (None, OBSERVER) else node
     assert node is not None
     locate(model.graph, node)

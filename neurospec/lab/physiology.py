@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from neurospec.analysis.gratings import central_weights
+from neurospec.engine.backend import Backend
 from neurospec.errors import InputError
 from neurospec.lab.observers import judged_node
 from neurospec.lab.protocols import PROTOCOLS, Curve, Population, frequencies
 from neurospec.lab.recording import Grating, Recorder, first_harmonic
 from neurospec.model import Model
 from neurospec.operators.spaces import Space
+from neurospec.solvers.settings import shows_settings
 from neurospec.stimuli.options import choice
 from neurospec.stimuli.patterns import require_within
 from neurospec.stimuli.sets import whole_number
@@ -26,19 +28,33 @@ ROUNDING = 1e-5  # a response below this share of the node's largest value is no
 
 @dataclass(frozen=True, eq=False)
 class Tuning:
-    """What `probe` finds. Every array has the units first."""
+    """The tuning curves and indices that `probe` measures. Every array has the units first.
+
+    Attributes:
+        node: the node that was probed.
+        units: the index of each unit in the flattened node.
+        harmonics: for each unit, the response that its curves show. It is "F1" for the amplitude of the modulation, or
+            "F0" for the mean response minus the spontaneous one.
+        spontaneous: each unit's response to the blank background.
+        gratings: the "frequency" and the "orientation" that each unit was shown, while other things were varied.
+        curves: the tuning curve of each measure, by the measure's name.
+        indices: each index by name, such as "c50". An index that a unit's curve does not define is NaN.
+        responsive: the number of the node's units that respond to any grating of the first search.
+        images: the number of images that were simulated.
+    """
 
     node: str
-    units: np.ndarray  # each one's place in a flattened sample of the node
-    harmonics: list[str]  # which response each one's curves show: "F1", or "F0" less the spontaneous rate
+    units: np.ndarray
+    harmonics: list[str]
     spontaneous: np.ndarray
-    gratings: dict[str, np.ndarray]  # the frequency and orientation that each was shown, where they were not varied
-    curves: dict[str, Curve]  # by measure
+    gratings: dict[str, np.ndarray]
+    curves: dict[str, Curve]
     indices: dict[str, np.ndarray]
-    responsive: int  # how many of the node's units any grating drives
-    images: int  # how many were simulated
+    responsive: int
+    images: int
 
 
+@shows_settings
 def probe(
     model: Model,
     node: str | None = None,
@@ -54,30 +70,44 @@ def probe(
     phases: int = 16,
     seed: int = 0,
     advance: Callable[[int], None] = lambda done: None,
+    backend: str | Backend = "numpy",
+    precision: str | None = None,
     **settings: Any,
 ) -> Tuning:
-    """Find each unit's best grating, and measure its tuning curves and their indices.
+    """Measure the tuning of a model's units with gratings, as an electrophysiologist measures cells.
+
+    The probe finds the best grating for each unit, and then varies one property of that grating at a time.
 
     Args:
         model: any model that takes images.
-        node: a node, or `node.variable`. By default, the last, or the one that the spec's observer judges.
-        measures: any of "orientation", "frequency", "contrast", "modulation", "size", "cross_orientation", "surround".
-        units: places in a flattened sample of the node. By default, the unit near the centre that is driven most.
-        sample: instead of `units`, how many responsive units to draw at random from near the centre.
-        frequency: of the grating, in cycles a degree, instead of each unit's best.
-        orientation: of the grating, in degrees, instead of each unit's best.
-        contrast: of the grating, where a measure does not set it.
+        node: a node, or `node.variable`. By default it is the one that the spec's observer judges, or else the last.
+        measures: any of "orientation", "frequency", "contrast", "modulation", "size", "cross_orientation" and
+            "surround". By default, all are run.
+        units: the indices of the units in the flattened node. By default, the probe takes the unit near the centre
+            that is driven most.
+        sample: in place of `units`, the number of responsive units to draw at random from near the centre.
+        frequency: the grating's frequency in cycles a degree, to use in place of each unit's best.
+        orientation: the grating's orientation in degrees, to use in place of each unit's best.
+        contrast: the grating's contrast, for the measures that do not set their own.
         background: the mean luminance, relative to white.
-        drift: in Hz, to follow the dynamics. By default the model is at its steady state at each phase.
-        phases: how many are shown in a cycle. With a drift, at least 32 are.
-        seed: for the sample.
-        advance: is told how many more images have been simulated.
-        settings: those of `Model.simulate`, such as the backend.
+        drift: a temporal frequency in Hz, at which the grating drifts. By default, the model is taken to its steady
+            state at each phase.
+        phases: the number of phases in one cycle. A drifting grating has at least 32.
+        seed: the seed for the sample.
+        advance: a function that is called with the number of images just simulated, to show progress.
+        backend: the backend that runs the simulations, as in `Model.simulate`.
+        precision: "single" or "double". By default, the backend chooses.
+        method, step, tolerance, threads, compile: the solvers' settings, as in `Model.simulate`.
 
-    >>> import neurospec
-    >>> found = probe(neurospec.load("retina_v1_dn"), "v1", "orientation", frequency=8, orientation=90)
-    >>> found.indices["orientation"].round().tolist(), found.harmonics
-    ([90.0], ['F1'])
+    Returns:
+        The curves and the indices of each unit.
+
+    Example:
+        >>> import neurospec
+        >>> model = neurospec.load("retina_v1_dn")
+        >>> found = neurospec.lab.probe(model, "v1", "orientation", frequency=8, orientation=90)
+        >>> found.indices["orientation"].round().tolist(), found.harmonics
+        ([90.0], ['F1'])
     """
     named = [measures] if isinstance(measures, str) else measures
     wanted = [choice("measure", name.replace("-", "_"), list(PROTOCOLS)) for name in named]
@@ -89,7 +119,7 @@ def probe(
         raise InputError("Name the units or draw a sample of them, not both.")
     for name in settings.keys() & {"time", "trials"}:
         raise InputError(f"A probe sets its own times, and gives the average over all trials, so it takes no {name}.")
-    node = node or judged_node(model)
+    node, settings = node or judged_node(model), settings | {"backend": backend, "precision": precision}
     recorder = Recorder(without_noise(model, node), node, background, drift, settings, advance)
     phases, space = whole_number("number of phases", phases, SEARCH_PHASES), model.spaces([node])[node]
     chosen = None if units is None else _checked(units, space)

@@ -24,7 +24,13 @@ FINE_PHASES = 32
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """What was varied, its levels, and the responses as (unit, level)."""
+    """One tuning curve for each unit that was probed.
+
+    Attributes:
+        variable: the property of the stimulus that was varied.
+        levels: the values that it took.
+        responses: the responses, with the shape (unit, level).
+    """
 
     variable: str
     levels: np.ndarray

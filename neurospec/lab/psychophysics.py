@@ -6,16 +6,19 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
+from neurospec.engine.backend import Backend
 from neurospec.errors import InputError
 from neurospec.lab.observers import Observer, Responses, observer_of
 from neurospec.lab.threshold_search import LEAST_CONTRAST, Search, search
 from neurospec.lab.viewing import Displays, displays, per_condition
 from neurospec.model import Model
+from neurospec.solvers.settings import shows_settings
 
 BATCH_PIXELS = 2**18
 MOST_ALTERNATIVES = 100
 
 
+@shows_settings
 def thresholds(
     model: Model,
     patterns: Any,
@@ -24,31 +27,54 @@ def thresholds(
     masks: Any = None,
     pedestals: Any = 0,
     d_prime: Any = 1,
-    **observer: Any,
+    node: str | None = None,
+    criterion: float | None = None,
+    exponent: float | None = None,
+    backend: str | Backend = "numpy",
+    precision: str | None = "double",
+    **settings: Any,
 ) -> np.ndarray:
-    """The contrasts c at which background · (1 + mask + c · pattern) is just told from background · (1 + mask).
+    """Find the contrast at which a model just sees each pattern.
 
-    Each argument gives one value for all the conditions, or one for each. A threshold is inf if the pattern is still
-    unseen when the display reaches black, and 0 if it is seen however faint it is.
+    One interval of a trial shows background · (1 + mask), and the other shows background · (1 + mask + c · pattern).
+    The threshold is the lowest contrast c at which the model's observer tells them apart with the given d′. Each of
+    `patterns`, `background`, `masks`, `pedestals` and `d_prime` gives one value for all the conditions, or one for
+    each.
 
     Args:
-        model: a spec with a node named `observer`, or with noise, or any other if `criterion` is given.
-        patterns: arrays of contrast, .npy files of them, or names such as "gabor:frequency=4".
-        background: the light where there is no contrast, relative to white.
-        masks: as the patterns, but at their own contrast, as in "grating:contrast=0.2".
-        pedestals: the contrast at which the pattern itself is added to the mask.
-        d_prime: what counts as seen. 1 is 76% correct between two alternatives.
-        observer: `node`, `criterion` and `exponent`, to pool a node's change, and the settings of `Model.simulate`.
+        model: a model with a node named `observer` or with noise. Any other model needs a `criterion`.
+        patterns: one pattern or a list of them. Each is an array of contrasts in which 0 is the background, a .npy
+            file of such arrays, or a named pattern without its contrast, such as "gabor:frequency=4".
+        background: the luminance of the background, relative to white.
+        masks: patterns that are shown in both intervals, in the same forms as `patterns`. A mask has its own contrast,
+            as in "grating:contrast=0.2".
+        pedestals: the contrast at which the pattern itself is shown in both intervals.
+        d_prime: the d′ that counts as threshold. A d′ of 1 is 76% correct between two alternatives.
+        node: the node whose responses are compared. By default it is the one that the spec's observer judges, or else
+            the last.
+        criterion: if given, the node's change is combined by Minkowski pooling, and this much gives a d′ of 1.
+        exponent: the exponent of that pooling. The default is 2, and `inf` takes the largest change.
+        backend: the backend that runs the simulations, as in `Model.simulate`.
+        precision: "single" or "double". The default is double, because the changes that are judged are small.
+        method, step, tolerance, threads, compile: the solvers' settings, as in `Model.simulate`.
 
-    >>> import neurospec
-    >>> pixels = neurospec.load("three_pixel")
-    >>> thresholds(pixels, [[1, 0, -1]], node="luminance", criterion=0.01, exponent=1).round(6).tolist()
-    [0.01]
+    Returns:
+        One threshold for each condition. It is `inf` if the pattern is still unseen when the display reaches black, and
+        0 if the pattern is seen however faint it is.
+
+    Example:
+        >>> import neurospec
+        >>> model = neurospec.load("three_pixel")
+        >>> pooling = {"node": "luminance", "criterion": 0.01, "exponent": 1}
+        >>> neurospec.lab.thresholds(model, [[1, 0, -1], [1, 0, 0]], **pooling).round(4).tolist()
+        [0.01, 0.02]
     """
     shown = displays(model, patterns, background, masks, pedestals)
-    return find_thresholds(observer_of(model, **observer), shown, d_prime).thresholds
+    observer = observer_of(model, node, criterion, exponent, backend=backend, precision=precision, **settings)
+    return find_thresholds(observer, shown, d_prime).thresholds
 
 
+@shows_settings
 def detectability(
     model: Model,
     patterns: Any,
@@ -57,29 +83,150 @@ def detectability(
     *,
     masks: Any = None,
     pedestals: Any = 0,
-    **observer: Any,
+    node: str | None = None,
+    criterion: float | None = None,
+    exponent: float | None = None,
+    backend: str | Backend = "numpy",
+    precision: str | None = "double",
+    **settings: Any,
 ) -> np.ndarray:
-    """d′ of each condition at each of the contrasts, as (condition, contrast). The rest is as in `thresholds`."""
-    shown, levels = displays(model, patterns, background, masks, pedestals), per_condition("contrast", contrasts)
-    return d_primes(observer_of(model, **observer), shown, np.broadcast_to(levels, (len(shown), len(levels))))
+    """Compute a model's d′ for each pattern at each of some contrasts.
 
+    The trials and the conditions are those of `thresholds`.
 
-def psychometric(
-    model: Model, patterns: Any, contrasts: Any, background: Any = 0.5, *, alternatives: int = 2, **options: Any
-) -> np.ndarray:
-    """The share of correct forced choices among the alternatives, with the arguments and shape of `detectability`."""
-    return proportion_correct(detectability(model, patterns, contrasts, background, **options), alternatives)
+    Args:
+        model: a model with a node named `observer` or with noise. Any other model needs a `criterion`.
+        patterns: one pattern or a list of them. Each is an array of contrasts in which 0 is the background, a .npy
+            file of such arrays, or a named pattern without its contrast, such as "gabor:frequency=4".
+        contrasts: the contrasts at which every pattern is shown.
+        background: the luminance of the background, relative to white.
+        masks: patterns that are shown in both intervals, in the same forms as `patterns`. A mask has its own contrast,
+            as in "grating:contrast=0.2".
+        pedestals: the contrast at which the pattern itself is shown in both intervals.
+        node: the node whose responses are compared. By default it is the one that the spec's observer judges, or else
+            the last.
+        criterion: if given, the node's change is combined by Minkowski pooling, and this much gives a d′ of 1.
+        exponent: the exponent of that pooling. The default is 2, and `inf` takes the largest change.
+        backend: the backend that runs the simulations, as in `Model.simulate`.
+        precision: "single" or "double". The default is double, because the changes that are judged are small.
+        method, step, tolerance, threads, compile: the solvers' settings, as in `Model.simulate`.
 
+    Returns:
+        The values of d′, with the shape (condition, contrast).
 
-def contrast_matches(
-    model: Model, patterns: Any, reference: Any, contrast: Any, background: Any = 0.5, **observer: Any
-) -> np.ndarray:
-    """The contrasts at which the patterns are as far from a blank, in d′, as one reference pattern is.
-
-    `contrast` is the reference's: one for all the patterns, or one for each. The rest is as in `thresholds`.
+    Example:
+        >>> import neurospec
+        >>> model = neurospec.load("three_pixel")
+        >>> pooling = {"node": "luminance", "criterion": 0.01, "exponent": 1}
+        >>> neurospec.lab.detectability(model, [1, 0, -1], [0.01, 0.03], **pooling).round(4).tolist()
+        [[1.0, 3.0]]
     """
-    judge, shown = observer_of(model, **observer), displays(model, patterns, background)
-    return find_matches(judge, shown, displays(model, reference, background), contrast).thresholds
+    shown, levels = displays(model, patterns, background, masks, pedestals), per_condition("contrast", contrasts)
+    observer = observer_of(model, node, criterion, exponent, backend=backend, precision=precision, **settings)
+    return d_primes(observer, shown, np.broadcast_to(levels, (len(shown), len(levels))))
+
+
+@shows_settings
+def psychometric(
+    model: Model,
+    patterns: Any,
+    contrasts: Any,
+    background: Any = 0.5,
+    *,
+    alternatives: int = 2,
+    masks: Any = None,
+    pedestals: Any = 0,
+    node: str | None = None,
+    criterion: float | None = None,
+    exponent: float | None = None,
+    backend: str | Backend = "numpy",
+    precision: str | None = "double",
+    **settings: Any,
+) -> np.ndarray:
+    """Compute a model's proportion of correct forced choices, for each pattern at each of some contrasts.
+
+    The trials and the conditions are those of `thresholds`.
+
+    Args:
+        model: a model with a node named `observer` or with noise. Any other model needs a `criterion`.
+        patterns: one pattern or a list of them. Each is an array of contrasts in which 0 is the background, a .npy
+            file of such arrays, or a named pattern without its contrast, such as "gabor:frequency=4".
+        contrasts: the contrasts at which every pattern is shown.
+        background: the luminance of the background, relative to white.
+        alternatives: the number of alternatives in the forced choice, from 2 to 100.
+        masks: patterns that are shown in both intervals, in the same forms as `patterns`. A mask has its own contrast,
+            as in "grating:contrast=0.2".
+        pedestals: the contrast at which the pattern itself is shown in both intervals.
+        node: the node whose responses are compared. By default it is the one that the spec's observer judges, or else
+            the last.
+        criterion: if given, the node's change is combined by Minkowski pooling, and this much gives a d′ of 1.
+        exponent: the exponent of that pooling. The default is 2, and `inf` takes the largest change.
+        backend: the backend that runs the simulations, as in `Model.simulate`.
+        precision: "single" or "double". The default is double, because the changes that are judged are small.
+        method, step, tolerance, threads, compile: the solvers' settings, as in `Model.simulate`.
+
+    Returns:
+        The proportions correct, with the shape (condition, contrast).
+
+    Example:
+        >>> import neurospec
+        >>> model = neurospec.load("three_pixel")
+        >>> pooling = {"node": "luminance", "criterion": 0.01, "exponent": 1}
+        >>> neurospec.lab.psychometric(model, [1, 0, -1], [0, 0.01, 0.03], **pooling).round(2).tolist()
+        [[0.5, 0.76, 0.98]]
+    """
+    settings |= {"node": node, "criterion": criterion, "exponent": exponent, "backend": backend, "precision": precision}
+    found = detectability(model, patterns, contrasts, background, masks=masks, pedestals=pedestals, **settings)
+    return proportion_correct(found, alternatives)
+
+
+@shows_settings
+def contrast_matches(
+    model: Model,
+    patterns: Any,
+    reference: Any,
+    contrast: Any,
+    background: Any = 0.5,
+    *,
+    node: str | None = None,
+    criterion: float | None = None,
+    exponent: float | None = None,
+    backend: str | Backend = "numpy",
+    precision: str | None = "double",
+    **settings: Any,
+) -> np.ndarray:
+    """Find the contrast at which each pattern matches a reference pattern.
+
+    Two patterns match when the model discriminates each of them from a blank field with the same d′.
+
+    Args:
+        model: a model with a node named `observer` or with noise. Any other model needs a `criterion`.
+        patterns: one pattern or a list of them. Each is an array of contrasts in which 0 is the background, a .npy
+            file of such arrays, or a named pattern without its contrast, such as "gabor:frequency=4".
+        reference: the pattern to match, in any of the same forms.
+        contrast: the contrast of the reference. Give one for all the patterns, or one for each.
+        background: the luminance of the background, relative to white.
+        node: the node whose responses are compared. By default it is the one that the spec's observer judges, or else
+            the last.
+        criterion: if given, the node's change is combined by Minkowski pooling, and this much gives a d′ of 1.
+        exponent: the exponent of that pooling. The default is 2, and `inf` takes the largest change.
+        backend: the backend that runs the simulations, as in `Model.simulate`.
+        precision: "single" or "double". The default is double, because the changes that are judged are small.
+        method, step, tolerance, threads, compile: the solvers' settings, as in `Model.simulate`.
+
+    Returns:
+        One contrast for each pattern. It is `inf` if no contrast that can be shown is high enough.
+
+    Example:
+        >>> import neurospec
+        >>> model = neurospec.load("three_pixel")
+        >>> pooling = {"node": "luminance", "criterion": 0.01, "exponent": 1}
+        >>> neurospec.lab.contrast_matches(model, [1, 0, 0], [1, 0, -1], contrast=0.1, **pooling).round(4).tolist()
+        [0.2]
+    """
+    observer = observer_of(model, node, criterion, exponent, backend=backend, precision=precision, **settings)
+    shown = displays(model, patterns, background)
+    return find_matches(observer, shown, displays(model, reference, background), contrast).thresholds
 
 
 def proportion_correct(d_prime: Any, alternatives: int = 2) -> np.ndarray:

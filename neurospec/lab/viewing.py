@@ -60,7 +60,14 @@ class Greys(Stimuli):
 
 @dataclass(frozen=True, eq=False)
 class Displays:
-    """Conditions, along the first axis. The mask is in both intervals of a trial, and the pattern in one."""
+    """The conditions of an experiment, which `displays` makes. Each array has the conditions first.
+
+    Attributes:
+        patterns: the test patterns, as contrasts. A pattern is shown in one interval of a trial.
+        masks: the masks with any pedestals, as contrasts. A mask is shown in both intervals.
+        backgrounds: the luminance of each background, relative to white.
+        are_greys: whether the images are turned into shades of daylight, for a model with several inputs.
+    """
 
     patterns: np.ndarray
     masks: np.ndarray
@@ -100,15 +107,28 @@ class Displays:
 def displays(
     model: Model, patterns: Any, background: Any = 0.5, masks: Any = None, pedestals: Any = 0, shape: Size = None
 ) -> Displays:
-    """Conditions for a model. Each argument gives one value for all of them, or one for each.
+    """Describe the conditions of an experiment, for `threshold_data` and `choice_data`.
+
+    Each of `patterns`, `background`, `masks` and `pedestals` gives one value for all the conditions, or one for each.
 
     Args:
-        model: gives the size and the sampling of named patterns.
-        patterns: arrays of contrast, .npy files of them, or names such as "gabor:frequency=4".
-        background: the light where there is no contrast, relative to white.
-        masks: as the patterns, but at their own contrast, as in "grating:contrast=0.2".
-        pedestals: the contrast at which the pattern itself is added to the mask.
-        shape: the rows and columns of named patterns, if not those of the model's input.
+        model: the model that will see them. It sets the size and the sampling of named patterns.
+        patterns: one pattern or a list of them. Each is an array of contrasts in which 0 is the background, a .npy
+            file of such arrays, or a named pattern without its contrast, such as "gabor:frequency=4".
+        background: the luminance of the background, relative to white.
+        masks: patterns that are shown in both intervals, in the same forms as `patterns`. A mask has its own contrast,
+            as in "grating:contrast=0.2".
+        pedestals: the contrast at which the pattern itself is shown in both intervals.
+        shape: the rows and columns at which named patterns are drawn. By default they are those of the model's input.
+
+    Returns:
+        The conditions. Their `limits` are the highest contrasts that can be shown.
+
+    Example:
+        >>> import neurospec
+        >>> shown = neurospec.lab.displays(neurospec.load("three_pixel"), [1, 0, -1], pedestals=[0, 0.25])
+        >>> len(shown), shown.limits.tolist()
+        (2, [1.0, 0.75])
     """
     tests = contrast_patterns(model, patterns, True, shape)
     size = tests.shape[1:]

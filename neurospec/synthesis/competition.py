@@ -25,16 +25,20 @@ CONTESTS = {"first_best": (0, False), "first_worst": (0, True), "second_best": (
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Mad(Synthesis):
-    """The first measure is the model's node, and the second is its rival.
+    """The images on which two measures of distortion disagree most, as `mad` returns them.
 
-    `first_best` and `first_worst` are as near to the reference and as far from it as the first measure could be
-    made to find them, while the second finds both as far as it finds `start`. The other pair is the other way round.
+    The first measure is the distance at the model's node, and the second is its rival. `images` holds the `reference`,
+    the noisy `start`, and four more. The second measure finds `first_best` and `first_worst` as distorted as `start`,
+    while the first finds them as little and as much distorted as the search could make them. In `second_best` and
+    `second_worst`, the two measures exchange roles.
 
     Attributes:
+        rival: the model of the second measure, or None for MSE and SSIM.
         labels: the names of the two measures.
-        measures: for each image as saved, its distance, MSE or SSIM by each measure.
-        is_held: for each, whether the measure that was held is within 0.1% of its value at the start.
-        is_settled: for each, whether the search ended because it gained no more.
+        found: each image but the reference, as sRGB pixel values from 0 to 1. `images` gives them as linear light.
+        measures: for each image as it is saved, the values of the two measures. Each is a distance, an MSE or an SSIM.
+        is_held: for each of the four images, whether the held measure is within 0.1% of its level at the start.
+        is_settled: for each of the four images, whether the search ended because it made no more progress.
     """
 
     rival: Model | None
@@ -75,19 +79,40 @@ def mad(
     checkpoints: Folder = None,
     on_step: Progress = no_progress,
 ) -> Mad:
-    """The four distortions of an image on which two measures disagree most.
+    """Find the distortions of an image on which a model and a rival disagree most (maximum differentiation).
+
+    The search adds white noise to the image. It then holds one measure of distortion at its value for that noisy image,
+    and lowers or raises the other. Doing this for each measure gives four images.
 
     Args:
-        node: a node or `node.variable`. Its measure is the Euclidean distance between responses.
-        image: a file, a scene or a named pattern; or linear light, as (row, column) or (3, row, column).
-        against: "MSE", "SSIM", another node of this model, or another model and its node.
-        noise: the standard deviation of the white noise that starts the search, in sRGB codes from 0 to 1.
+        model: any model that takes one image. A recurrent network is taken at its steady state.
+        node: a node or `node.variable`. The first measure is the Euclidean distance between its responses.
+        image: the reference. It is an image file, a scene, a named pattern, or an array of linear light with white at
+            1. An array has the shape (row, column), or (3, row, column) in colour.
+        against: the rival measure. It is "MSE", "SSIM", another node of this model, or a pair (model, node).
+        noise: the standard deviation of the white noise, in sRGB pixel values that run from 0 to 1.
         steps: the most steps to spend on each of the four images.
-        size: take this many pixels from the image's centre.
-        options: how to read a file.
-        seed: seeds the noise.
-        checkpoints: a folder. An interrupted search resumes from it.
-        on_step: called with the number of steps just done.
+        size: the number of pixels a side to take from the image's centre, or (rows, columns). By default, all are used.
+        options: what to assume about an image file, such as its white or its transfer curve.
+        seed: the seed for the noise.
+        checkpoints: a folder in which to save the state of the search, so that an interrupted search can resume.
+        on_step: a function that is called with the number of steps just done, to show progress.
+
+    Returns:
+        The four images, with the value of both measures for each.
+
+    Example:
+        >>> import numpy as np
+        >>> import neurospec
+        >>> model = neurospec.loads('''
+        ... inputs.luminance.shape = [2, 2]
+        ... nodes.contrast.equations = "out = luminance - mean(luminance)"
+        ... ''')
+        >>> image = np.array([[0.2, 0.4], [0.3, 0.5]])
+        >>> found = neurospec.synthesis.mad(model, "contrast", image, against="MSE", steps=20)
+        >>> best, worst = found.measures["first_best"], found.measures["first_worst"]
+        >>> best[0] < worst[0] / 2, round(best[1] / worst[1], 2)  # the model's distances differ, and the MSEs do not
+        (True, 1.0)
     """
     if not isinstance(node, str):
         raise InputError("Name one node, and give its rival as `against`.")

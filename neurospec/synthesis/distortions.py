@@ -26,15 +26,21 @@ MOST_DISTORTIONS = 100
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Eigendistortions(Synthesis):
-    """Eigenvectors of JᵀJ, where J is the Jacobian of the response by the image's linear light.
+    """The most and the least visible distortions of an image, as `eigendistortions` returns them.
+
+    They are eigenvectors of JᵀJ, where J is the Jacobian of the response with respect to the image's linear light.
 
     Attributes:
-        values: the eigenvalues, largest first: those of the most visible distortions, then those of the least.
-        vectors: the distortions, each in the image's shape and of length 1.
-        residuals: ‖JᵀJv − λv‖ for each. Some true eigenvalue is within this of λ.
-        is_converged: for each, whether its residual is within the tolerance.
-        infinite_slopes: by node, how many units have an infinite slope at this image. They count as 0 in J.
-        undefined_slopes: the same for slopes such as 0·∞, which the root of a pooled square has on a flat region.
+        values: the eigenvalues, largest first. Those of the most visible distortions come before those of the least.
+        vectors: the distortions, in the same order. Each has the shape of the image, and a Euclidean length of 1.
+        residuals: ‖JᵀJv − λv‖ for each distortion v and its eigenvalue λ. Some true eigenvalue lies within this
+            distance of λ.
+        is_converged: for each distortion, whether its residual is within the tolerance.
+        infinite_slopes: for each node, the number of units whose slope is infinite at this image. Such slopes count
+            as 0 in J.
+        undefined_slopes: the same for undefined slopes, such as 0·∞. The square root of a pooled square has those on
+            a flat region.
+        viewer: the model as it was prepared for this size of image, which measures the saved images.
     """
 
     values: np.ndarray
@@ -51,6 +57,7 @@ class Eigendistortions(Synthesis):
 
     @property
     def names(self) -> list[str]:
+        """The name of each distortion in `images` and in the saved files, in the order of `values`."""
         return distortion_names(self.options["most"], self.options["least"])
 
     @cached_property
@@ -108,21 +115,43 @@ def eigendistortions(
     checkpoints: Folder = None,
     on_step: Progress = no_progress,
 ) -> Eigendistortions:
-    """The most and the least visible distortions of an image.
+    """Find the distortions of an image that a model sees best and worst.
 
     Args:
-        nodes: a node or `node.variable`; or several, whose squared distances add.
-        image: a file, a scene or a named pattern; or linear light, as (row, column) or (3, row, column).
-        most, least: how many distortions to find at each end.
-        amplitude: of each distortion in the saved images: its root mean square, in units of white.
-        tolerance: the residual to reach, as a share of each one's own eigenvalue.
-        steps: about the most products with JᵀJ to spend on each distortion.
-        method: "krylov", "dense" or "auto", which is dense for up to 1,600 values.
-        size: take this many pixels from the image's centre.
-        options: how to read a file.
-        seed: seeds the search's start.
-        checkpoints: a folder. An interrupted search resumes from it.
-        on_step: called with the number of steps just done, of `steps` for each end.
+        model: any model that takes one image. A recurrent network is taken at its steady state.
+        nodes: a node or `node.variable`. If there are several, their squared distances are added.
+        image: the reference. It is an image file, a scene, a named pattern, or an array of linear light with white at
+            1. An array has the shape (row, column), or (3, row, column) in colour.
+        most: how many of the most visible distortions to find.
+        least: how many of the least visible distortions to find.
+        amplitude: the root mean square of each distortion in the saved images, where white is 1.
+        tolerance: the residual at which a distortion has converged, as a fraction of its own eigenvalue.
+        steps: roughly the most products with JᵀJ to spend on each distortion.
+        method: "dense" builds the whole matrix JᵀJ, and "krylov" iterates without it. "auto" is dense for an image of
+            up to 1,600 values.
+        size: the number of pixels a side to take from the image's centre, or (rows, columns). By default, all are used.
+        options: what to assume about an image file, such as its white or its transfer curve.
+        seed: the seed for the start of the iteration.
+        checkpoints: a folder in which to save the state of the search, so that an interrupted search can resume.
+        on_step: a function that is called with the number of steps just done, to show progress. They
+            come to `steps` for the most visible distortions, and as many for the least.
+
+    Returns:
+        The eigenvalues and the distortions, with the distorted images.
+
+    Example:
+        >>> import numpy as np
+        >>> import neurospec
+        >>> model = neurospec.loads('''
+        ... inputs.luminance.shape = [2, 2]
+        ... nodes.contrast.equations = "out = luminance - mean(luminance)"
+        ... ''')
+        >>> image = np.array([[0.2, 0.4], [0.3, 0.5]])
+        >>> found = neurospec.synthesis.eigendistortions(model, "contrast", image)
+        >>> found.values.round(6).tolist()
+        [1.0, 0.0]
+        >>> found.vectors[-1].round(6).tolist()  # the model cannot see a uniform change
+        [[0.5, 0.5], [0.5, 0.5]]
     """
     names, method = distortion_names(most, least), choice("method", method, ("auto", "dense", "krylov"))
     chosen = {"most": int(most), "least": int(least), "tolerance": fraction("tolerance", tolerance)}

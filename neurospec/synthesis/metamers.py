@@ -30,13 +30,17 @@ METAMER = "metamer"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Metamer(Synthesis):
-    """All is measured on the images as saved.
+    """An image that gives the same response as a reference, as `metamer` returns it.
+
+    The distances and the errors are measured on the images as they are saved, in 16 bits.
 
     Attributes:
-        distances: by node, the Euclidean distance between the responses to the metamer and to the reference.
-        errors: those distances, as shares of how far the reference's response is from its own mean.
-        history: after each step, the root sum of the squared errors.
-        has_stalled: whether the search ended because it found no way down.
+        found: the metamer as sRGB pixel values from 0 to 1. `image` gives it as linear light.
+        distances: for each node, the Euclidean distance between its responses to the metamer and to the reference.
+        errors: each distance, divided by the norm of the reference's response about that response's own mean. For a
+            uniform response, the divisor is its distance from the response to white noise.
+        history: the root of the sum of the squared errors, after each step.
+        has_stalled: whether the search ended short of the tolerance because it made no more progress.
     """
 
     found: np.ndarray
@@ -79,19 +83,39 @@ def metamer(
     checkpoints: Folder = None,
     on_step: Progress = no_progress,
 ) -> Metamer:
-    """Change noise, or another image, until the model responds to it as it does to `image`.
+    """Find a different image to which a model gives the same response as to a reference.
+
+    The search starts from white noise or from another image, and changes it by L-BFGS within the display's range.
 
     Args:
-        nodes: a node or `node.variable`; or several, which must all match.
-        image: a file, a scene or a named pattern; or linear light, as (row, column) or (3, row, column).
-        start: an image to start from, whose centre is taken if it is larger. By default, white noise.
-        tolerance: the error to reach at each node.
+        model: any model that takes one image. A recurrent network is taken at its steady state.
+        nodes: a node or `node.variable`. If there are several, the responses must match at all of them.
+        image: the reference. It is an image file, a scene, a named pattern, or an array of linear light with white at
+            1. An array has the shape (row, column), or (3, row, column) in colour.
+        start: the image to start from, in any of the same forms. If it is larger than the reference, its centre is
+            used. By default, the search starts from white noise.
+        tolerance: the relative error to reach at each node.
         steps: the most times to run the model and its gradient.
-        size: take this many pixels from the image's centre.
-        options: how to read files.
-        seed: seeds the noise.
-        checkpoints: a folder. An interrupted search resumes from it.
-        on_step: called with the number of steps just done.
+        size: the number of pixels a side to take from the image's centre, or (rows, columns). By default, all are used.
+        options: what to assume about an image file, such as its white or its transfer curve.
+        seed: the seed for the noise.
+        checkpoints: a folder in which to save the state of the search, so that an interrupted search can resume.
+        on_step: a function that is called with the number of steps just done, to show progress.
+
+    Returns:
+        The metamer, with its error at each node. Check `converged` before you use it.
+
+    Example:
+        >>> import numpy as np
+        >>> import neurospec
+        >>> model = neurospec.loads('''
+        ... inputs.luminance.shape = [2, 2]
+        ... nodes.contrast.equations = "out = luminance - mean(luminance)"
+        ... ''')
+        >>> image = np.array([[0.2, 0.4], [0.3, 0.5]])
+        >>> found = neurospec.synthesis.metamer(model, "contrast", image)
+        >>> found.converged, (found.image - found.image.mean()).round(2).tolist()
+        (True, [[-0.15, 0.05], [-0.05, 0.15]])
     """
     tolerance = fraction("tolerance", tolerance)
     viewer, picture = show(model, nodes, image, size, options)

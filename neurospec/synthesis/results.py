@@ -23,7 +23,15 @@ RECORD, REFERENCE = "record.json", "reference"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Synthesis(ABC):
-    """`options` are those that it was made with. `resumed_at` counts the steps that an earlier run had done."""
+    """What the results of `eigendistortions`, `metamer` and `mad` have in common.
+
+    Attributes:
+        model: the model for which the images were made.
+        nodes: the nodes whose responses were compared.
+        picture: the reference image, with where it came from and the fraction of its pixels that were clipped.
+        options: the options with which the images were made.
+        resumed_at: the number of steps that an earlier, interrupted run had already done.
+    """
 
     model: Model
     nodes: list[str]
@@ -44,30 +52,40 @@ class Synthesis(ABC):
     @property
     @abstractmethod
     def codes(self) -> dict[str, np.ndarray]:
-        """Each image by name, the reference first, as saved: sRGB codes from 0 to 1, (channel, row, column)."""
+        """Each image by name as it is saved: sRGB values from 0 to 1, with the shape (channel, row, column)."""
 
     @property
     @abstractmethod
     def findings(self) -> dict[str, Any]:
-        """The numbers, as data fit for JSON."""
+        """The numerical results, in a form that can be written as JSON."""
 
     @property
     def images(self) -> dict[str, np.ndarray]:
-        """Each image by name, as the linear light that a display makes of its file."""
+        """Each image by name, the reference first, as the linear light that a display gives for its file."""
         return {name: self.picture.shaped(light_of(codes)) for name, codes in self.codes.items()}
 
     @property
     def models(self) -> list[Model]:
+        """The model, followed by its rival if that is another model."""
         return [self.model]
 
     @property
     def summary(self) -> dict[str, Any]:
+        """The `findings`, together with the model's name, the nodes, the image's shape and the options."""
         what = {"synthesis": type(self).__name__.lower(), "model": self.model.name, "nodes": self.nodes}
         image = {"shape": list(self.picture.light.shape), "clipped": self.picture.clipped}
         return what | image | {"options": self.options, "converged": self.converged} | self.findings
 
     def save(self, folder: str | os.PathLike[str]) -> list[Path]:
-        """Write each image as a 16-bit sRGB PNG, and record.json. Returns their paths."""
+        """Write each image as a 16-bit sRGB PNG, with a record of how it was made in record.json.
+
+        Args:
+            folder: the folder, which is made if it does not exist. An earlier synthesis there is replaced only if this
+                one overwrites all of its images.
+
+        Returns:
+            The paths of the images, and then that of the record.
+        """
         files = [*self.picture.files, *(file for model in self.models for file in model.spec.files)]
         sources = {"image": self.picture.provenance, "specs": [model.to_toml() for model in self.models]}
         paths = output_paths(folder, self.codes)

@@ -28,14 +28,24 @@ TOLERANCE = 1e-5
 
 @dataclass(frozen=True)
 class Cycles:
-    """One row for each oscillation that was found, in order of the parameter's `values`."""
+    """The stable oscillations along a diagram. Each array has one row for each cycle, in order of `values`.
+
+    Attributes:
+        values: the value of the parameter for each cycle.
+        periods: the period of each cycle, in the spec's unit of time.
+        low: each unit's least value over the cycle, by `node.state`.
+        high: each unit's greatest value over the cycle, by `node.state`.
+        orbits: each state through one period, by `node.state`, with the shape (cycle, phase, ...).
+        unsettled: the values of the parameter at which the state had neither come to rest nor repeated itself when
+            the simulations ended. This happens in chaos, and very near a bifurcation.
+    """
 
     values: np.ndarray
     periods: np.ndarray
-    low: dict[str, np.ndarray]  # each unit's least value, by `node.state`
+    low: dict[str, np.ndarray]
     high: dict[str, np.ndarray]
-    orbits: dict[str, np.ndarray]  # (cycle, phase, ...) over one period
-    unsettled: np.ndarray  # values at which an oscillation was still changing when time ran out, as chaos always is
+    orbits: dict[str, np.ndarray]
+    unsettled: np.ndarray
 
     def __len__(self) -> int:
         return len(self.values)

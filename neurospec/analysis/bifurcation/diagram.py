@@ -16,7 +16,7 @@ from neurospec.analysis.bifurcation.search import Found, Search, joined
 from neurospec.analysis.bifurcation.system import System, two_numbers
 from neurospec.calculus.spectrum import padded
 from neurospec.calculus.stability import Stability
-from neurospec.errors import ConvergenceError, InputError
+from neurospec.errors import ConvergenceError, InputError, option
 from neurospec.simulation.simulator import Simulator
 
 if TYPE_CHECKING:
@@ -25,31 +25,46 @@ if TYPE_CHECKING:
 STEP, LARGE_STEP = 0.0203, 0.0811  # as a share of the range
 SEARCHED = (0, 1, 0.513, 0.257, 0.761, 0.131, 0.383, 0.637, 0.887)  # shares of the range, not round ones
 EARLY_ENDS = {
-    "lost": "could not be followed past {}: the drift may jump there, or have no value or an infinite slope",
-    "length": "was left at {}, after too many steps",
-    "stop_after": "was not followed past {}; raise stop_after to go on",
+    "lost": "could not be followed past {place}: the drift may jump there, or have no value or an infinite slope",
+    "length": "was left at {place}, after too many steps",
+    "stop_after": "was not followed past {place}; raise {stop_after} to go on",
 }
 
 
 @dataclass(frozen=True)
 class Branch(Stability):
-    """Points along one curve of fixed points, in order, with its bifurcations among them."""
+    """One continuous curve of fixed points, as a sequence of points. `is_stable` says which are stable.
 
-    values: np.ndarray  # of the parameter
-    states: dict[str, np.ndarray]  # by `node.state`, with the points first
+    Attributes:
+        values: the value of the parameter at each point.
+        eigenvalues: the eigenvalues of the Jacobian, with the shape (point, eigenvalue) and the greatest real part
+            first. With delays, they are the leading roots of the characteristic equation. If one point has fewer than
+            another, its row is filled with `-inf`.
+        states: the value of each state by its name, `node.state`, with the points along the first axis.
+        is_bifurcation: for each point, whether it is a bifurcation.
+        ends: why the branch stops at each of its two ends. It reached the end of the parameter's "range", "closed"
+            into a loop, grew "unbounded", left the bounds given as "within", or met the limit "stop_after". Or else it
+            was "lost" because no further step succeeded, or reached its greatest "length" in steps.
+    """
+
+    values: np.ndarray
+    states: dict[str, np.ndarray]
     is_bifurcation: np.ndarray
-    # Why each end stops: "range", "closed" (a loop), "unbounded", "within", "stop_after", "lost" or "length".
     ends: tuple[str, str]
 
 
 class Diagram:
-    """The result of `continuation`.
+    """A bifurcation diagram, as `continuation` returns it.
 
     Attributes:
-        parameter: the key of the parameter, and `span` its range.
-        branches: the curves of fixed points.
-        bifurcations: a table, in order of `value`. Its `kind` is "fold", "hopf", "branch" or "kink".
-        notes: sentences on whatever was left out or cut short.
+        parameter: the key of the parameter that was varied.
+        span: the first and the last value of that parameter.
+        branches: the curves of fixed points, each as a `Branch`.
+        bifurcations: a pandas table with a row for each bifurcation, in order of the parameter's `value`. Its `kind`
+            is "fold", "hopf", "branch" or "kink". `branch` is an index into `branches`. `modes` counts the eigenvalues,
+            or complex pairs, that cross together. `period` is that of the oscillation that begins at a Hopf point. The
+            other columns give the state, as a root mean square where it has several units.
+        notes: sentences that say what was left out or cut short.
     """
 
     def __init__(self, atlas: Atlas, notes: Sequence[str]) -> None:
@@ -65,19 +80,20 @@ class Diagram:
 
     @cached_property
     def cycles(self) -> Cycles:
-        """The extent and the period of stable oscillations, from simulations that run when this is first read."""
+        """The stable oscillations along the diagram. They are simulated when this attribute is first read."""
         with np.errstate(all="ignore"):
             return find_cycles(self._atlas)
 
     def _early_ends(self) -> list[str]:
+        stop_after, within = option("stop_after", "--stop-after"), option("within=...", "--within")
         notes = [
-            f"Branch {index} {EARLY_ENDS[end].format(f'{self.parameter} = {value:.6g}')}."
+            f"Branch {index} {EARLY_ENDS[end].format(place=f'{self.parameter} = {value:.6g}', stop_after=stop_after)}."
             for index, branch in enumerate(self.branches)
             for end, value in zip(branch.ends, branch.values[[0, -1]], strict=True)
             if end in EARLY_ENDS
         ]
         if self._atlas.is_full:
-            notes.append(f"Only {MOST_BRANCHES} branches were followed, and there are more. Narrow them with within.")
+            notes.append(f"Only {MOST_BRANCHES} branches were followed, and there are more. Narrow them with {within}.")
         return notes
 
 
@@ -95,32 +111,44 @@ def continuation(
     seed: int = 0,
     on_step: Callable[[int], None] = lambda points: None,
 ) -> Diagram:
-    """Follow stable and unstable fixed points as a parameter varies, and locate their bifurcations.
+    """Follow a model's fixed points, both stable and unstable, as a parameter varies, and locate the bifurcations.
+
+    A system of more than 400 states counts as large. Only one of its branches is followed, from the state at which a
+    simulation settles at the first value of the parameter.
 
     Args:
-        model: a loaded spec.
-        parameter: the key of one number, such as "populations.P" or "wc.G.space".
-        span: its first and last value. A large system is followed from its steady state at the first.
-        node: a dynamical node, by default the last. Dynamical nodes that feed it are part of the system.
-        stimulus: one sample, in any form that `simulate` takes, if the model has inputs.
-        within: the range of each state to keep to, as in {"x": (0, 6.3)}. By default there is no bound.
-        step: the longest step, as a share of the range. By default 0.02, or 0.08 for more than 400 states.
-        stop_after: leave a branch after so many bifurcations. By default never, or after 1 for more than 400 states.
-        starts: how many random starts each round of the search for branches has, at each value that is searched.
-        seed: seeds the starts.
-        on_step: called with 1 for each point that is found.
+        model: a model with dynamics that depend on neither time nor noise.
+        parameter: the key of one number in the spec, such as "populations.P" or "wc.G.space".
+        span: the first and the last value of the parameter.
+        node: the node to analyse. By default it is the last node with dynamics. Any dynamical nodes that feed it are
+            analysed with it, as one system.
+        stimulus: if the model has inputs, one sample of them, in any form that `Model.simulate` takes.
+        within: the range to keep to for each of some states, as in `{"x": (0, 6.3)}`. By default there are no bounds.
+        step: the longest step along a branch, as a fraction of the span. The default is 0.02, or 0.08 for a large
+            system.
+        stop_after: the number of bifurcations after which to leave a branch. By default there is no limit, except that
+            a large system stops after one.
+        starts: the number of random starting states in each round of the search for branches.
+        seed: the seed for the random starts.
+        on_step: a function that is called with 1 for each point that is found, to show progress.
 
-    >>> import neurospec
-    >>> model = neurospec.load("wilson_cowan_oscillator")
-    >>> diagram = continuation(model, "populations.P", (1.15, 2.4), starts=4)
-    >>> list(diagram.bifurcations.kind)
-    ['hopf']
+    Returns:
+        The diagram, with its `branches` and a table of its `bifurcations`.
+
+    Example:
+        >>> import neurospec
+        >>> model = neurospec.loads('nodes.n = { equations = "dx/dt = drive + x - x**3", parameters.drive = 0 }')
+        >>> diagram = neurospec.continuation(model, "n.drive", (-1, 1))
+        >>> diagram.bifurcations[["kind", "value", "n.x"]].round(3)
+           kind  value    n.x
+        0  fold -0.385  0.577
+        1  fold  0.385 -0.577
     """
     first, last = span = two_numbers(span, parameter).tolist()
     if step is not None and not 1e-3 <= step <= 0.25:
         raise InputError(f"The step is a share of the range from 0.001 to 0.25, not {step}.")
     if stop_after is not None and stop_after < 1:
-        raise InputError(f"stop_after is at least 1, not {stop_after}.")
+        raise InputError(f"{option('stop_after', '--stop-after')} is at least 1, not {stop_after}.")
     if parameter in model.numbers and model.numbers[parameter].axis is not None:
         raise InputError(f"{parameter} is not one number. Multiply it by a new parameter, and vary that.")
     System(model.with_parameters({parameter: last}), node, stimulus, parameter)  # both ends must be valid

@@ -11,22 +11,30 @@ from neurospec.analysis.bifurcation.search import Found, Search
 from neurospec.analysis.bifurcation.system import System
 from neurospec.calculus.spectrum import padded
 from neurospec.calculus.stability import Stability
-from neurospec.errors import ConvergenceError, InputError
+from neurospec.errors import ConvergenceError, InputError, option
 from neurospec.simulation.simulator import Simulator
 
 if TYPE_CHECKING:
     import pandas
 
 CONTINUUM = "Some states were left out, because the drift is 0 to rounding over a whole range of them."
-UNFINISHED = "The search was still finding new fixed points when it stopped. Narrow it with within, or add starts."
+UNFINISHED = "The search was still finding new fixed points when it stopped. Narrow it with {}, or raise {}."
 ONE_ONLY = "A system this large is not searched: only the state that a simulation reaches was used."
 
 
 @dataclass(frozen=True)
 class FixedPoints(Stability):
-    """`eigenvalues` is (point, k), the greatest real part first, and -inf where a point has fewer than another."""
+    """The fixed points of a model, as `fixed_points` returns them. `is_stable` says which are stable.
 
-    states: dict[str, np.ndarray]  # by `node.state`, with the points first
+    Attributes:
+        eigenvalues: the eigenvalues of the Jacobian, with the shape (point, eigenvalue) and the greatest real part
+            first. With delays, they are the leading roots of the characteristic equation. If one point has fewer than
+            another, its row is filled with `-inf`.
+        states: the value of each state by its name, `node.state`, with the points along the first axis.
+        notes: sentences that say whether the search was unfinished, or left anything out.
+    """
+
+    states: dict[str, np.ndarray]
     notes: tuple[str, ...]
 
     def __len__(self) -> int:
@@ -37,7 +45,7 @@ class FixedPoints(Stability):
 
     @property
     def table(self) -> "pandas.DataFrame":
-        """A row for each point, with its kind, its number of growing modes and its states."""
+        """A pandas table with a row for each point: its kind, its stability, its growing modes and its states."""
         import pandas
 
         growing = (self.eigenvalues.real > 0).sum(axis=1)
@@ -54,22 +62,32 @@ def fixed_points(
     starts: int | None = None,
     seed: int = 0,
 ) -> FixedPoints:
-    """Search for the states at which every drift is 0. Each one found is exact, but some may be missed.
+    """Search for a model's fixed points, both stable and unstable.
+
+    A fixed point is a state at which every drift is 0. The search runs Newton's method from many starting states. Each
+    point that it reports is exact to rounding, but it may miss some. A system of more than 400 states is not searched,
+    and gives only the point that a simulation leads to.
 
     Args:
-        model: a loaded spec.
-        node: a dynamical node, by default the last. Dynamical nodes that feed it are part of the system.
-        stimulus: one sample, in any form that `simulate` takes, if the model has inputs.
-        within: the range to search, by state, as in {"x": (0, 6.3)}. By default there is no bound.
-        starts: how many random starts each round of the search has. By default 400, or fewer for many states.
-        seed: seeds the starts.
+        model: a model with dynamics that depend on neither time nor noise.
+        node: the node to analyse. By default it is the last node with dynamics. Any dynamical nodes that feed it are
+            analysed with it, as one system.
+        stimulus: if the model has inputs, one sample of them, in any form that `Model.simulate` takes.
+        within: the range to keep to for each of some states, as in `{"x": (0, 6.3)}`. By default there are no bounds.
+        starts: the number of random starting states in each round of the search. The default is 400, or fewer if the
+            system has many states.
+        seed: the seed for the random starts.
 
-    >>> import neurospec
-    >>> fixed_points(neurospec.loads('nodes.n.equations = "dx/dt = x - x**3"'))
-                kind  stable  growing  n.x
-    0    stable node    True        0 -1.0
-    1  unstable node   False        1  0.0
-    2    stable node    True        0  1.0
+    Returns:
+        The fixed points, with their eigenvalues and their stability.
+
+    Example:
+        >>> import neurospec
+        >>> neurospec.fixed_points(neurospec.loads('nodes.n.equations = "dx/dt = x - x**3"'))
+                    kind  stable  growing  n.x
+        0    stable node    True        0 -1.0
+        1  unstable node   False        1  0.0
+        2    stable node    True        0  1.0
     """
     system = System(model, node, stimulus)
     search = new_search(system, within, starts, seed)
@@ -88,7 +106,8 @@ def new_search(system: System, within: Mapping[str, Sequence[float]] | None, sta
 
 
 def search_notes(search: Search) -> tuple[str, ...]:
-    cases = {CONTINUUM: search.met_continuum, UNFINISHED: search.is_unfinished, ONE_ONLY: not search.system.is_small}
+    unfinished = UNFINISHED.format(option("within=...", "--within"), option("starts", "--starts"))
+    cases = {CONTINUUM: search.met_continuum, unfinished: search.is_unfinished, ONE_ONLY: not search.system.is_small}
     return tuple(note for note, holds in cases.items() if holds)
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from neurospec.analysis.quality import measure_pairs
-from neurospec.errors import InputError
+from neurospec.errors import InputError, option
 from neurospec.lab.scoring.subject import Mark, Measure, Subject
 
 SCENES = (".iml", ".imc")
@@ -22,7 +22,8 @@ def bits_saved(subject: Subject, scenes: list[Path]) -> list[Mark]:
     """As `neurospec info delta-t` gives it, over the number of units."""
     units = subject.model.spaces([subject.node])[subject.node].size
     if units > MOST_UNITS:
-        raise InputError(f"The bits that {units:,} units save take minutes to measure. Use `neurospec info delta-t`.")
+        instead = option("model.delta_t", "neurospec info delta-t")
+        raise InputError(f"The bits that {units:,} units save take minutes to measure. Use `{instead}`.")
     patches = subject.model.stimuli(scenes, PATCHES)
     found = subject.model.delta_t(subject.node, patches, coupled_samples=COUPLED_PATCHES)
     return [Mark(found.bits / units, standard_error=found.standard_error / units)]

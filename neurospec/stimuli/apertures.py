@@ -31,10 +31,29 @@ def disc(
     y: float = 0,
     mean: float = 0.5,
 ) -> np.ndarray:
-    """A grating in a circular aperture.
+    """Draw a grating in a circular window, whose edge is one pixel wide.
 
-    >>> disc((1, 5), 1, diameter=3, frequency=0, contrast=1).tolist()
-    [[0.5, 1.0, 1.0, 1.0, 0.5]]
+    At a frequency of 0 it is a uniform spot, which is bright at phase 0 and dark at phase 180.
+
+    Args:
+        shape: The rows and columns of the image, or one number for a square.
+        samples_per_degree: The pixels in a degree of visual angle.
+        diameter: The diameter of the window, in degrees.
+        frequency: The spatial frequency, in cycles a degree. It may be up to half of `samples_per_degree`.
+        contrast: The grating's Michelson contrast, from 0 to 1.
+        orientation: The orientation of the stripes, in degrees anticlockwise from vertical.
+        phase: The phase, in degrees. At 0 the centre of the image is bright.
+        x: How far the window is moved to the right, in degrees. The grating does not move with it.
+        y: How far the window is moved upwards, in degrees.
+        mean: The luminance of the background, relative to white.
+
+    Returns:
+        The luminance, with the axes (row, column).
+
+    Example:
+        >>> from neurospec.stimuli import PATTERNS
+        >>> PATTERNS["disc"]((1, 5), samples_per_degree=1, diameter=3, frequency=0, contrast=1).tolist()
+        [[0.5, 1.0, 1.0, 1.0, 0.5]]
     """
     require_within("contrast", contrast, 0, 1)
     window = aperture(shape, samples_per_degree, diameter, x, y)
@@ -55,7 +74,29 @@ def annulus(
     y: float = 0,
     mean: float = 0.5,
 ) -> np.ndarray:
-    """A grating between two diameters. By default it reaches the edges of the patch."""
+    """Draw a grating in a ring between two diameters.
+
+    Args:
+        shape: The rows and columns of the image, or one number for a square.
+        samples_per_degree: The pixels in a degree of visual angle.
+        inner: The inner diameter of the annulus, in degrees.
+        outer: The outer diameter of the annulus, in degrees. By default it reaches the edges of the image.
+        frequency: The spatial frequency, in cycles a degree. It may be up to half of `samples_per_degree`.
+        contrast: The grating's Michelson contrast, from 0 to 1.
+        orientation: The orientation of the stripes, in degrees anticlockwise from vertical.
+        phase: The phase, in degrees. At 0 the centre of the image is bright.
+        x: How far the window is moved to the right, in degrees. The grating does not move with it.
+        y: How far the window is moved upwards, in degrees.
+        mean: The luminance of the background, relative to white.
+
+    Returns:
+        The luminance, with the axes (row, column).
+
+    Example:
+        >>> from neurospec.stimuli import PATTERNS
+        >>> PATTERNS["annulus"]((1, 5), samples_per_degree=1, inner=3, frequency=0, contrast=1).tolist()
+        [[1.0, 0.5, 0.5, 0.5, 1.0]]
+    """
     require_within("contrast", contrast, 0, 1)
     outer = np.inf if outer is None else outer
     require_within("outer diameter", outer, inner, np.inf)
@@ -82,9 +123,34 @@ def centre_surround(
     y: float = 0,
     mean: float = 0.5,
 ) -> np.ndarray:
-    """A disc in an annulus, with a gap of this width between them. By default they hold the same grating.
+    """Draw a disc of grating inside an annulus of grating. By default both hold the same grating.
 
-    The surround's phase is relative to the centre's, so the two drift together.
+    Args:
+        shape: The rows and columns of the image, or one number for a square.
+        samples_per_degree: The pixels in a degree of visual angle.
+        diameter: The diameter of the disc, in degrees.
+        gap: The width of the blank ring between the disc and the annulus, in degrees.
+        outer: The outer diameter of the annulus, in degrees. By default it reaches the edges of the image.
+        frequency: The centre's spatial frequency, in cycles a degree.
+        contrast: The centre's Michelson contrast, from 0 to 1.
+        orientation: The orientation of the centre's stripes, in degrees anticlockwise from vertical.
+        phase: The centre's phase, in degrees. At 0 the middle of the image is bright.
+        surround_frequency: The surround's spatial frequency. By default, that of the centre.
+        surround_contrast: The surround's contrast. By default, that of the centre.
+        surround_orientation: The surround's orientation, also from vertical. By default, that of the centre.
+        surround_phase: The surround's phase relative to the centre's, in degrees. The two therefore drift together.
+        x: How far the window is moved to the right, in degrees. The grating does not move with it.
+        y: How far the window is moved upwards, in degrees.
+        mean: The luminance of the background, relative to white.
+
+    Returns:
+        The luminance, with the axes (row, column).
+
+    Example:
+        >>> from neurospec.stimuli import PATTERNS
+        >>> draw = PATTERNS["centre_surround"]
+        >>> draw((1, 5), samples_per_degree=1, diameter=3, frequency=0, surround_phase=180).tolist()
+        [[0.25, 0.75, 0.75, 0.75, 0.25]]
     """
     require_within("gap", gap, 0, np.inf)
     centre = {"frequency": frequency, "contrast": contrast, "orientation": orientation}

@@ -14,10 +14,16 @@ MAX_BINS = 255
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """Cells are indexed (luminance, contrast), and `centres` has their middles on both axes.
+    """Samples that `cells` has sorted into a grid of bins, by mean luminance and by contrast.
 
-    `counts` has every sample that fell in each cell. `samples` maps each cell with enough of them to a random
-    choice of its samples, (n, row, column), in random order. `members` has their numbers among the stimuli.
+    Each cell is indexed by a pair: its place along the luminance axis, and its place along the contrast axis.
+
+    Attributes:
+        centres: The centres of the cells, which are the same along both axes.
+        counts: The number of samples that fell in each cell, including those that were not kept.
+        samples: For each cell that has enough samples, a random selection of them in random order, with the axes
+            (sample, row, column).
+        members: For each of those cells, the indices that its `samples` have among the stimuli.
     """
 
     centres: np.ndarray
@@ -27,12 +33,23 @@ class Cells:
 
 
 def luminance_and_contrast(patches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each patch's mean, and √2·sd/mean, which for a grating is Michelson's contrast. Black has none.
+    """Measure the mean luminance and the contrast of each patch.
 
-    The standard deviation is the sample's, over n - 1.
+    The contrast is √2·sd/mean, which for a grating equals Michelson's contrast. The standard deviation has n - 1
+    degrees of freedom. A black patch has a contrast of 0.
 
-    >>> [value.round(3).tolist() for value in luminance_and_contrast(np.array([[0.25, 0.5, 0.75]]))]
-    [[0.5], [0.707]]
+    Args:
+        patches: Luminances, with the patches along the first axis.
+
+    Returns:
+        The mean luminances and the contrasts, as two arrays with one value for each patch.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurospec.stimuli import luminance_and_contrast
+        >>> luminance, contrast = luminance_and_contrast(np.array([[0.25, 0.5, 0.75]]))
+        >>> luminance.tolist(), contrast.round(3).tolist()
+        ([0.5], [0.707])
     """
     pixels = patches.reshape(len(patches), -1)
     mean = np.einsum("ij->i", pixels) / pixels.shape[1]
@@ -50,10 +67,32 @@ def cells(
     overlap: bool = False,
     seed: int = 0,
 ) -> Cells:
-    """Sort stimuli into cells centred from 0 to `limit`, keeping up to `most` of each that has at least `least`.
+    """Sort samples into a grid of bins, or cells, by their mean luminance and their contrast.
 
-    A sample goes to the nearest centre. With `overlap`, a cell reaches to the next centres, so a sample is in four.
-    Every sample in a cell is as likely to be kept, whichever scene it is from, and only those kept are held.
+    The two measures are those of `luminance_and_contrast`. Every sample in a cell is equally likely to be kept,
+    whichever scene it comes from. Samples that are not kept take no memory, and those beyond the outermost cells are
+    left out.
+
+    Args:
+        stimuli: The samples to sort.
+        bins: The number of cells along each axis, from 2 to 255.
+        limit: The centre of the last cell along both axes. The first is centred on 0.
+        most: The most samples that a cell keeps.
+        least: The fewest samples that a cell must have in order to keep any.
+        overlap: Whether each cell reaches as far as the neighbouring centres, so that a sample falls in four cells. By
+            default a sample goes to the nearest centre only.
+        seed: The seed that selects the samples to keep.
+
+    Returns:
+        The count of samples in every cell, and the samples that were kept.
+
+    Example:
+        >>> from neurospec.stimuli import cells, synthetic
+        >>> found = cells(synthetic("white_noise:mean=0.3,contrast=0.14", count=20), most=5, least=1)
+        >>> list(found.samples)  # a luminance of 0.3, and a contrast of 0.2
+        [(3, 2)]
+        >>> int(found.counts[3, 2]), found.samples[3, 2].shape
+        (20, (5, 40, 40))
     """
     if whole_number("number of bins", bins, 2) > MAX_BINS or not 0 < limit < np.inf:
         raise InputError(f"Cells need at most {MAX_BINS} bins a side, and a limit above 0.")
@@ -62,7 +101,7 @@ def cells(
     require_memory({"the samples in the cells": 16 * most_held * int(np.prod(stimuli.shape))}, "Take fewer patches.")
     rng = np.random.default_rng(whole_number("seed", seed, 0))
     counts = np.zeros(bins * bins, int)
-    # Each sample draws a ticket, and a cell keeps its lowest tickets.
+    # Reservoir sampling: each sample gets a random number, its ticket, and a cell keeps those with the lowest.
     highest = np.ones(bins * bins)
     held: dict[int, list[tuple[np.ndarray, ...]]] = {}
     first = 0

@@ -38,9 +38,23 @@ def _colour() -> Any:
 
 
 def cone_fundamentals(wavelengths: ArrayLike) -> np.ndarray:
-    """Weights (3, n) that integrate a spectrum, sampled at these wavelengths in nm, into L, M and S.
+    """Give the weights that integrate a spectrum into the responses of the L, M and S cones.
 
-    Each is the fundamental (energy units, peak 1, zero outside 390-830 nm) times the width of the band.
+    Each weight is Stockman & Sharpe's 2° fundamental at that wavelength, times the width of the band. The fundamentals
+    are in energy units, have a peak of 1, and are 0 outside 390-830 nm.
+
+    Args:
+        wavelengths: The wavelengths at which the spectrum is sampled, in nm. There must be at least two.
+
+    Returns:
+        An array of the shape (3, wavelength). `weights @ spectrum` gives L, M and S.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurospec.stimuli import cone_fundamentals
+        >>> wavelengths = np.arange(400, 721, 10)
+        >>> wavelengths[cone_fundamentals(wavelengths).argmax(axis=1)].tolist()
+        [570, 540, 440]
     """
     wavelengths = np.asarray(wavelengths, float)
     if wavelengths.ndim != 1 or len(wavelengths) < 2 or not np.isfinite(wavelengths).all():

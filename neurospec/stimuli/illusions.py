@@ -48,7 +48,24 @@ class Illusion:
         contrast: float = 0.8,
         mean: float = 0.5,
     ) -> np.ndarray:
-        """The luminance."""
+        """Draw the illusion.
+
+        Args:
+            shape: The rows and columns of the image, or one number for a square.
+            samples_per_degree: The pixels in a degree of visual angle.
+            size: The side of one square of the figure's grid, in degrees. It is rounded to whole pixels. By default it
+                is the largest at which the figure fits.
+            contrast: The Michelson contrast between the lightest and darkest parts, from 0 to 1.
+            mean: The luminance halfway between those parts, relative to white.
+
+        Returns:
+            The luminance, with the axes (row, column).
+
+        Example:
+            >>> from neurospec.stimuli import PATTERNS
+            >>> PATTERNS["simultaneous_contrast"]((12, 24))[6, [0, 6, 17, 23]].round(3).tolist()
+            [0.1, 0.5, 0.5, 0.9]
+        """
         require_within("contrast", contrast, 0, 1)
         return about_mean(mean, contrast * self.drawing(shape, samples_per_degree, size).modulation)
 

@@ -17,11 +17,22 @@ ROUNDING = 1e-9  # times that differ by less than this share are the same time
 
 
 class Movie(Stimuli):
-    """Samples that share their frames' times. Each frame holds until the next.
+    """Stimuli that change in time. All the samples have the same frame times, and each frame lasts until the next.
+
+    You get a movie from `model.stimuli`, `open_stimuli` or `synthetic`. To run a model on it, give `simulate` a `time`.
+    Frames are read or drawn only when they are needed, so a movie does not have to fit in memory.
 
     Attributes:
-        first: the samples as they are in the first frame.
-        edges: when each frame begins, and when the last one ends.
+        first: The samples as they are in the first frame, as still `Stimuli`.
+        edges: The time in seconds at which each frame begins, followed by the time at which the last one ends.
+
+    Example:
+        >>> from neurospec.stimuli import synthetic
+        >>> movie = synthetic("grating:frequency=0,flicker=1,frame_rate=4", shape=1)
+        >>> movie.times.tolist()
+        [0.0, 0.25, 0.5, 0.75]
+        >>> movie.array().ravel().round(3).tolist()
+        [0.75, 0.5, 0.25, 0.5]
     """
 
     def __init__(self, first: Stimuli, edges: np.ndarray) -> None:
@@ -31,7 +42,21 @@ class Movie(Stimuli):
 
     @abstractmethod
     def frames(self, quantities: Sequence[str], samples: slice) -> Iterator[Block]:
-        """Each frame in turn, as arrays with these samples along the first axis."""
+        """Give the frames one at a time.
+
+        Args:
+            quantities: The names of the quantities that you want, such as `["luminance"]`.
+            samples: The samples to include. `slice(None)` means all of them.
+
+        Yields:
+            For each frame, a dict with an array for each quantity. The samples lie along the first axis.
+
+        Example:
+            >>> from neurospec.stimuli import synthetic
+            >>> frames = synthetic("grating:drift=4").frames(["luminance"], slice(None))
+            >>> next(frames)["luminance"].shape
+            (1, 40, 40)
+        """
 
     def __len__(self) -> int:
         return len(self.first)
@@ -41,11 +66,12 @@ class Movie(Stimuli):
 
     @property
     def times(self) -> np.ndarray:
-        """When each frame begins."""
+        """The time at which each frame begins, in seconds."""
         return self.edges[:-1]
 
     @property
     def duration(self) -> float:
+        """The time at which the last frame ends, in seconds."""
         return float(self.edges[-1])
 
     @property
@@ -65,19 +91,38 @@ class Movie(Stimuli):
         return self.first.provenance | {"movie": {"frames": len(self.times), "duration": self.duration}}
 
     def lasting(self, seconds: float) -> "Movie":
-        """This movie, with frames up to that time. It is refused if it ends before."""
+        """Make sure that the movie has frames up to a given time.
+
+        Args:
+            seconds: The last time that is needed.
+
+        Returns:
+            This movie. A moving pattern without a `duration` is instead extended or shortened to reach that time.
+
+        Raises:
+            InputError: The movie ends before that time.
+        """
         if seconds > self.duration * (1 + ROUNDING):
             raise InputError(f"{self.scene_names[0]} ends at {self.duration:g} s, before the last time, {seconds:g} s.")
         return self
 
     def varied(self, changes: Mapping[str, float]) -> Stimuli:
+        """Raise an `InputError`, because only still patterns can be varied."""
         raise stills_needed(self.scene_names[0])
 
     def pieces(self, quantities: tuple[str, ...], most: int) -> Iterator[Block]:
+        """Raise an `InputError`, because the frames of a movie are not independent samples. Use `frames`."""
         raise stills_needed(self.scene_names[0])
 
     def array(self, quantity: str = "luminance") -> np.ndarray:
-        """Every frame at once, as (sample, time, ...)."""
+        """Give all the frames in one array.
+
+        Args:
+            quantity: `"luminance"`, `"cones"`, `"white"` or `"spectrum"`.
+
+        Returns:
+            An array whose first two axes are (sample, time). For luminance, the other two are (row, column).
+        """
         shape = self.first.array(quantity).shape
         shape = (len(self), len(self.times), *shape[1:])
         require_memory({f"a movie of shape {shape}": 8 * math.prod(shape)}, "Take it a frame at a time.")

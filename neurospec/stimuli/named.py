@@ -151,14 +151,29 @@ def synthetic(
     samples_per_degree: float = 64,
     frame_rate: float | None = None,
 ) -> Stimuli:
-    """Samples of a named pattern. Without a count there is one of a fixed pattern, and 256 of a random one.
+    """Make samples of a synthetic pattern from its name and parameters.
 
-    A pattern that drifts, flickers, is refreshed, or has a duration or a frame rate, is a `Movie`.
+    Args:
+        text: The pattern, written as `"name:parameter=value,..."`. The names are the keys of `PATTERNS`, and the
+            parameters are the keywords of its functions. To make a movie, add `drift`, `mask_drift`, `flicker` or
+            `refresh` in hertz, a `frame_rate`, or a `duration` in seconds.
+        shape: The rows and columns of each sample, or one number for a square.
+        count: The number of samples. By default there is one of a fixed pattern, 256 of a random one, and 8 of a random
+            movie.
+        seed: The seed of a random pattern.
+        samples_per_degree: The pixels in a degree of visual angle.
+        frame_rate: Frames a second, unless the text gives them. With it, the pattern is a movie. A movie has 120 by
+            default.
 
-    >>> synthetic("gabor:frequency=8,contrast=0.3").array().shape
-    (1, 40, 40)
-    >>> synthetic("grating:drift=4,duration=0.5")
-    <Movie: 1 of 40×40, 60 frames, 0.5 s>
+    Returns:
+        `Stimuli`, or a `Movie` if the pattern changes in time.
+
+    Example:
+        >>> from neurospec.stimuli import synthetic
+        >>> synthetic("gabor:frequency=8,contrast=0.3").array().shape
+        (1, 40, 40)
+        >>> synthetic("grating:drift=4,duration=0.5")
+        <Movie: 1 of 40×40, 60 frames, 0.5 s>
     """
     still = Synthetic(text, shape, count, seed, samples_per_degree, frame_rate)
     return MovingPattern(still, still.draw, still.parameters, still.motion) if still.motion else still

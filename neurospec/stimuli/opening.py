@@ -27,16 +27,36 @@ def open_stimuli(
     dequantise: bool = False,
     frame_rate: float | None = None,
 ) -> Stimuli:
-    """Stimuli from files, folders and names of synthetic patterns; with no inputs, from the default photographs.
+    """Make stimuli from files, folders and the names of synthetic patterns.
 
-    `count` is the total of random patches, shared evenly among the patterns and the runs of files. Without it,
-    images that have exactly this shape are taken once each, and larger ones give 256 patches in all.
+    `model.stimuli` calls this with the model's own shape and resolution.
 
-    Videos and moving patterns give a `Movie`, of 8 patches each. So do stacks and folders of frames, if
-    `frame_rate` says how many of them are shown a second.
+    Args:
+        inputs: A file, a folder, a `Scene` or a pattern such as `"grating:contrast=0.1"`, or a list of them. By
+            default, the photographs that come with scikit-image.
+        shape: The rows and columns of each patch, or one number for a square.
+        count: The total number of random patches. It is divided evenly among the inputs, where still images that are
+            listed together count as one input. By default, such images give 256 patches, or one sample each if they
+            have exactly this shape. A random pattern gives 256 samples, a fixed pattern gives one, and a movie from
+            files gives 8.
+        seed: The seed of the patches' places, of random patterns and of any dequantising noise.
+        samples_per_degree: The pixels in a degree of visual angle, at which patterns are drawn.
+        sampling: `"random"` for patches at random places, `"tiles"` for a grid that covers each scene, or `"whole"` for
+            whole images. The last two take no `count`.
+        options: How to read the files. By default, each is read as its format implies.
+        dequantise: Whether to remove the ties between quantised pixels, by spreading each over its quantisation step.
+        frame_rate: Frames a second. With it, a stack or a folder of images is played as a movie. It also replaces a
+            video's own times.
 
-    >>> len(open_stimuli(["grating:contrast=0.1", "grating:contrast=0.2"])), len(open_stimuli([]))
-    (2, 256)
+    Returns:
+        The stimuli. They are a `Movie` if the inputs are videos or moving patterns, or if you give `frame_rate`.
+
+    Example:
+        >>> from neurospec.stimuli import open_stimuli
+        >>> open_stimuli(["grating:contrast=0.1", "grating:contrast=0.2"]).array().shape
+        (2, 40, 40)
+        >>> len(open_stimuli())
+        256
     """
     sampling = choice("sampling", sampling, SAMPLINGS)
     frame_rate = None if frame_rate is None else checked_frame_rate(frame_rate)

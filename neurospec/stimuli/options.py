@@ -1,11 +1,13 @@
 """Every assumption that reading a scene makes, as one set of options."""
 
+import inspect
 import math
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, NamedTuple
+from functools import wraps
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -16,9 +18,19 @@ LAYOUTS = ("stack", "colour", "cube")
 MAX_BANDS = 10_000
 UNCALIBRATED = "none"
 
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
+
 
 class Region(NamedTuple):
-    """Rows top to bottom and columns left to right, the ends excluded as in a slice."""
+    """A rectangle of pixels. Rows and columns count from 0, and the ends are excluded, as in a slice.
+
+    Attributes:
+        top: The first row.
+        bottom: The row after the last one.
+        left: The first column.
+        right: The column after the last one.
+    """
 
     top: int
     bottom: int
@@ -39,32 +51,44 @@ class Luminance:
         return f"{self.level} cd/m2"
 
 
+White = str | float | Sequence[float] | Region | Luminance
+
+
 @dataclass(frozen=True)
 class ReadOptions:
-    """What to assume about a scene. None leaves it to the file and its format. Each field also takes text.
+    """Options that say how the numbers in an image file relate to light.
+
+    An option that is None is taken from the file, or from the usual meaning of its format. Every option also accepts
+    its value as text, as it is written after `--assume` on the command line.
 
     Attributes:
-        transfer: "srgb", "linear", a gamma such as 2.2, or "signed" for values that are not light.
-        white: a level, three values (linear R, G, B, or L, M, S for a cube), a region "top:bottom,left:right",
-            an illuminant's name or file, "estimated", or for a calibrated scene a luminance such as "500 cd/m2".
-        illuminant: lights a cube of reflectances: a name such as "D65", or a table of wavelength and power.
-        wavelengths: "400:10:720", "400-720" (evenly over the bands), a list, or a file. In nm or µm.
-        variable: the variable of a .mat file, or the layer of an OpenEXR file.
-        layout: what a third axis holds: "stack", "colour" or "cube". Or every axis as a letter, such as "yxn":
-            y rows, x columns, n images, c colours, w wavelengths.
-        byte_order: "little" or "big", for an ENVI header that does not say.
-        calibration: the factor from linear values to cd/m². One number for all files, a table that names each
-            file, van Hateren's camerasettings.txt, or "none".
-        full_scale: the code of a display's white, such as 255, where a transfer curve is undone.
+        transfer: The curve that relates the stored codes to light: `"srgb"`, `"linear"` or a gamma such as 2.2. Give
+            `"signed"` for values that are not light, such as whitened images.
+        white: The light that luminance is relative to. Give a linear value, three values (linear R, G and B, or L, M
+            and S for a hyperspectral cube), a region as `"top:bottom,left:right"`, an illuminant's name or file, or
+            `"estimated"`. For a calibrated scene, you can give a luminance such as `"500 cd/m2"`.
+        illuminant: The light that falls on a cube of reflectances: a standard name such as `"D65"`, or a file with a
+            table of wavelength and power.
+        wavelengths: A cube's wavelengths, in nm or µm. Give a list, a file, `"400:10:720"`, or a span such as
+            `"400-720"` that is divided evenly over the bands.
+        variable: The array to read from a .mat file, or the layer or channel to read from an OpenEXR file.
+        layout: What a third axis holds: `"stack"`, `"colour"` or `"cube"`. Or name every axis with a letter, as in
+            `"yxn"`: y for rows, x for columns, n for images, c for colours and w for wavelengths.
+        byte_order: `"little"` or `"big"`, for an ENVI file.
+        calibration: The factor from linear values to cd/m². Give one number for all files, a table that lists each
+            file, van Hateren's camerasettings.txt, or `"none"` to use the values as they are.
+        full_scale: The code that stands for white under a transfer curve, such as 255.
 
-    >>> ReadOptions(transfer="2.2", white="10:20,30:40").white
-    Region(top=10, bottom=20, left=30, right=40)
+    Example:
+        >>> from neurospec.stimuli import ReadOptions
+        >>> ReadOptions(transfer="2.2", white="10:20,30:40").white
+        Region(top=10, bottom=20, left=30, right=40)
     """
 
     transfer: str | float | None = None
-    white: str | float | Sequence[float] | Region | Luminance | None = None
+    white: White | None = None
     illuminant: str | os.PathLike[str] | None = None
-    wavelengths: str | Sequence[float] | None = None
+    wavelengths: str | Sequence[float | str] | None = None
     variable: str | None = None
     layout: str | None = None
     byte_order: str | None = None
@@ -88,16 +112,43 @@ class ReadOptions:
 
     @property
     def given(self) -> dict[str, Any]:
-        """The fields that are set, as data fit for JSON that give the same options again."""
+        """The options that are set, as a dict that can be saved as JSON and passed back to `ReadOptions`."""
         values = {name: value for name, value in vars(self).items() if value is not None}
         return {name: str(value) if isinstance(value, Region | Luminance) else value for name, value in values.items()}
 
     def updated(self, **changes: Any) -> "ReadOptions":
-        """A copy with some fields changed."""
-        known = [field.name for field in fields(self)]
-        for name in changes.keys() - known:
-            raise InputError(f"There is no reading option {name!r}.{suggestion(name, known)}")
+        """Copy these options, with some of them changed.
+
+        Args:
+            **changes: New values, under the names of the options.
+
+        Returns:
+            The new options. These stay as they are.
+
+        Example:
+            >>> from neurospec.stimuli import ReadOptions
+            >>> ReadOptions(transfer="srgb").updated(full_scale=4095).given
+            {'transfer': 'srgb', 'full_scale': 4095.0}
+        """
+        _require_known(changes, [field.name for field in fields(self)])
         return replace(self, **changes)
+
+
+def suggests_options(reader: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+    """Make a reader answer a misspelt option with the nearest name, which Python's own TypeError does not."""
+    known = list(inspect.signature(reader).parameters)
+
+    @wraps(reader)
+    def checked(*args: Arguments.args, **keywords: Arguments.kwargs) -> Returned:
+        _require_known(keywords, known)
+        return reader(*args, **keywords)
+
+    return checked
+
+
+def _require_known(given: Mapping[str, Any], known: Sequence[str]) -> None:
+    for name in given.keys() - known:
+        raise InputError(f"There is no reading option {name!r}.{suggestion(name, known)}")
 
 
 def choice(what: str, word: Any, known: Sequence[str]) -> str:

@@ -22,7 +22,10 @@ SHARES, PLACES, NOISE = range(3)
 
 
 class Visit(NamedTuple):
-    """The corners of the patches cut from one scene. Every lap over a scene is dequantised afresh."""
+    """The top left corners of the patches that are cut from one scene.
+
+    `lap` counts how often the scene's places have all been used. Each lap gets fresh dequantising noise.
+    """
 
     scene: int
     lap: int
@@ -142,7 +145,12 @@ class RandomPatches(Patches):
 
 
 class Tiles(Patches):
-    """See `tiles`. `grids` has the rows and columns of tiles in each scene."""
+    """Stimuli that cover each scene with a grid of tiles. You get them from `tiles` or `whole_images`.
+
+    Attributes:
+        scenes: The scenes that the tiles are cut from.
+        grids: For each scene, the number of rows and the number of columns of tiles.
+    """
 
     sampling = "tiles"
 
@@ -162,16 +170,40 @@ class Tiles(Patches):
             yield Visit(number, 0, top + height * row, left + width * column)
 
     def region(self, scene: int = 0) -> Region:
-        """The part of a scene that its tiles cover."""
+        """Find the part of a scene that its tiles cover.
+
+        Args:
+            scene: The index of the scene.
+
+        Returns:
+            The rectangle of pixels.
+
+        Example:
+            >>> from neurospec.stimuli import find_scenes, tiles
+            >>> tiles(find_scenes(), shape=100).region(0)
+            Region(top=6, bottom=506, left=6, right=506)
+        """
         height, width = self.scenes[scene].shape
         spare_rows, spare_columns = height % self.shape[0], width % self.shape[1]
         top, left = spare_rows // 2, spare_columns // 2
         return Region(top, top + height - spare_rows, left, left + width - spare_columns)
 
     def assemble(self, values: ArrayLike, scene: int = 0) -> np.ndarray:
-        """Put one scene's tiles back together, from values for its tiles or for the whole set.
+        """Put a number or an image for each of a scene's tiles back in the tiles' places.
 
-        A number for each tile, (n,), gives the grid. An image of any size for each, (n, ..., h, w), gives the mosaic.
+        Args:
+            values: A number for each tile, with the shape (n,). Or an image of any size for each, with the shape (n,
+                ..., rows, columns). n may count this scene's tiles, or those of all the scenes.
+            scene: The index of the scene.
+
+        Returns:
+            For numbers, an array with the shape of the grid. For images, one large image, after any axes of channels.
+
+        Example:
+            >>> from neurospec.stimuli import scenes_from_array, tiles
+            >>> grid = tiles(scenes_from_array([[1, 3, 5, 7], [2, 4, 6, 8]], white=1), shape=(1, 2))
+            >>> grid.assemble(grid.array().mean(axis=(1, 2))).tolist()
+            [[2.0, 6.0], [3.0, 7.0]]
         """
         values, scene = np.asarray(values), range(len(self.grids))[scene]
         rows, columns = self.grids[scene]
@@ -191,28 +223,92 @@ class Tiles(Patches):
 def random_patches(
     scenes: Sources, count: int, shape: Shape = (40, 40), seed: int = 0, dequantise: bool = False
 ) -> RandomPatches:
-    """Patches at random places, shared evenly among the scenes and grouped by scene.
+    """Cut patches from scenes at random places.
 
-    No place is taken twice until all of a scene's places have been.
+    The patches are divided evenly among the scenes. They come grouped by scene, so shuffle them before you train on
+    them. No place is used twice until all of a scene's places have been used.
 
-    >>> random_patches(find_scenes(), 10, (40, 40), seed=1).array().shape
-    (10, 40, 40)
+    Args:
+        scenes: A scene, a file or a folder, or a list of them.
+        count: The number of patches, over all the scenes.
+        shape: The rows and columns of each patch, or one number for a square.
+        seed: The seed of the places, and of any dequantising noise.
+        dequantise: Whether to remove the ties between quantised pixels, by spreading each over its quantisation step.
+
+    Returns:
+        The patches, as `Stimuli`. Their pixels are read only when they are needed.
+
+    Example:
+        >>> from neurospec.stimuli import find_scenes, random_patches
+        >>> random_patches(find_scenes()[2], count=10, shape=(40, 40), seed=1).array().shape
+        (10, 40, 40)
     """
     return RandomPatches(scenes, count, shape, seed, dequantise)
 
 
 def pixel_triples(scenes: Sources, count: int, seed: int = 0, dequantise: bool = False) -> RandomPatches:
-    """Three neighbours in a row, as patches of shape (1, 3)."""
+    """Cut random runs of three neighbouring pixels from the rows of scenes, as the model `three_pixel` takes.
+
+    Args:
+        scenes: A scene, a file or a folder, or a list of them.
+        count: The number of triples, over all the scenes.
+        seed: The seed of the places, and of any dequantising noise.
+        dequantise: Whether to remove the ties between quantised pixels, by spreading each over its quantisation step.
+
+    Returns:
+        The triples, as `Stimuli` of the shape (1, 3).
+
+    Example:
+        >>> from neurospec.stimuli import pixel_triples, scenes_from_array
+        >>> ramp = scenes_from_array([[1, 2, 3, 4]], white=1)
+        >>> sorted(pixel_triples(ramp, count=2).array().tolist())
+        [[[1.0, 2.0, 3.0]], [[2.0, 3.0, 4.0]]]
+    """
     return RandomPatches(scenes, count, (1, 3), seed, dequantise)
 
 
 def tiles(scenes: Sources, shape: Shape = (40, 40), seed: int = 0, dequantise: bool = False) -> Tiles:
-    """The largest central grid of tiles in each scene, row by row."""
+    """Cut each scene into a grid of tiles that do not overlap.
+
+    The grid is the largest that fits, and it is centred in the scene. The tiles come row by row.
+
+    Args:
+        scenes: A scene, a file or a folder, or a list of them.
+        shape: The rows and columns of each tile, or one number for a square.
+        seed: The seed of any dequantising noise.
+        dequantise: Whether to remove the ties between quantised pixels, by spreading each over its quantisation step.
+
+    Returns:
+        The tiles. Their method `assemble` puts a result for each tile back in its place.
+
+    Example:
+        >>> from neurospec.stimuli import scenes_from_array, tiles
+        >>> tiles(scenes_from_array([[1, 2, 3, 4]], white=1), shape=(1, 2)).array().tolist()
+        [[[1.0, 2.0]], [[3.0, 4.0]]]
+    """
     return Tiles(scenes, shape, seed, dequantise)
 
 
 def whole_images(scenes: Sources, seed: int = 0, dequantise: bool = False) -> Tiles:
-    """Each scene as one sample. They must all be of one size."""
+    """Take each scene whole, as one sample.
+
+    Args:
+        scenes: A scene, a file or a folder, or a list of them.
+        seed: The seed of any dequantising noise.
+        dequantise: Whether to remove the ties between quantised pixels, by spreading each over its quantisation step.
+
+    Returns:
+        `Stimuli` with one sample for each scene.
+
+    Raises:
+        InputError: The scenes differ in size.
+
+    Example:
+        >>> from neurospec.stimuli import find_scenes, whole_images
+        >>> images = whole_images(find_scenes()[:2])
+        >>> len(images), images.shape
+        (2, (512, 512))
+    """
     first, *others = found = find_scenes(scenes)
     if odd := next((scene for scene in others if scene.shape != first.shape), None):
         raise InputError(

@@ -26,10 +26,24 @@ def grating(
     phase: float = 0,
     mean: float = 0.5,
 ) -> np.ndarray:
-    """A sinusoidal grating.
+    """Draw a sinusoidal grating.
 
-    >>> grating((1, 5), 4, frequency=1, contrast=1).round(3).tolist()
-    [[0.0, 0.5, 1.0, 0.5, 0.0]]
+    Args:
+        shape: The rows and columns of the image, or one number for a square.
+        samples_per_degree: The pixels in a degree of visual angle.
+        frequency: The spatial frequency, in cycles a degree. It may be up to half of `samples_per_degree`.
+        contrast: The grating's Michelson contrast, from 0 to 1.
+        orientation: The orientation of the stripes, in degrees anticlockwise from vertical.
+        phase: The phase, in degrees. At 0 the centre of the image is bright.
+        mean: The mean luminance, relative to white.
+
+    Returns:
+        The luminance, with the axes (row, column).
+
+    Example:
+        >>> from neurospec.stimuli import grating
+        >>> grating((1, 5), samples_per_degree=4, frequency=1, contrast=1).round(3).tolist()
+        [[0.0, 0.5, 1.0, 0.5, 0.0]]
     """
     require_within("contrast", contrast, 0, 1)
     return about_mean(mean, contrast * carrier(shape, samples_per_degree, frequency, orientation, phase))
@@ -46,7 +60,26 @@ def gabor(
     sigma: float = 0.1,
     mean: float = 0.5,
 ) -> np.ndarray:
-    """A grating in a Gaussian window of standard deviation `sigma`."""
+    """Draw a Gabor patch: a grating in a Gaussian window at the centre of the image.
+
+    Args:
+        shape: The rows and columns of the image, or one number for a square.
+        samples_per_degree: The pixels in a degree of visual angle.
+        frequency: The spatial frequency, in cycles a degree. It may be up to half of `samples_per_degree`.
+        contrast: The grating's Michelson contrast, from 0 to 1.
+        orientation: The orientation of the stripes, in degrees anticlockwise from vertical.
+        phase: The phase, in degrees. At 0 the centre of the image is bright.
+        sigma: The standard deviation of the window, in degrees.
+        mean: The luminance of the background, relative to white.
+
+    Returns:
+        The luminance, with the axes (row, column).
+
+    Example:
+        >>> from neurospec.stimuli import gabor
+        >>> gabor((1, 5), samples_per_degree=4, frequency=1, contrast=1, sigma=0.5).round(3).tolist()
+        [[0.197, 0.5, 1.0, 0.5, 0.197]]
+    """
     require_within("contrast", contrast, 0, 1)
     require_within("sigma", sigma, 1e-6, np.inf)
     x, y = positions(shape, samples_per_degree)
@@ -68,7 +101,29 @@ def plaid(
     mask_phase: float = 0,
     mean: float = 0.5,
 ) -> np.ndarray:
-    """The sum of two gratings. The mask is by default the first one, turned by 90°."""
+    """Draw the sum of two gratings, a test and a mask. By default the mask is the test, turned by 90°.
+
+    Args:
+        shape: The rows and columns of the image, or one number for a square.
+        samples_per_degree: The pixels in a degree of visual angle.
+        frequency: The test's spatial frequency, in cycles a degree.
+        contrast: The test's Michelson contrast. The two contrasts may add up to at most 1.
+        orientation: The orientation of the test's stripes, in degrees anticlockwise from vertical.
+        phase: The test's phase, in degrees. At 0 it is bright at the centre of the image.
+        mask_frequency: The mask's spatial frequency. By default, that of the test.
+        mask_contrast: The mask's contrast. By default, that of the test.
+        mask_orientation: The mask's orientation, also from vertical. By default, that of the test plus 90°.
+        mask_phase: The mask's phase, in degrees.
+        mean: The mean luminance, relative to white.
+
+    Returns:
+        The luminance, with the axes (row, column).
+
+    Example:
+        >>> from neurospec.stimuli import plaid
+        >>> plaid(3, samples_per_degree=2, frequency=1, contrast=0.5).round(3).tolist()
+        [[0.0, 0.5, 0.0], [0.5, 1.0, 0.5], [0.0, 0.5, 0.0]]
+    """
     mask_frequency = frequency if mask_frequency is None else mask_frequency
     mask_contrast = contrast if mask_contrast is None else mask_contrast
     mask_orientation = orientation + 90 if mask_orientation is None else mask_orientation
@@ -83,7 +138,24 @@ def plaid(
 def white_noise(
     shape: Shape, samples_per_degree: float = 64, *, contrast: float = 0.2, mean: float = 0.5, seed: Seed = 0
 ) -> np.ndarray:
-    """Independent Gaussian pixels, clipped at black."""
+    """Draw white noise: independent Gaussian pixels, clipped at black.
+
+    Args:
+        shape: The rows and columns of the image, or one number for a square.
+        samples_per_degree: This has no effect. It is accepted so that all patterns are called alike.
+        contrast: The expected standard deviation over the mean before clipping, from 0 to 1.
+        mean: The mean luminance, relative to white.
+        seed: The seed of the random numbers.
+
+    Returns:
+        The luminance, with the axes (row, column).
+
+    Example:
+        >>> from neurospec.stimuli import white_noise
+        >>> image = white_noise(128, contrast=0.2)
+        >>> print(f"{image.std() / image.mean():.2f}")
+        0.20
+    """
     require_within("contrast", contrast, 0, 1)
     return about_mean(mean, contrast * np.random.default_rng(seed).standard_normal(patch_shape(shape)))
 
@@ -97,7 +169,25 @@ def pink_noise(
     mean: float = 0.5,
     seed: Seed = 0,
 ) -> np.ndarray:
-    """Gaussian noise whose amplitude falls as 1/f^exponent, clipped at black. `contrast` is the expected one."""
+    """Draw Gaussian noise whose amplitude spectrum falls as a power of the frequency, clipped at black.
+
+    Args:
+        shape: The rows and columns of the image, or one number for a square.
+        samples_per_degree: This has no effect. It is accepted so that all patterns are called alike.
+        contrast: The expected standard deviation over the mean before clipping, from 0 to 1.
+        exponent: The amplitude is proportional to `1 / f**exponent`. It may be from -10 to 10.
+        mean: The mean luminance, relative to white.
+        seed: The seed of the random numbers.
+
+    Returns:
+        The luminance, with the axes (row, column).
+
+    Example:
+        >>> from neurospec.stimuli import pink_noise
+        >>> image = pink_noise((32, 48), contrast=0.1, seed=1)
+        >>> print(image.shape, f"{image.mean():.3f}")
+        (32, 48) 0.500
+    """
     require_within("contrast", contrast, 0, 1)
     require_within("exponent", exponent, -10, 10)
     rows, columns = patch_shape(shape)
@@ -118,7 +208,29 @@ def dead_leaves(
     mean: float = 0.5,
     seed: Seed = 0,
 ) -> np.ndarray:
-    """Opaque discs that hide one another, with radii of density 1/r³ and greys uniform in mean·(1 ± contrast)."""
+    """Draw the dead leaves model of a natural image: opaque grey discs that hide one another.
+
+    The radii r of the discs have a density proportional to 1/r³.
+
+    Args:
+        shape: The rows and columns of the image, or one number for a square.
+        samples_per_degree: The pixels in a degree of visual angle.
+        smallest: The smallest radius, in degrees. It must be at least half a pixel.
+        largest: The largest radius, in degrees.
+        contrast: The discs' greys are uniform between mean·(1 - contrast) and mean·(1 + contrast). It may be from 0 to
+            1.
+        mean: The expected luminance, relative to white.
+        seed: The seed of the random numbers.
+
+    Returns:
+        The luminance, with the axes (row, column).
+
+    Example:
+        >>> from neurospec.stimuli import dead_leaves
+        >>> image = dead_leaves(32, contrast=0.5)
+        >>> image.shape, bool(0.25 <= image.min() < image.max() <= 0.75)
+        ((32, 32), True)
+    """
     require_within("contrast", contrast, 0, 1)
     require_within("samples_per_degree", samples_per_degree, 1e-6, np.inf)
     require_within("smallest radius", smallest, SMALLEST_LEAF_PIXELS / samples_per_degree, np.inf)

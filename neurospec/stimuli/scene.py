@@ -25,7 +25,19 @@ WIDEST_EXPOSURE_RATIO = 10  # between files of different types: beyond it, their
 
 
 class Scene:
-    """One image as linear light. Making one reads no pixels, and pickling one carries none."""
+    """One image, as linear light.
+
+    You get a scene from `read_scene`, `find_scenes` or `scenes_from_array`. Its pixels are read when they are first
+    used, and a pickled scene refers to its file instead of holding them.
+
+    Example:
+        >>> from neurospec.stimuli import scenes_from_array
+        >>> (scene,) = scenes_from_array([[10.0, 40.0]], white=40, calibration=2.5)
+        >>> scene.luminance.tolist()
+        [[0.25, 1.0]]
+        >>> scene.white_level, scene.units
+        (100.0, 'cd/m²')
+    """
 
     def __init__(self, stored: Stored, image: int, options: ReadOptions, noise: Sequence[int] | None = None) -> None:
         self.stored, self.image, self.options, self.noise = stored, image, options, noise
@@ -38,17 +50,17 @@ class Scene:
 
     @property
     def name(self) -> str:
-        """The file, with the image's number if it is one of a stack."""
+        """The name of the scene's file. For an image of a stack, its index follows in brackets."""
         return f"{self.stored.name}[{self.image}]" if self.stored.length("n") > 1 else self.stored.name
 
     @property
     def shape(self) -> tuple[int, int]:
-        """Rows and columns."""
+        """The number of rows and the number of columns."""
         return self.stored.image_shape
 
     @property
     def wavelengths(self) -> np.ndarray | None:
-        """In nm, for a spectral scene."""
+        """The wavelengths of a hyperspectral cube, in nm. Any other scene has None."""
         return self.stored.wavelengths
 
     @property
@@ -58,24 +70,32 @@ class Scene:
 
     @property
     def units(self) -> str:
-        """Those of `white_level`: "cd/m²", "the display's white", or "arbitrary" where each file may have its own."""
+        """The units of `white_level`.
+
+        They are `"cd/m²"` for a calibrated scene, `"the display's white"` for a display image such as a PNG, and
+        `"arbitrary"` for a linear file that may have a scale of its own.
+        """
         if self.stored.factor is not None:
             return ABSOLUTE
         return DISPLAY if self._kind == "display codes" else ARBITRARY
 
     @property
     def white_is_estimated(self) -> bool:
-        """Whether the white's colour comes from the scene's own colours."""
+        """Whether the colour of the white is estimated from the scene's own colours."""
         return estimates_colour(self._light)
 
     @property
     def quantities(self) -> tuple[str, ...]:
-        """Which of luminance, cones, white and spectrum the scene has."""
+        """The names of those of `luminance`, `cones`, `white` and `spectrum` that this scene has."""
         return QUANTITIES[: 1 if self.signed else 3 if self.wavelengths is None else 4]
 
     @property
     def assumptions(self) -> dict[str, Any]:
-        """How the file is read, as data fit for JSON."""
+        """How the file is interpreted, as a dict that can be saved as JSON.
+
+        It gives the format, the axes, the transfer curve, the units and the rule for the white. It also gives the
+        primaries of an RGB image, or the illuminant and wavelengths of a cube.
+        """
         stored = self.stored
         transfer = stored.transfer if isinstance(stored.transfer, str) else f"gamma {stored.transfer:g}"
         assumed: dict[str, Any] = {
@@ -90,7 +110,7 @@ class Scene:
 
     @cached_property
     def luminance(self) -> np.ndarray:
-        """(row, column): linear, and relative to the white."""
+        """The linear luminance relative to the white, with the axes (row, column)."""
         absolute = self._measured_luminance if self.noise is None else self._weighted(self._channels)
         relative = absolute / self._white_value
         if self.signed or relative.min() >= 0:
@@ -115,14 +135,17 @@ class Scene:
 
     @cached_property
     def cones(self) -> np.ndarray:
-        """(3, row, column): L, M and S before adaptation. Colours that no light could have are clipped at zero."""
+        """The L, M and S cone responses before adaptation, with the shape (3, row, column).
+
+        They use Stockman & Sharpe's 2° fundamentals. A negative response, which no real light gives, is clipped to 0.
+        """
         self._require_colour()
         cones = np.tensordot(self._factor * self._light.to_cones, self._channels, 1)
         return np.maximum(cones, 0, out=cones)
 
     @cached_property
     def white(self) -> np.ndarray:
-        """(3,): L, M and S of the white, in the units of `cones`."""
+        """The L, M and S responses to the white, with the shape (3,) and in the units of `cones`."""
         self._require_colour()
         white = self._factor * self._light.to_cones @ self._white
         if not white.min() > 0:
@@ -131,16 +154,30 @@ class Scene:
 
     @property
     def white_level(self) -> float:
-        """The luminance of the white: in cd/m² if the scene is calibrated, or else in the file's linear units."""
+        """The luminance of the white, in cd/m² if the scene is calibrated and otherwise in the file's linear units."""
         return self._factor * self._white_value
 
     @cached_property
     def spectrum(self) -> np.ndarray:
-        """(wavelength, row, column): radiance, in the units that give `cones`."""
+        """The radiance of a hyperspectral cube, with the axes (wavelength, row, column).
+
+        It is on the scale of `cones`, so the weights from `cone_fundamentals` integrate it to give them.
+        """
         return self.spectrum_within(slice(None), slice(None))
 
     def spectrum_within(self, rows: slice, columns: slice) -> np.ndarray:
-        """A part of `spectrum`, without reading the rest."""
+        """Read a part of `spectrum`, without reading the rest of the file where its format allows that.
+
+        Args:
+            rows: The rows to read.
+            columns: The columns to read.
+
+        Returns:
+            The radiance, with the axes (wavelength, row, column).
+
+        Raises:
+            InputError: The scene is not a hyperspectral cube.
+        """
         if not isinstance(self._light, Cube):
             raise InputError(f"{self.name} has no spectra: it is not a spectral cube.")
         spectrum = self._light.spectrum(rows, columns)
@@ -149,7 +186,11 @@ class Scene:
 
     @cached_property
     def encoded(self) -> np.ndarray:
-        """(3 or 1, row, column): sRGB with the white at 1; or the file's codes, if sRGB or of a given curve."""
+        """The picture as display values, with the shape (3, row, column), or (1, row, column) if it is grey.
+
+        These are sRGB values with the white at 1. If the file is sRGB, or if you gave its transfer curve, they are the
+        file's own codes, scaled to run from 0 to 1.
+        """
         if self.signed:
             return self.luminance[None]
         is_srgb = self.stored.transfer == "srgb" and self.stored.chromaticities is None
@@ -160,7 +201,27 @@ class Scene:
         return srgb_encoded(np.tensordot(cones_to_rgb(), self.cones / self.white_level, 1))
 
     def under_white_of(self, other: "Scene") -> "Scene":
-        """The scene with another's white, so that a change of exposure or colour between the two is not undone."""
+        """Read this scene with another scene's white, so that a difference in exposure or colour between them is kept.
+
+        If you gave this scene's white as numbers, it keeps that white.
+
+        Args:
+            other: The scene whose white is used.
+
+        Returns:
+            A scene with the same pixels as this one.
+
+        Raises:
+            InputError: The two files seem to be in different units. Either they hold different kinds of value, such as
+                display codes and linear light, or they are stored in different types and differ over tenfold in mean
+                luminance. Two calibrated scenes are never refused.
+
+        Example:
+            >>> from neurospec.stimuli import scenes_from_array
+            >>> (bright,), (dim,) = scenes_from_array([[8.0, 8.0]]), scenes_from_array([[2.0, 2.0]])
+            >>> dim.luminance.tolist(), dim.under_white_of(bright).luminance.tolist()
+            ([[1.0, 1.0]], [[0.25, 0.25]])
+        """
         shared = self.with_white_of(other)
         if not self.signed and not other.signed and self._storage != other._storage and not _are_absolute(self, other):
             dimmer, brighter = sorted(float(scene.luminance.mean()) for scene in (shared, other))
@@ -179,7 +240,14 @@ class Scene:
         return f"{self._kind} as {'floats' if self.stored.dtype.kind == 'f' else self.stored.dtype.name}"
 
     def with_white_of(self, other: "Scene") -> "Scene":
-        """As `under_white_of`, however much the two differ in brightness."""
+        """Do as `under_white_of` does, but accept any difference in brightness between the two scenes.
+
+        Args:
+            other: The scene whose white is used.
+
+        Returns:
+            A scene with the same pixels as this one.
+        """
         given = self.options.white
         if isinstance(given, float | tuple | Luminance) and not isinstance(given, Region):
             return self
@@ -214,7 +282,23 @@ class Scene:
         return float(self._light.to_luminance @ self._white)
 
     def dequantised(self, seed: int = 0) -> "Scene":
-        """The scene with each pixel spread over the step between its own levels. The white stays as it is."""
+        """Remove the ties between quantised pixels, by adding uniform noise.
+
+        Each stored code is spread over the interval that reaches halfway to the next levels that occur in the scene.
+        The white does not change, and neither does a hyperspectral cube.
+
+        Args:
+            seed: The seed of the noise.
+
+        Returns:
+            A new scene.
+
+        Example:
+            >>> from neurospec.stimuli import scenes_from_array
+            >>> (scene,) = scenes_from_array([[1, 1, 2, 2]], white=2)
+            >>> len(set(scene.luminance.flat)), len(set(scene.dequantised().luminance.flat))
+            (2, 4)
+        """
         return Scene(self.stored, self.image, self.options, (seed,))
 
     @cached_property

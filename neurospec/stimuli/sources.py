@@ -1,12 +1,11 @@
 """From paths and arrays to scenes."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,7 +22,7 @@ from neurospec.stimuli.formats.stored import Stored
 from neurospec.stimuli.formats.video import is_video
 from neurospec.stimuli.layout import settled
 from neurospec.stimuli.movies import stills_needed
-from neurospec.stimuli.options import Luminance, ReadOptions
+from neurospec.stimuli.options import Luminance, ReadOptions, White, suggests_options
 from neurospec.stimuli.scene import Scene
 from neurospec.stimuli.stills import require_stills
 from neurospec.tables.calibrations import Entry
@@ -54,9 +53,72 @@ DECODERS: dict[str, Callable[[Path, ReadOptions], list[Stored]]] = {
 READERS = {suffix: DECODERS[name] for suffix, name in IMAGE_FORMATS.items()}
 
 
-def read_scene(path: str | os.PathLike[str], *, image: int | None = None, **options: Any) -> Scene:
-    """The scene in a file. `image` picks one of a stack, and the other keywords are those of `ReadOptions`."""
-    chosen = ReadOptions().updated(**options)
+@suggests_options
+def read_scene(
+    path: str | os.PathLike[str],
+    *,
+    image: int | None = None,
+    transfer: str | float | None = None,
+    white: White | None = None,
+    illuminant: str | os.PathLike[str] | None = None,
+    wavelengths: str | Sequence[float | str] | None = None,
+    variable: str | None = None,
+    layout: str | None = None,
+    byte_order: str | None = None,
+    calibration: str | os.PathLike[str] | float | None = None,
+    full_scale: float | None = None,
+) -> Scene:
+    """Read an image file as linear light.
+
+    Only the header is read now, and the pixels are read when they are first used. Any option that you leave out is
+    taken from the file, or from the usual meaning of its format. The scene's `assumptions` say what was chosen.
+
+    Args:
+        path: A picture (PNG, JPEG, TIFF and others), or an OpenEXR, Radiance, ENVI, .npy, .mat or van Hateren file.
+        image: Which image to read, counted from 0, if the file is a stack of several.
+        transfer: The curve that relates the stored codes to light: `"srgb"`, `"linear"` or a gamma such as 2.2. Give
+            `"signed"` for values that are not light, such as whitened images.
+        white: The light that luminance is relative to. Give a linear value, three values (linear R, G and B, or L, M
+            and S for a hyperspectral cube), a region as `"top:bottom,left:right"`, an illuminant's name or file, or
+            `"estimated"`. For a calibrated scene, you can give a luminance such as `"500 cd/m2"`.
+        illuminant: The light that falls on a cube of reflectances: a standard name such as `"D65"`, or a file with a
+            table of wavelength and power.
+        wavelengths: A cube's wavelengths, in nm or µm. Give a list, a file, `"400:10:720"`, or a span such as
+            `"400-720"` that is divided evenly over the bands.
+        variable: The array to read from a .mat file, or the layer or channel to read from an OpenEXR file.
+        layout: What a third axis holds: `"stack"`, `"colour"` or `"cube"`. Or name every axis with a letter, as in
+            `"yxn"`: y for rows, x for columns, n for images, c for colours and w for wavelengths.
+        byte_order: `"little"` or `"big"`, for an ENVI file.
+        calibration: The factor from linear values to cd/m². Give one number for all files, a table that lists each
+            file, van Hateren's camerasettings.txt, or `"none"` to use the values as they are.
+        full_scale: The code that stands for white under a transfer curve, such as 255.
+
+    Returns:
+        The scene, whose `luminance` is relative to its white.
+
+    Raises:
+        InputError: The file is missing or damaged, or it cannot be interpreted without another option.
+
+    Example:
+        >>> import numpy as np, pathlib, tempfile
+        >>> from neurospec import read_scene
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "greys.npy")
+        ...     np.save(path, np.array([[0, 128, 255]], np.uint8))
+        ...     read_scene(path, transfer="srgb").luminance.round(3).tolist()
+        [[0.0, 0.216, 1.0]]
+    """
+    chosen = ReadOptions(
+        transfer=transfer,
+        white=white,
+        illuminant=illuminant,
+        wavelengths=wavelengths,
+        variable=variable,
+        layout=layout,
+        byte_order=byte_order,
+        calibration=calibration,
+        full_scale=full_scale,
+    )
     scenes = _scenes_in(Path(path).expanduser(), chosen, Calibrations(chosen))
     _require_use_of_illuminant(scenes)
     if image is None and len(scenes) > 1:
@@ -67,10 +129,24 @@ def read_scene(path: str | os.PathLike[str], *, image: int | None = None, **opti
 
 
 def find_scenes(inputs: Sources | None = (), options: ReadOptions | None = None) -> list[Scene]:
-    """The scenes in these files and folders, not yet read. With no inputs, scikit-image's photographs.
+    """List the scenes in some files and folders, without reading their pixels yet.
 
-    >>> [scene.shape for scene in find_scenes()][:2]
-    [(512, 512), (512, 512)]
+    A folder is read in sorted order, and its subfolders are not searched. A stack gives one scene for each of its
+    images.
+
+    Args:
+        inputs: A file, a folder or a `Scene`, or a list of them. By default, the photographs that come with
+            scikit-image.
+        options: How to read the files. By default, each is read as its format implies.
+
+    Returns:
+        The scenes, in the order of the inputs.
+
+    Example:
+        >>> from neurospec.stimuli import find_scenes
+        >>> scenes = find_scenes()
+        >>> len(scenes), scenes[0].shape
+        (7, (512, 512))
     """
     scenes, chosen = [], options or ReadOptions()
     calibrations = Calibrations(chosen)
@@ -90,16 +166,71 @@ def as_list(inputs: Sources | None) -> list[Source]:
     return [inputs] if isinstance(inputs, str | os.PathLike | Scene) else list(inputs or ())
 
 
-def scenes_from_array(array: ArrayLike, name: str = "array", **options: Any) -> list[Scene]:
-    """The scenes in an array, read as an .npy file of it would be.
+@suggests_options
+def scenes_from_array(
+    array: ArrayLike,
+    name: str = "array",
+    *,
+    transfer: str | float | None = None,
+    white: White | None = None,
+    illuminant: str | os.PathLike[str] | None = None,
+    wavelengths: str | Sequence[float | str] | None = None,
+    variable: str | None = None,
+    layout: str | None = None,
+    byte_order: str | None = None,
+    calibration: str | os.PathLike[str] | float | None = None,
+    full_scale: float | None = None,
+) -> list[Scene]:
+    """Make scenes from an array, which is interpreted as a .npy file of it would be.
 
-    >>> scenes_from_array([[1.0, 2.0]], white=4)[0].luminance.tolist()
-    [[0.25, 0.5]]
+    The values are taken to be linear light unless you give `transfer`.
+
+    Args:
+        array: An image (row, column), an RGB image (row, column, 3), a stack (image, row, column) or a hyperspectral
+            cube.
+        name: What messages and results call the array.
+        transfer: The curve that relates the stored codes to light: `"srgb"`, `"linear"` or a gamma such as 2.2. Give
+            `"signed"` for values that are not light, such as whitened images.
+        white: The light that luminance is relative to. Give a linear value, three values (linear R, G and B, or L, M
+            and S for a hyperspectral cube), a region as `"top:bottom,left:right"`, an illuminant's name or file, or
+            `"estimated"`. For a calibrated scene, you can give a luminance such as `"500 cd/m2"`.
+        illuminant: The light that falls on a cube of reflectances: a standard name such as `"D65"`, or a file with a
+            table of wavelength and power.
+        wavelengths: A cube's wavelengths, in nm or µm. Give a list, a file, `"400:10:720"`, or a span such as
+            `"400-720"` that is divided evenly over the bands.
+        variable: This has no effect on an array. It is accepted so that one set of options serves for files and arrays.
+        layout: What a third axis holds: `"stack"`, `"colour"` or `"cube"`. Or name every axis with a letter, as in
+            `"yxn"`: y for rows, x for columns, n for images, c for colours and w for wavelengths.
+        byte_order: This has no effect on an array. It is accepted so that one set of options serves for files and
+            arrays.
+        calibration: The factor from linear values to cd/m². Give one number for all files, a table that lists each
+            file, van Hateren's camerasettings.txt, or `"none"` to use the values as they are.
+        full_scale: The code that stands for white under a transfer curve, such as 255.
+
+    Returns:
+        A list with one scene for each image in the array.
+
+    Example:
+        >>> from neurospec.stimuli import scenes_from_array
+        >>> (scene,) = scenes_from_array([[1.0, 2.0]], white=4)
+        >>> scene.luminance.tolist()
+        [[0.25, 0.5]]
     """
     require_stills(name, array)
     values = np.asarray(array)
     stored = Stored(name, "array", values.shape, values.dtype, partial(np.asarray, values), mapped=True)
-    return scenes_of(stored, ReadOptions().updated(**options))
+    options = ReadOptions(
+        transfer=transfer,
+        white=white,
+        illuminant=illuminant,
+        wavelengths=wavelengths,
+        variable=variable,
+        layout=layout,
+        byte_order=byte_order,
+        calibration=calibration,
+        full_scale=full_scale,
+    )
+    return scenes_of(stored, options)
 
 
 def scenes_of(stored: Stored, options: ReadOptions) -> list[Scene]:

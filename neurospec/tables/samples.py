@@ -17,9 +17,30 @@ MAX_TABLE_VALUES = 2**30
 
 
 def read_table(path: str | os.PathLike[str], variable: str | None = None) -> np.ndarray:
-    """Finite numbers as (sample, dimension), from .npy, .mat, NetCDF or delimited text.
+    r"""Read a table of numbers, with one sample in each row.
 
-    `variable` names the array in a .mat or NetCDF file. Axes after the first are flattened.
+    Text may be separated by commas, semicolons, tabs, bars or spaces, and may have decimal points or decimal commas.
+    Its titles, header, empty rows, comments, row numbers and columns of words are left out.
+
+    Args:
+        path: A .npy, .mat or NetCDF file, or UTF-8 text such as CSV. A table may have 2³⁰ values.
+        variable: The name of the array, if a .mat or NetCDF file holds several.
+
+    Returns:
+        An array of floats with the axes (sample, dimension). Any further axes in the file are flattened into the
+        second.
+
+    Raises:
+        InputError: A value is missing, not finite or ambiguous, or the text has a row of totals.
+
+    Example:
+        >>> import pathlib, tempfile
+        >>> from neurospec.stimuli import read_table
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "rates.csv")
+        ...     _ = path.write_text("cell,rate,latency\nfirst,12.5,40\nsecond,8.25,55\n")
+        ...     read_table(path).tolist()
+        [[12.5, 40.0], [8.25, 55.0]]
     """
     found = read_columns(path, variable)
     if not found.numbers:

@@ -27,7 +27,18 @@ FOLDERS = {"reference": ("", "reference_images", "images"), "distorted": ("", "d
 
 @dataclass(frozen=True, eq=False)
 class ScoreList:
-    """Pairs of images and their scores. `name` is the score's, such as "dmos"; `columns` has the list's other ones."""
+    """Pairs of a reference image and a distorted one, with the score that people gave to each pair.
+
+    You get one from `read_scores`. Its `len` is the number of pairs.
+
+    Attributes:
+        reference: The path of each pair's reference image.
+        distorted: The path of each pair's distorted image.
+        scores: The score of each pair.
+        name: The name of the score in lower case, such as `"mos"` or `"dmos"`.
+        columns: The list's other columns as text, under their names in lower case. For a TID database, these are the
+            `"type"` and the `"level"` of each distortion.
+    """
 
     reference: list[Path]
     distorted: list[Path]
@@ -66,9 +77,30 @@ class _Finder:
 
 
 def read_scores(path: str | os.PathLike[str], column: str | None = None) -> ScoreList:
-    """A CSV of reference, distorted and score; or a TID database, by its folder or its list.
+    r"""Read a list of pairs of images and their opinion scores.
 
-    `column` names the score where the header leaves a doubt. Images are relative to the list, and are not opened.
+    The paths in the list are relative to the list, and their letter case does not matter. The images are not opened.
+
+    Args:
+        path: A CSV file with columns for the reference image, the distorted image and the score. Or the folder of the
+            TID2008 or TID2013 database, or its file mos_with_names.txt.
+        column: The heading of the column that holds the score, if several could.
+
+    Returns:
+        The paths of the images, their scores, and the list's other columns.
+
+    Raises:
+        InputError: A row lacks an image or a score, or it is not clear which column is which.
+
+    Example:
+        >>> import pathlib, tempfile
+        >>> from neurospec.stimuli import read_scores
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "scores.csv")
+        ...     _ = path.write_text("reference,distorted,MOS\ncat.png,cat_blur.png,3.5\n")
+        ...     pairs = read_scores(path)
+        >>> pairs.distorted[0].name, pairs.name, pairs.scores.tolist()
+        ('cat_blur.png', 'mos', [3.5])
     """
     path = Path(path).expanduser()
     with reading(path):

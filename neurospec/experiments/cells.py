@@ -11,7 +11,7 @@ from neurospec.analysis.plane import Plane
 from neurospec.information import Estimate
 from neurospec.uncertainty import Measured
 
-LUMINANCE, CONTRAST = "mean luminance (of the white)", "contrast (√2·sd/mean)"
+LUMINANCE, CONTRAST = "mean luminance (white = 1)", "contrast (√2·sd/mean)"
 FEWEST_CELLS = 4
 
 

@@ -90,3 +90,4 @@ class Experiment:
     claims: tuple[Claim, ...] = ()
     effort: int = 1  # roughly its seconds at the reduced size, for scheduling and progress
     takes_scores: bool = False
+    takes_cells: bool = False

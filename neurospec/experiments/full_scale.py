@@ -44,14 +44,23 @@ def depth(setting: Setting, out: Outcome) -> None:
     out.tabulate("depth", caption, ["Interaction", "ΔT (bits a coefficient)"], values.items())
 
 
-def plane(setting: Setting, out: Outcome) -> None:
+def _patches_a_cell(setting: Setting) -> int:
+    return max(setting.sizes.costly_patches // 4, 100)
+
+
+def planes_of(setting: Setting) -> dict[str, Plane]:
+    """ΔT across each interaction, in cells of luminance and contrast."""
     sizes = setting.sizes
-    patches, most = setting.patches(4 * sizes.patches), max(sizes.costly_patches // 4, 100)
+    patches, most = setting.patches(4 * sizes.patches), _patches_a_cell(setting)
     options = {"bins": BINS, "limit": LIMIT, "most": most, "least": most, "coupled_samples": sizes.coupled // 3}
-    planes = {
+    return {
         node: delta_t_plane(setting.model, node, patches, "v1", rbig=False, seed=setting.seed, **options)  # type: ignore[arg-type]
         for node in ("dn", setting.node)
     }
+
+
+def plane(setting: Setting, out: Outcome) -> None:
+    planes, most = planes_of(setting), _patches_a_cell(setting)
     conclude(planes, out)
     maps = [Map("Natural images", population(planes["dn"]), "% of patches")]
     maps += [Map(f"{node}: ΔT", one.bits(), "bits a patch") for node, one in planes.items()]

@@ -1,4 +1,4 @@
-"""What Table 1 rests on: the total correlation of each layer in a window, raw and less the pyramid's own."""
+"""What Table 1 rests on: the total correlation of each layer in a window, raw and corrected for white noise."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from neurospec.analysis.intervals import percent_of
-from neurospec.analysis.noise_floor import noise_floors
+from neurospec.analysis.noise_floor import noise_floors, white_noise_into
 from neurospec.analysis.redundancy.layers import Redundancy, along_layers, less
 from neurospec.analysis.windows import PAPER_WINDOWS, Window
 from neurospec.experiments.experiment import Outcome
@@ -55,11 +55,11 @@ def measure(setting: Setting, windows: Sequence[Window], out: Outcome) -> dict[W
     if attempted:
         listed = "; ".join(f"{w}: {f'{floor.bits:.3f}' if floor else 'infinite'}" for w, floor in floors.items())
         out.notes.append(
-            f"The correction is exact, in bits a coefficient: {listed}. Where it is infinite, the window's linear "
-            "coefficients obey exact relations, so nothing is left to correct."
+            f"The correction for white noise is computed exactly. In bits a coefficient it is: {listed}. Where it is "
+            "infinite, the window's linear coefficients are linearly dependent, and no corrected value exists."
         )
     found = totals(setting, IN_SPACE[1:], windows)
-    # Single precision would round off the thinnest axes of a dense window.
+    # Single precision would round off the smallest principal components of a dense window.
     found += totals(setting, ["v1", "dn", setting.node], windows, precision="double")
     if not setting.unit_mismatch:
         is_adapted = not np.allclose(setting.whites, setting.whites[0], rtol=1e-9, atol=0)
@@ -71,6 +71,18 @@ def totals(setting: Setting, nodes: Sequence[str], windows: Sequence[Window], **
     patches = setting.model.stimuli(setting.scenes, setting.sizes.patches, setting.seed)
     options = {"samples": setting.sizes.windows, "seed": setting.seed, "white_noise": False} | options
     return along_layers(setting.model, patches, nodes, windows, **options)
+
+
+def estimated_floors(
+    setting: Setting, windows: Sequence[Window], method: str = "rbig"
+) -> dict[Window, Estimate | None]:
+    """What an estimator finds in the response of v1 alone to Gaussian white noise."""
+    model, sizes = setting.model, setting.sizes
+    rows = along_layers(
+        model, white_noise_into(model, "v1", sizes.patches, setting.seed), "v1", windows, samples=sizes.windows,
+        white_noise=False, method=method, dequantise=False, seed=setting.seed,
+    )  # fmt: skip
+    return {window: row.per_coefficient for window, row in zip(windows, rows, strict=True)}
 
 
 def originals(rows: Sequence[Redundancy]) -> list[Redundancy]:

@@ -5,21 +5,31 @@ from dataclasses import replace
 from functools import cache, partial
 
 from neurospec.analysis.intervals import in_bits
-from neurospec.analysis.noise_floor import noise_floors, white_noise_into
-from neurospec.analysis.redundancy import Redundancy, along_layers
+from neurospec.analysis.noise_floor import noise_floors
+from neurospec.analysis.redundancy import Redundancy
 from neurospec.analysis.windows import Window
 from neurospec.experiments.claims import Claim
 from neurospec.experiments.experiment import Cell, Experiment, Outcome
-from neurospec.experiments.layer_totals import DENSE, ORIGINAL, PRINTED, SPARSE, Layers, by_window, originals, totals
+from neurospec.experiments.layer_totals import (
+    DENSE,
+    ORIGINAL,
+    PRINTED,
+    SPARSE,
+    Layers,
+    by_window,
+    estimated_floors,
+    originals,
+    totals,
+)
 from neurospec.experiments.setting import EXPOSURES, SENSITIVITY, Setting
 from neurospec.model import load
 from neurospec.uncertainty import Measured
 
 LARGEST = (DENSE[-1], SPARSE[-1])
-RESOLVED = {DENSE[0]: "v1", SPARSE[-1]: "dn"}  # the last layer that has no tight curved relations
+RESOLVED = {DENSE[0]: "v1", SPARSE[-1]: "dn"}  # the last layer whose total correlation the estimator can resolve
 
 AS_PUBLISHED = Claim(
-    "dense_corrected", "The authors' method, plain RBIG less white noise, finds about 85% removed from images",
+    "dense_corrected", "The authors' method, plain RBIG corrected for white noise, finds about 85% removed from images",
     "85 ± 4%", "Removed from the largest window by that method, in %", 75, 95, about_estimator=True,
 )  # fmt: skip
 
@@ -28,14 +38,10 @@ def as_published(setting: Setting, out: Outcome) -> None:
     if setting.unit_mismatch:
         out.missing = f"This rests on the light before Von Kries. {setting.unit_mismatch}"
         return
-    model, sizes, plain = setting.model, setting.sizes, partial(totals, windows=LARGEST, method="published")
+    plain = partial(totals, windows=LARGEST, method="published")
     rows = originals(plain(setting.unadapted(), ["luminance"])) + plain(setting, [setting.node])
     # The authors estimate the floor too, so the part of their estimator's bias that it shares cancels.
-    noise = along_layers(
-        model, white_noise_into(model, "v1", sizes.patches, setting.seed), "v1", LARGEST,
-        samples=sizes.windows, white_noise=False, method="published", dequantise=False, seed=setting.seed,
-    )  # fmt: skip
-    floors = {window: row.per_coefficient for window, row in zip(LARGEST, noise, strict=True)}
+    floors = estimated_floors(setting, LARGEST, "published")
     conclude(by_window(rows, floors), setting.node, out)
 
 

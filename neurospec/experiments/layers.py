@@ -22,7 +22,7 @@ DENSE_RAW = Claim("dense_raw", "The cascade removes about 85% of the redundancy 
 SPARSE_RAW = Claim("sparse_raw", "The cascade removes about 85% from subsampled fields", "86 ± 3%", RAW, 76, 96)
 SPARSE_CORRECTED = Claim(
     "sparse_corrected",
-    "Less white noise, as in the authors' code, the cascade removes about 85% from subsampled fields",
+    "Corrected for white noise, as in the authors' code, the cascade removes about 85% from subsampled fields",
     "86 ± 3%", CORRECTED, 76, 96,
 )  # fmt: skip
 EQUAL = Claim(
@@ -38,7 +38,8 @@ POINTWISE = Claim(
     "Removed up to brightness, in % of the input's", above=-10, below=10,
 )  # fmt: skip
 WAVELETS = Claim(
-    "wavelets_remove_most", "Less white noise, the wavelet transform removes more from images than contrast does",
+    "wavelets_remove_most",
+    "Corrected for white noise, the wavelet transform removes more from images than contrast does",
     "the biggest reduction", "Removed by v1 less that by masked contrast, in % of the input's", above=0,
 )  # fmt: skip
 CONTRAST = Claim(
@@ -93,10 +94,11 @@ def _show(found: Mapping[Window, Layers], node: str, out: Outcome) -> None:
         for windows in (DENSE, SPARSE)
     }
     caption = (
-        "Lower bounds, with 95% intervals. The original is the file's own light, and luminance is after Von Kries. As "
-        "in the authors' code, one value is subtracted from the three wavelet layers: that of Gaussian white noise "
-        "through the pyramid alone. Dotted lines join v1 to each interaction. In the dense 20 px window, v1 and that "
-        "value are infinite, so those points are missing. A point below 0 shows how far the bound falls short."
+        "Total correlation of each layer, as lower bounds with 95% intervals. The original is the light before Von "
+        "Kries adaptation, and luminance is the light after it. In the lower panels the correction for white noise is "
+        "subtracted from the three wavelet layers. Dotted lines join v1 to each interaction. In the dense 20 px "
+        "window, v1 and the correction are infinite, so those points are missing. A point below 0 shows that the "
+        "estimate is far too low."
     )
     out.draw("fig16", plot_branches(panels, PER_COEFFICIENT, branches=2), caption)
     for corrected, name in () if out.missing else ((False, "raw"), (True, "corrected")):

@@ -39,7 +39,7 @@ def spatial(setting: Setting, out: Outcome) -> None:
         out.missing = f"The density of the original luminance is left out. {setting.unit_mismatch}"
     else:
         found["original"] = _shapes(setting.unadapted(), "luminance")["all"]
-        units = {ARBITRARY: "the file's units", DISPLAY: "of the display's white", ABSOLUTE: "cd/m²"}
+        units = {ARBITRARY: "the file's units", DISPLAY: "display's white = 1", ABSOLUTE: "cd/m²"}
         label = f"luminance ({units[setting.scenes[0].units]})"
         panels.append(_densities("Original luminance", label, {"": found["original"]}))
     found |= {node: _shapes(setting, node)["all"] for node in ("luminance", "brightness", "contrast", "masked")}
@@ -52,13 +52,13 @@ def spatial(setting: Setting, out: Outcome) -> None:
         for k in np.argsort(light.mean(axis=1))[[8, 32, 56]]
     }
     panels += [
-        _densities("After Von Kries", "luminance (of the white)", {"": found["luminance"]}),
+        _densities("After Von Kries", "luminance (white = 1)", {"": found["luminance"]}),
         _densities("Brightness", "response", {"": found["brightness"]}),
-        Curves("Luminance to brightness", "luminance (of the white)", "brightness", transforms),
+        Curves("Luminance to brightness", "luminance (white = 1)", "brightness", transforms),
         _densities("Local contrast", "response", {"": found["contrast"]}),
         _densities("Masked contrast", "response", {"": found["masked"]}),
     ]
-    out.draw("fig10", plot_curves(panels), "Densities pooled over position, less the outer 0.1% on each side.")
+    out.draw("fig10", plot_curves(panels), "Densities pooled over position, without the outer 0.1% each side.")
     variants = {
         "masked.y": lambda: _shapes(setting, "masked.y"),
         "masked, with an exponent of 1": lambda: _shapes(
@@ -123,7 +123,7 @@ def _densities(title: str, xlabel: str, found: Mapping[str, Shape], standardise:
 
 def _tabulate(out: Outcome, name: str, remark: str, found: Mapping[str, Shape]) -> None:
     caption = (
-        "Flatness is the histogram's entropy less a flat one's. A Gaussian's kurtosis is 3. The last two columns are "
+        "Flatness is the histogram's entropy minus a flat one's. A Gaussian's kurtosis is 3. The last two columns are "
         f"Michelson contrasts, which are positive for a dip at 0 and for a mode on each side of 0. {remark}"
     )
     rows: list[list[Cell]] = []

@@ -113,8 +113,8 @@ def oriented(setting: Setting, out: Outcome) -> None:
     out.draw("fig14", figure, "The vertical unit against its own band (left) and the next orientation (right).")
     out.tabulate(
         "fig13_means",
-        "Mutual information, averaged over all the neighbours. v1 is also the null: a map of each unit by itself "
-        "changes none.",
+        "Mutual information, averaged over all the neighbours. v1 is also the null, since a nonlinearity that acts on "
+        "each unit by itself changes no mutual information.",
         ["Node", "Unit", "Bits", "Removed (bits)"],
         ([*key, in_bits(mean), removed[key]] for key, mean in means.items()),
     )

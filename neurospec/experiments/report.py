@@ -36,6 +36,7 @@ def as_html(replication: Replication) -> str:
     facts = {
         "Scenes": f"{len(names)}: {', '.join(names[:MOST_SCENES_NAMED])}" + ", …" * (len(names) > MOST_SCENES_NAMED),
         "Opinion scores": f"{len(setting.scores)} pairs" if setting.scores else "none",
+        "Simple cells": f"{setting.cells.counts.sum()} of Ringach (2002)" if setting.cells else "none",
         "Interaction": f"{setting.interaction}, wherever a claim at full scale says Wilson-Cowan",
         "Layers": "; ".join(f"{name} is {meaning}" for name, meaning in NAMES.items()),
         "Sample sizes": f"{setting.sizes.name}, with seed {setting.seed}",

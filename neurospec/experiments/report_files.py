@@ -16,7 +16,23 @@ SUFFIXES = {"figures": "pdf", "tables": "csv"}
 
 
 def write_report(replication: Replication, folder: str | os.PathLike[str]) -> Path:
-    """Write everything into a folder, in place of an earlier report there, and give the page's path."""
+    """Write a replication as a web page, with its figures as PDF and its numbers as JSON and CSV.
+
+    Args:
+        replication: What `reproduce` returned.
+        folder: Where to write. An earlier report there is replaced, but no other file is.
+
+    Returns:
+        The path of `report.html`, which needs no other file.
+
+    Example:
+        >>> from tempfile import TemporaryDirectory
+        >>> from neurospec.experiments import reproduce
+        >>> with TemporaryDirectory() as folder:
+        ...     page = write_report(reproduce("fig5"), folder)
+        ...     sorted(path.name for path in page.parent.iterdir())
+        ['claims.csv', 'report.html', 'results.json']
+    """
     folder = Path(folder).expanduser()
     contents = {
         "results.json": json.dumps(as_data(replication), indent=1, allow_nan=False).encode(),

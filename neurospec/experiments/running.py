@@ -17,6 +17,7 @@ from neurospec.experiments import (
     cascade,
     colour,
     convergence,
+    edges,
     full_scale,
     interactions,
     layer_variants,
@@ -51,10 +52,12 @@ EXPERIMENTS = (
     layers.TOTAL_CORRELATION,
     layer_variants.PLAIN_RBIG,
     layer_variants.VARIANTS,
+    edges.TABLE_1,
     marginals.SPARSENESS,
     full_scale.DEPTH,
     colour.OPPONENCY,
     full_scale.PLANE,
+    edges.DELTA_T,
     interactions.OVER_TIME,
     interactions.RANKING,
     sparse_coding.SPARSE_CODE,
@@ -63,20 +66,37 @@ EXPERIMENTS = (
 
 @dataclass(frozen=True)
 class Replication:
+    """What `reproduce` found.
+
+    Attributes:
+        setting: The scenes, model and sample sizes that were used.
+        outcomes: For each experiment, its `findings`, `figures`, `tables` and `notes`. An outcome's `missing` names
+            the data that it lacked, `failure` is the error that stopped it, and `seconds` is its CPU time.
+        reused: How many of the experiments an earlier run had finished.
+    """
+
     setting: Setting
     outcomes: dict[Experiment, Outcome]
-    reused: int  # how many of them an earlier run had finished
+    reused: int
 
     @property
     def findings(self) -> list[tuple[Experiment, Finding]]:
+        """Each claim's finding, with its experiment. A finding has the `claim`, its `values` and its `outcome`."""
         return [(one, outcome.finding(claim)) for one, outcome in self.outcomes.items() for claim in one.claims]
 
 
 def select(names: str | Iterable[str] = ()) -> list[Experiment]:
-    """In the report's order; by default, all.
+    """Look up experiments by name, without running them.
 
-    >>> [experiment.names for experiment in select(["Table 1", "Fig. 4", "fig16"])]
-    [('fig4',), ('fig16', 'table1')]
+    Args:
+        names: One name or several, such as "fig4" or "Table 1". By default, all the experiments.
+
+    Returns:
+        The experiments, in the order of the report. Each has `names`, a `title` and `claims`.
+
+    Example:
+        >>> [experiment.names for experiment in select(["Table 1", "Fig. 4", "fig16"])]
+        [('fig4',), ('fig16', 'table1')]
     """
     known = [name for experiment in EXPERIMENTS for name in experiment.names]
     wanted = set()
@@ -96,17 +116,38 @@ def reproduce(
     workers: int = 1,
     on_done: Callable[[Experiment], None] = lambda experiment: None,
 ) -> Replication:
-    """Run experiments by name. One that meets an error keeps what it had found, and the others go on.
+    """Run experiments of the two papers, and judge their claims.
+
+    An experiment that meets an error keeps what it had found, and the others go on.
 
     Args:
-        checkpoints: a folder in which finished experiments are kept.
-        workers: processes, which change no number. With more than 1, a script needs `if __name__ == "__main__"`.
+        names: One name or several, such as "fig4" or "Table 1". By default, all the experiments.
+        setting: The scenes, model and sample sizes, from `Setting.open`. By default, that method's defaults.
+        checkpoints: A folder in which finished experiments are kept, so that an interrupted run can resume.
+        workers: The number of processes, which changes no result. With more than 1, a script must call this
+            function under `if __name__ == "__main__"`.
+        on_done: A function that is called with each experiment as it ends.
+
+    Returns:
+        The findings, figures and tables, which `write_report` turns into a page.
+
+    Example:
+        Fig. 5 needs opinion scores, so without them its claim is not tested.
+
+        >>> [(finding.claim.name, finding.outcome) for _, finding in reproduce("fig5").findings]
+        [('improves_quality', 'not tested')]
     """
     chosen, setting, store = select(names), setting or Setting.open(), Checkpoints(checkpoints)
-    # Scores count only for the experiment that takes them, so that adding them repeats no other.
-    settings = {False: replace(setting, scores=None), True: setting}
-    digests = {takes: fingerprint(settings[takes]) for takes in {one.takes_scores for one in chosen}}
-    keys = {one: fingerprint(digests[one.takes_scores].encode(), one.run) for one in chosen}
+    # Scores and cells count only for the experiments that take them, so that adding them repeats no other.
+    takes = {one: (one.takes_scores, one.takes_cells) for one in chosen}
+    settings = {
+        (scores, cells): replace(
+            setting, scores=setting.scores if scores else None, cells=setting.cells if cells else None
+        )
+        for scores, cells in set(takes.values())
+    }
+    digests = {taken: fingerprint(own) for taken, own in settings.items()}
+    keys = {one: fingerprint(digests[takes[one]].encode(), one.run) for one in chosen}
     outcomes = {}
     for experiment in chosen:
         try:
@@ -115,7 +156,7 @@ def reproduce(
             continue
         on_done(experiment)
     reused = len(outcomes)
-    jobs = {one: (one, settings[one.takes_scores], store, keys[one]) for one in chosen if one not in outcomes}
+    jobs = {one: (one, settings[takes[one]], store, keys[one]) for one in chosen if one not in outcomes}
     for experiment, outcome in _finished(jobs, workers, setting.sizes.windows > REDUCED.windows):
         outcomes[experiment] = outcome
         on_done(experiment)

@@ -12,6 +12,7 @@ from neurospec.analysis.calibration import calibrate
 from neurospec.analysis.comparison.candidates import split_node
 from neurospec.delta_t.stimuli import find_groups, origin_of
 from neurospec.errors import InputError
+from neurospec.experiments.simple_cells import SimpleCells, read_cells
 from neurospec.files import InputFile, note_inputs
 from neurospec.model import Model, load
 from neurospec.operators.spaces import Pyramid
@@ -28,16 +29,31 @@ EXPOSURES, SENSITIVITY = 100, 10
 
 @dataclass(frozen=True)
 class Sizes:
+    """The sample sizes of a replication. `REDUCED` is the default, and `FULL` has those of the paper.
+
+    Attributes:
+        name: What the report calls these sizes.
+        patches: The patches that go through the cascade.
+        costly_patches: The patches for ΔT at full scale, for measuring gains and for integration in time.
+        coupled: How many of those get the full determinant of the Jacobian, with the coupling between units.
+        marginal: The responses in a histogram.
+        pairs: The samples for one mutual information.
+        windows: The samples for one total correlation.
+        triples: The three-pixel images.
+        cell: The most three-pixel images that are used in one cell of luminance and contrast.
+        updates: The updates of a sparse code's dictionary, each on 100 patches.
+    """
+
     name: str
-    patches: int  # through the cascade
-    costly_patches: int  # for ΔT at full scale and for integration in time
-    coupled: int  # of those, how many get the costly part of a determinant
-    marginal: int  # responses in a histogram
-    pairs: int  # samples of a mutual information
-    windows: int  # samples of a total correlation
-    triples: int  # three-pixel images
-    cell: int  # the most of them in a cell of luminance and contrast
-    updates: int  # of a sparse code's dictionary
+    patches: int
+    costly_patches: int
+    coupled: int
+    marginal: int
+    pairs: int
+    windows: int
+    triples: int
+    cell: int
+    updates: int
 
 
 REDUCED = Sizes("reduced", 1400, 210, 21, 500_000, 7000, 4200, 400_000, 2000, 600)
@@ -46,7 +62,17 @@ FULL = Sizes("full", 5700, 1600, 96, 10**7, 80_000, 25_000, 5 * 10**6, 25_000, 1
 
 @dataclass(frozen=True)
 class Setting:
-    """Everything that affects a result. `node` is the interaction that stands where the paper has Wilson-Cowan."""
+    """Everything that affects the results of a replication. Make one with `Setting.open`.
+
+    Attributes:
+        model: The cascade.
+        node: The interaction that stands where the paper has Wilson-Cowan.
+        scenes: The scenes from which patches are cut.
+        scores: The opinion scores for Fig. 5, or None.
+        sizes: The sample sizes.
+        seed: The seed of every random choice.
+        cells: The shapes of Ringach's simple cells, or None.
+    """
 
     model: Model
     node: str
@@ -54,6 +80,7 @@ class Setting:
     scores: ScoreList | None
     sizes: Sizes
     seed: int
+    cells: SimpleCells | None = None
 
     @classmethod
     def open(
@@ -64,8 +91,27 @@ class Setting:
         sizes: Sizes = REDUCED,
         seed: int = 0,
         options: ReadOptions | None = None,
+        data: str | os.PathLike[str] | None = None,
     ) -> "Setting":
-        """`spec` is "spec" or "spec:node". By default the interaction is the spec's last node."""
+        """Read the scenes, the model and the data, and check that the experiments can use them.
+
+        Args:
+            images: A folder or a file of scenes, or a list of them. By default, seven photographs.
+            scores: A list of opinion scores, which Fig. 5 needs.
+            spec: A spec that extends `retina_v1_dn`, as "spec" or "spec:node". The node is the interaction that
+                stands in for Wilson-Cowan, and by default it is the spec's last.
+            sizes: The sample sizes, such as `REDUCED` or `FULL`.
+            seed: The seed of every random choice.
+            options: How to read the scenes, as in `ReadOptions(calibration="camerasettings.txt")`.
+            data: A folder of public data that holds `ringach_nx_ny_histogram.json` at any depth, or that file.
+
+        Returns:
+            The setting, to pass to `reproduce`.
+
+        Example:
+            >>> Setting.open(spec="shunting").interaction
+            'shunting:interaction'
+        """
         name, node = split_node(spec)
         model, scenes = load(name), find_scenes(images, options)
         node = model.graph.node(node or list(model.spec.document.nodes)[-1]).name
@@ -75,20 +121,24 @@ class Setting:
                 raise InputError(f"{scene.name} holds signed values, and these experiments need light.")
         model.stimuli(scenes, 1)  # refuses a scene that is too small
         ratings = None if scores is None else read_scores(scores)
-        return cls(model, node, scenes, ratings, sizes, whole_number("seed", seed, 0))
+        cells = None if data is None else read_cells(data)
+        return cls(model, node, scenes, ratings, sizes, whole_number("seed", seed, 0), cells)
 
     @property
     def files(self) -> list[InputFile]:
-        """Those of the scenes, the rated images and the model."""
+        """The files of the scenes, the rated images, the cells and the model."""
         rated = note_inputs(*self.scores.reference, *self.scores.distorted) if self.scores else ()
-        return [*(file for scene in self.scenes for file in scene.stored.files), *rated, *self.model.spec.files]
+        scenes = (file for scene in self.scenes for file in scene.stored.files)
+        return [*scenes, *rated, *(self.cells.files if self.cells else ()), *self.model.spec.files]
 
     @property
     def interaction(self) -> str:
+        """The interaction's name, as "spec:node"."""
         return f"{self.model.name}:{self.node}"
 
     @property
     def samples_per_degree(self) -> float:
+        """The model's sampling rate, or the paper's 64 if it gives none."""
         return self.model.spec.document.samples_per_degree or 64
 
     @cached_property
@@ -103,22 +153,23 @@ class Setting:
 
     @property
     def pyramid(self) -> Pyramid:
+        """The layout of the units of `v1`."""
         layout = self.model.spaces(["v1"])["v1"].layout
         assert isinstance(layout, Pyramid)
         return layout
 
     def patches(self, count: int, model: Model | None = None, **options: Any) -> Stimuli:
-        """Dequantised, and at the same places for the same count."""
+        """Cut dequantised patches from the scenes. The same count gives the same places."""
         return (model or self.model).stimuli(self.scenes, count, self.seed, dequantise=True, **options)
 
     def unadapted(self) -> "Setting":
-        """With each scene's own light, and not relative to its white. The scenes must share one unit."""
+        """Give a copy in which light is not divided by each scene's white. The scenes must share one unit."""
         if self.unit_mismatch:
             raise InputError(self.unit_mismatch)
         return self._with_whites([1.0] * len(self.scenes))
 
     def unevenly_lit(self) -> "Setting":
-        """As if the scenes' whites spanned a ratio of EXPOSURES, whatever their own."""
+        """Give a copy in which the scenes' whites span 100:1, whatever their own range."""
         return self._with_whites((self.whites * np.geomspace(1, EXPOSURES, len(self.scenes))).tolist())
 
     def _with_whites(self, whites: Sequence[float]) -> "Setting":
@@ -127,18 +178,20 @@ class Setting:
         return replace(self, scenes=scenes)
 
     def more_sensitive(self) -> "Setting":
-        """With SENSITIVITY times the contrast sensitivity, whose scale the paper leaves open, so that masking is
-        stronger. The later layers' gains are measured again."""
+        """Give a copy with ten times the contrast sensitivity, whose scale the paper leaves open.
+
+        That makes masking stronger. The gains of the later layers are measured again.
+        """
         model = self.model.with_parameters({"masked.equations": f"y = {SENSITIVITY} * (csf @ contrast)"})
         return replace(self, model=calibrate(model, self.patches(self.sizes.costly_patches)).model)
 
     def coloured(self) -> "Setting":
-        """With only the scenes that are not grey."""
+        """Give a copy with only the scenes that are not grey."""
         pairs = zip(self.scenes, self.fresh_scenes(), strict=True)
         return replace(self, scenes=[scene for scene, fresh in pairs if _has_colour(fresh)])
 
     def fresh_scenes(self) -> Iterator[Scene]:
-        """Copies to read, whose pixels go when they do."""
+        """Yield unread copies of the scenes, so that only one scene's pixels need be in memory at a time."""
         return unread_copies(self.scenes)
 
 

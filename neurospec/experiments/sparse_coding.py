@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from neurospec.analysis.intervals import of_mean, percent_passing
+from neurospec.experiments.basis_shapes import beside_cells
 from neurospec.experiments.claims import Claim
 from neurospec.experiments.experiment import Experiment, Outcome
 from neurospec.experiments.setting import Setting, groups_of
@@ -41,7 +42,7 @@ def sparse_code(setting: Setting, out: Outcome) -> None:
 def conclude(setting: Setting, coder: Coder, others: Mapping[str, np.ndarray], out: Outcome) -> None:
     gabors = fit_gabors(coder.bases)
     out.judge(GABORS, percent_passing(gabors.passes))
-    out.draw("bases", plot_bases(coder.bases, "Bases learned with S(x) = |x|"), "Each is scaled to its peak.")
+    out.draw("bases", plot_bases(coder.bases, "Bases learned with S(x) = |x|"), "Each basis is scaled to its peak.")
     out.draw("bases_gabors", plot_gabors(gabors), "The Gabor function that best fits each basis.")
     _coefficients(setting, coder, out)
 
@@ -50,9 +51,13 @@ def conclude(setting: Setting, coder: Coder, others: Mapping[str, np.ndarray], o
     out.judge(RESTRICTED, of_mean(spread(fields[mapped]) - spread(coder.bases[mapped])))
     out.draw("bases_fields", plot_receptive_fields(coder.bases, fields), "Bases beside their receptive fields.")
 
-    out.judge(PRIORS_AGREE, {prior: percent_passing(fit_gabors(bases).passes) for prior, bases in others.items()})
+    fits = {prior: fit_gabors(bases) for prior, bases in others.items()}
+    out.judge(PRIORS_AGREE, {prior: percent_passing(fit.passes) for prior, fit in fits.items()})
     for name, (prior, bases) in zip(OTHER_PRIORS, others.items(), strict=True):
-        out.draw(f"bases_{name}", plot_bases(bases, f"Bases learned with S(x) = {prior}"), "Under another prior.")
+        out.draw(
+            f"bases_{name}", plot_bases(bases, f"Bases learned with S(x) = {prior}"), "The bases for another prior."
+        )
+    beside_cells({"|x|": gabors} | fits, setting.cells, out)
     out.notes.append("Intervals on the bases are over the bases of one dictionary, not over scenes or seeds.")
 
 
@@ -78,6 +83,6 @@ def _coefficients(setting: Setting, coder: Coder, out: Outcome) -> None:
 
 
 SPARSE_CODE = Experiment(
-    ("bases", "histogram"), "Olshausen & Field: sparse coding", sparse_code,
-    (GABORS, PRIORS_AGREE, LOW_ENTROPY, RESTRICTED), effort=35,
+    ("bases", "histogram", "ringach"), "Olshausen & Field: sparse coding", sparse_code,
+    (GABORS, PRIORS_AGREE, LOW_ENTROPY, RESTRICTED), effort=35, takes_cells=True,
 )  # fmt: skip

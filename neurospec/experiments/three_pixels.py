@@ -72,8 +72,11 @@ def clouds(setting: Setting, out: Outcome) -> None:
     axes = dict.fromkeys(("frequency", *NODES), ("DC", "AC 1", "AC 2"))
     axes = {"luminance": ("pixel 1", "pixel 2", "pixel 3")} | axes
     figure = plot_clouds({name: (found[name][shown], labels) for name, labels in axes.items()})
-    caption = "Three neighbouring pixels through the model, less the outer 0.5% on each axis. Luminance is of the white"
-    out.draw("fig7", figure, caption + ", and responses have no unit. Below, the view along the first axis.")
+    caption = (
+        "Three neighbouring pixels through the model, without the outer 0.5% on each axis. Luminance is relative to "
+        "the scene's white, and responses have no unit. The lower row shows the view along the first axis."
+    )
+    out.draw("fig7", figure, caption)
     caption = f"{BLOBS.quantity}. With no interaction, the response is the signed energy of wc."
     out.tabulate("fig7_blobs", caption, ["Field", "Contrast"], blobs.items())
 

@@ -19,6 +19,9 @@ def reproduce(
         list[str] | None, typer.Option(help="A folder or a file of scenes; may be repeated. By default, photographs.")
     ] = None,
     scores: Annotated[Path | None, typer.Option(help="A list of opinion scores, for Fig. 5.")] = None,
+    data: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Holds the shapes of Ringach's simple cells, at any depth.")
+    ] = None,
     spec: Annotated[str, typer.Option(metavar="SPEC[:NODE]", help="Your own interaction.")] = "retina_v1_wc",
     full: Annotated[bool, typer.Option("--full", help="Use the paper's sample sizes.")] = False,
     out: Annotated[Path, typer.Option(metavar="FOLDER", help="For the report and finished work.")] = Path(
@@ -48,7 +51,7 @@ def reproduce(
         titles = {name: one.title for one in chosen for name in one.names}
         report(titles, as_json, table(["name", "experiment", "claims"], rows))
         return
-    setting = e.Setting.open(images, scores, spec, e.FULL if full else e.REDUCED, seed, o.read_options(assume))
+    setting = e.Setting.open(images, scores, spec, e.FULL if full else e.REDUCED, seed, o.read_options(assume), data)
     require_free(out, [f"figures/{name}.pdf" for one in chosen for name in one.names if name.startswith("fig")])
     kept = make_folder(out / "checkpoints")
     with progress("Reproducing", sum(one.effort for one in chosen)) as advance:

@@ -14,6 +14,8 @@ from neurospec.analysis.bifurcation.points import summarised
 from neurospec.analysis.bifurcation.system import full_name
 from neurospec.plots.style import COLOURS, styled
 
+__all__ = ["plot_bifurcation"]
+
 MOST_PANELS = 4
 STABLE: dict[str, Any] = {"color": "black", "linewidth": 1.6}
 UNSTABLE: dict[str, Any] = {"color": "black", "linewidth": 0.9, "linestyle": "--"}
@@ -28,12 +30,23 @@ MARKS = {
 
 @styled
 def plot_bifurcation(diagram: Diagram, states: Sequence[str] | None = None, cycles: bool = True) -> Figure:
-    """A panel for each state. One with several units is drawn as their root mean square.
+    """Draw a bifurcation diagram, with a panel for each state variable.
+
+    Stable fixed points are solid lines, unstable ones are dashed, and each bifurcation is marked. A state with several
+    units is drawn as their root mean square.
 
     Args:
-        diagram: from `neurospec.continuation`.
-        states: which to draw. By default, the first four.
+        diagram: a result of `neurospec.continuation`.
+        states: the state variables to draw. By default, the first four.
         cycles: whether to simulate the stable oscillations, and draw their least and greatest values.
+
+    Returns:
+        The figure.
+
+    Example:
+        >>> import neurospec
+        >>> model = neurospec.load("wilson_cowan_oscillator")  # doctest: +SKIP
+        >>> figure = plot_bifurcation(neurospec.continuation(model, "populations.P", (0.6, 2.4)))  # doctest: +SKIP
     """
     known = list(diagram.branches[0].states)
     names = [full_name(name, known) for name in states or known[:MOST_PANELS]]

@@ -12,6 +12,8 @@ from neurospec.analysis.gratings import Curves
 from neurospec.operators.spaces import Pyramid
 from neurospec.plots.style import COLOURS, log_axis, styled
 
+__all__ = ["plot_comparison"]
+
 FLOOR = 1e-4  # percent. An exact match is drawn here, so that it does not stretch the axis
 NULL: dict[str, Any] = {"color": "0.45", "linestyle": ":"}
 Looks = Mapping[str, dict[str, Any]]
@@ -19,6 +21,21 @@ Looks = Mapping[str, dict[str, Any]]
 
 @styled
 def plot_comparison(comparison: Comparison, curves: Curves | None = None) -> Figure:
+    """Draw each node's mismatch with the reference node, overall and within each band.
+
+    Args:
+        comparison: a result of `neurospec.analysis.comparison.compare`.
+        curves: a result of `neurospec.analysis.gratings.grating_curves` for the same nodes. It adds a row of panels
+            with their contrast responses and their masking.
+
+    Returns:
+        The figure.
+
+    Example:
+        >>> from neurospec.analysis.comparison import compare
+        >>> found = compare("three_pixel", [[0.2, 0.3, 0.5], [0.9, 0.4, 0.1]])
+        >>> figure = plot_comparison(found)
+    """
     hues = [colour for colour in COLOURS if colour not in ("#000000", "#999999")]
     others: list[dict[str, Any]] = [{"color": colour, "marker": marker} for marker in "os^D" for colour in hues]
     looks = {comparison.reference: {"color": "black", "linestyle": "--", "zorder": 3}}

@@ -12,12 +12,32 @@ from neurospec.lab.data_fitting import DataFit
 from neurospec.lab.data_sets import DataSet
 from neurospec.plots.style import COLOURS, log_axis, panel_grid, styled
 
+__all__ = ["plot_data_fits"]
+
 MOST_PANELS = 24
 
 
 @styled
 def plot_data_fits(fits: Mapping[str, DataFit]) -> Figure:
-    """A panel for each fit and table: against the condition that varies most, or else against the prediction."""
+    """Draw measurements as points and their fit as lines, with a panel for each fit and table, up to 24.
+
+    The horizontal axis is the numeric condition that takes the most values. If there is none, or if the other
+    conditions would make more than eight lines, the measurements are drawn against the fitted values instead.
+
+    Args:
+        fits: results of `neurospec.lab.fit_data`, by the title of their panels. `neurospec.lab.fit_each` gives such
+            a dict.
+
+    Returns:
+        The figure.
+
+    Example:
+        >>> import neurospec
+        >>> from neurospec.lab import fit_data
+        >>> line = neurospec.loads('inputs.x.shape = []\\nnodes.y = { equations = "out = a*x", parameters.a = 1 }')
+        >>> found = fit_data(line, "y.a", {"x": [1, 2, 3], "response": [2.1, 3.9, 6.0]})
+        >>> figure = plot_data_fits({"cell 1": found})
+    """
     parts = [(label, fit, part) for label, fit in fits.items() for part in fit.data]
     figure, panels = panel_grid(min(len(parts), MOST_PANELS), 3, 2.8)
     for axes, (label, fit, part) in zip(panels, parts, strict=False):

@@ -11,6 +11,8 @@ from neurospec.learning.gabor import GOOD_FIT, MOST_DEGREES, MOST_OCTAVES, Gabor
 from neurospec.learning.statistics import BIN_WIDTH, Histogram, TradeOff
 from neurospec.plots.style import COLOURS, log_axis, styled
 
+__all__ = ["plot_bases", "plot_coefficients", "plot_gabors", "plot_receptive_fields"]
+
 PAIRS_SHOWN = 49
 
 
@@ -29,6 +31,19 @@ def draw_bases(axes: Axes, bases: np.ndarray, columns: int | None = None) -> Non
 
 @styled
 def plot_bases(bases: np.ndarray, title: str = "") -> Figure:
+    """Draw the bases of a sparse code as a mosaic. Each is scaled to its own peak, with 0 as mid-grey.
+
+    Args:
+        bases: an array (basis, row, column), such as a `Coder`'s `bases`.
+        title: by default, the number of bases.
+
+    Returns:
+        The figure.
+
+    Example:
+        >>> plot_bases(np.eye(16).reshape(16, 4, 4)).axes[0].get_title()
+        '16 bases'
+    """
     figure = Figure((7, 7.2))
     draw_bases(axes := figure.add_subplot(), bases)
     axes.set_title(title or f"{len(bases)} bases")
@@ -37,7 +52,23 @@ def plot_bases(bases: np.ndarray, title: str = "") -> Figure:
 
 @styled
 def plot_gabors(gabors: Gabors) -> Figure:
-    """Where the well-fitted bases lie in space and in frequency, and how narrowly they are tuned."""
+    """Draw the Gabor functions that were fitted to a code's bases, and summarise them.
+
+    The panels show where the well-fitted bases lie in space and in frequency, their bandwidths, and the R² of all the
+    fits. Bases that pass as localised, oriented and band-pass are blue.
+
+    Args:
+        gabors: a result of `neurospec.learning.fit_gabors`.
+
+    Returns:
+        The figure.
+
+    Example:
+        >>> import neurospec
+        >>> from neurospec import learning
+        >>> coder = learning.find_coder(neurospec.load("sparse_coding"))  # doctest: +SKIP
+        >>> figure = plot_gabors(learning.fit_gabors(coder.bases))  # doctest: +SKIP
+    """
     figure, good = Figure((10, 6.6)), gabors.r_squared > GOOD_FIT
     panels = figure.subplot_mosaic("ffpt;ffbr", per_subplot_kw={"t": {"projection": "polar"}})
     colours, angles = np.where(gabors.passes, COLOURS[0], COLOURS[1])[good], np.radians(gabors.orientation)
@@ -65,6 +96,21 @@ def plot_gabors(gabors: Gabors) -> Figure:
 
 @styled
 def plot_receptive_fields(bases: np.ndarray, fields: np.ndarray) -> Figure:
+    """Draw the first 49 bases beside their units' receptive fields, and compare the spread of the two for all units.
+
+    Args:
+        bases: an array (basis, row, column).
+        fields: the receptive fields, in the same shape, from `neurospec.learning.receptive_fields`.
+
+    Returns:
+        The figure.
+
+    Example:
+        >>> import neurospec
+        >>> from neurospec import learning
+        >>> coder = learning.find_coder(neurospec.load("sparse_coding"))  # doctest: +SKIP
+        >>> figure = plot_receptive_fields(coder.bases, learning.receptive_fields(coder))  # doctest: +SKIP
+    """
     figure, mapped = Figure((11, 4.2)), fields.any(axis=(1, 2))
     left, middle, right = figure.subplots(1, 3)
     for axes, images, title in ((left, bases, "Bases"), (middle, fields, "Receptive fields, mapped with spots")):
@@ -78,6 +124,23 @@ def plot_receptive_fields(bases: np.ndarray, fields: np.ndarray) -> Figure:
 
 @styled
 def plot_coefficients(histograms: Mapping[str, Histogram], trade_off: TradeOff | None = None) -> Figure:
+    """Draw the distributions of some codes' coefficients at equal variance, each with its entropy.
+
+    Args:
+        histograms: by name, as `neurospec.learning.coefficient_histograms` gives them.
+        trade_off: a result of `neurospec.learning.trade_off`. It adds a panel of reconstruction error against the
+            number of active coefficients.
+
+    Returns:
+        The figure.
+
+    Example:
+        >>> import neurospec
+        >>> from neurospec import learning
+        >>> coder = learning.find_coder(neurospec.load("sparse_coding"))  # doctest: +SKIP
+        >>> patches = coder.patches(coder.model.stimuli(count=300))  # doctest: +SKIP
+        >>> figure = plot_coefficients(learning.coefficient_histograms(coder, patches))  # doctest: +SKIP
+    """
     figure = Figure((5 if trade_off is None else 10, 3.8))
     first, *others = figure.subplots(1, 1 if trade_off is None else 2, squeeze=False)[0]
     for name, found in histograms.items():

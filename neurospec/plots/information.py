@@ -17,6 +17,8 @@ from neurospec.uncertainty import Bound
 if TYPE_CHECKING:
     from neurospec.analysis.marginals import Marginal
 
+__all__ = ["plot_estimates", "plot_layers", "plot_marginals", "plot_time_course"]
+
 PER_COEFFICIENT = "total correlation (bits a coefficient)"
 MOST_PANELS = 24
 BARS: dict[str, Any] = {"capsize": 2}
@@ -45,7 +47,22 @@ def bounds_of(estimates: Iterable[Estimate | None]) -> list[Bound]:
 
 @styled
 def plot_estimates(estimates: Mapping[str, Estimate], quantity: str, title: str = "") -> Figure:
-    """Named estimates, side by side."""
+    """Draw estimates side by side, with bars of two standard errors. One that is only a bound is a triangle.
+
+    Args:
+        estimates: by the name to write under each.
+        quantity: what they estimate, for the label of the axis.
+        title: the title of the figure.
+
+    Returns:
+        The figure.
+
+    Example:
+        >>> from neurospec.information import entropy
+        >>> estimates = {"coin": entropy(["heads", "tails"] * 500), "die": entropy(list("123456") * 100)}
+        >>> plot_estimates(estimates, "entropy").axes[0].get_ylabel()
+        'entropy (bits)'
+    """
     figure, (axes,) = panels(1, (min(12, max(3.5, 1.1 * len(estimates))), 3))
     with_errors(axes, np.arange(len(estimates)), list(estimates.values()), linestyle="none")
     axes.axhline(0, color=COLOURS[-1], linewidth=0.6)
@@ -58,7 +75,23 @@ def plot_estimates(estimates: Mapping[str, Estimate], quantity: str, title: str 
 
 @styled
 def plot_layers(rows: Mapping[str, Sequence[Redundancy]]) -> Figure:
-    """A panel for each window, with a line for each named model."""
+    """Draw the total correlation at each node, with a panel for each window and a line for each model.
+
+    Bars are two standard errors. Where the rows have a result for white noise, it is a dashed line.
+
+    Args:
+        rows: results of `neurospec.analysis.redundancy.along_layers`, by the model's name in the legend.
+
+    Returns:
+        The figure.
+
+    Example:
+        >>> import neurospec
+        >>> from neurospec.analysis.redundancy import along_layers
+        >>> model = neurospec.load("three_pixel")
+        >>> rows = along_layers(model, model.stimuli(count=1000), ["luminance", "dn"])
+        >>> figure = plot_layers({"three pixels": rows})
+    """
     windows = list(dict.fromkeys(row.window for line in rows.values() for row in line))
     windows = [window for window in windows if window or len(windows) == 1]  # a list of units joins every panel
     nodes = list(dict.fromkeys(row.node for line in rows.values() for row in line))
@@ -80,7 +113,22 @@ def plot_layers(rows: Mapping[str, Sequence[Redundancy]]) -> Figure:
 
 @styled
 def plot_time_course(rows: Sequence[Redundancy]) -> Figure:
-    """The total correlation, and its paired change."""
+    """Draw the total correlation against time, and beside it the change since the first time.
+
+    The change is a paired difference, so it has its own error bars. All bars are two standard errors.
+
+    Args:
+        rows: a result of `neurospec.analysis.redundancy.in_time`.
+
+    Returns:
+        The figure.
+
+    Example:
+        >>> import neurospec
+        >>> from neurospec.analysis.redundancy import in_time
+        >>> model = neurospec.load("three_pixel")
+        >>> figure = plot_time_course(in_time(model, model.stimuli(count=1000), "wc", [0.5, 10]))
+    """
     figure, (axes, changes) = panels(2, (3.8, 3))
     for node in dict.fromkeys(row.node for row in rows):
         shown = [row for row in rows if row.node == node]
@@ -98,7 +146,22 @@ def plot_time_course(rows: Sequence[Redundancy]) -> Figure:
 
 @styled
 def plot_marginals(marginals: Sequence["Marginal"]) -> Figure:
-    """A panel for each marginal, with the Gaussian of the same mean and variance dashed."""
+    """Draw distributions of responses on a logarithmic axis, with a panel for each of the first 24.
+
+    The dashed line is the Gaussian with the same mean and variance.
+
+    Args:
+        marginals: a result of `neurospec.analysis.marginals.pooled_marginals`.
+
+    Returns:
+        The figure.
+
+    Example:
+        >>> import neurospec
+        >>> from neurospec.analysis.marginals import pooled_marginals
+        >>> model = neurospec.load("three_pixel")
+        >>> figure = plot_marginals(pooled_marginals(model, model.stimuli(count=1000), "dn"))
+    """
     shown = marginals[:MOST_PANELS]
     across = 5 if len(shown) > 9 or len(shown) == 5 else 3
     figure, grid = panels(len(shown), (2.4, 1.9), across)

@@ -19,13 +19,31 @@ if TYPE_CHECKING:
     from neurospec.analysis.neighbours import NeighbourMap
     from neurospec.analysis.plane import Plane
 
+__all__ = ["plot_neighbour_maps", "plot_plane"]
+
 MUTUAL = "mutual information (bits)"
 PLANE_TITLES = {"jacobian": "E log|det J|", "marginal": "Σ Δh", "theory": "ΔT by theory", "rbig": "nominal ΔT by RBIG"}
 
 
 @styled
 def plot_neighbour_maps(maps: Sequence["NeighbourMap"]) -> Figure:
-    """Every map on one scale of colour, which goes as the square root. A cross marks the unit itself."""
+    """Draw the mutual information between one unit and each of its neighbours.
+
+    All the maps share one scale of colour, which follows the square root of the information. A cross marks the unit
+    itself. A node that is a plain list of units gets points with error bars instead of a map.
+
+    Args:
+        maps: a result of `neurospec.analysis.neighbours.neighbour_maps`.
+
+    Returns:
+        The figure.
+
+    Example:
+        >>> import neurospec
+        >>> from neurospec.analysis.neighbours import neighbour_maps
+        >>> model = neurospec.load("three_pixel")
+        >>> figure = plot_neighbour_maps(neighbour_maps(model, model.stimuli(count=1000), "dn"))
+    """
     bits = np.concatenate([one.bits for one in maps])
     norm = PowerNorm(0.5, 0, max(bits[np.isfinite(bits)].max(initial=0), 1e-3))
     widths = [5.2 if isinstance(one.layout, Pyramid) else 3.2 for one in maps]
@@ -61,7 +79,24 @@ def _draw_bands(part: SubFigure, one: "NeighbourMap", norm: Normalize) -> None:
 
 @styled
 def plot_plane(plane: "Plane") -> Figure:
-    """The two terms, and ΔT by theory and by RBIG, which share a scale."""
+    """Draw ΔT, the total correlation that a node removes, as maps over the luminance and contrast of the patches.
+
+    The first two maps are its terms: the mean log-determinant, and the change in the marginal entropies. The others
+    are ΔT by theory and by RBIG, which share a scale of colour. Cells with no value are grey.
+
+    Args:
+        plane: a result of `neurospec.analysis.plane.delta_t_plane`.
+
+    Returns:
+        The figure.
+
+    Example:
+        >>> import neurospec
+        >>> from neurospec.analysis.plane import delta_t_plane
+        >>> model = neurospec.load("three_pixel")
+        >>> patches = model.stimuli(count=5000, dequantise=True)
+        >>> figure = plot_plane(delta_t_plane(model, "dn", patches, rbig=False))
+    """
     grids = {term: bits for term in PLANE_TITLES if np.isfinite(bits := plane.bits(term)).any()}
     figure, grid = panels(len(grids), (3.1, 2.5), across=4, sharey=True)
     half = (plane.centres[1] - plane.centres[0]) / 2

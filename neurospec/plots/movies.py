@@ -21,6 +21,8 @@ from neurospec.plots.style import ANIMATION, COLOURS, DIVERGING, styled
 from neurospec.simulation.result import Result
 from neurospec.simulation.time_units import unit_name
 
+__all__ = ["plot_frames", "save_animation"]
+
 STRIP_FRAMES = 6
 MOST_CHANNELS = 4  # more than this is a spectrum, which is drawn as its mean
 MOST_LINES = 8
@@ -141,7 +143,24 @@ def _draw_traces(axes: Axes, result: Result, course: _Course) -> None:
 
 @styled
 def plot_frames(result: Result, sample: int = 0, count: int = STRIP_FRAMES) -> Figure:
-    """A row for each field that changes: `count` of its frames, and its units' mean and spread against time."""
+    """Draw one sample's time course, with a row for each field that changes in time.
+
+    An image or a pyramid gets a strip of frames on one scale of colour. Every row also has the responses against time:
+    a line for each of up to eight units, or else their mean and the range from 5% to 95%.
+
+    Args:
+        result: a simulation with `time`. If it has trials, the first is drawn.
+        sample: the index of the sample to draw.
+        count: the number of frames in a strip. They are evenly spread over the times that were kept.
+
+    Returns:
+        The figure.
+
+    Example:
+        >>> import neurospec
+        >>> result = neurospec.load("three_pixel").simulate([[0.2, 0.3, 0.5]], "wc", time=[0, 1, 2])  # doctest: +SKIP
+        >>> figure = plot_frames(result)  # doctest: +SKIP
+    """
     courses, times = list(_courses(result, sample)), np.asarray(result.times)
     moments = np.unique(np.linspace(0, len(times) - 1, count).round().astype(int))
     figure = Figure(figsize=(1.4 * len(moments) + 3.6, 2.1 * len(courses)))
@@ -170,7 +189,21 @@ def check_animation(path: str | os.PathLike[str], times: np.ndarray | None) -> N
 
 @styled
 def save_animation(result: Result, path: str | os.PathLike[str], sample: int = 0) -> None:
-    """Write a GIF of up to 250 evenly spaced times. Where times have a unit, it plays in real time or slower."""
+    """Write one sample's time course as an animated GIF, of up to 250 evenly spaced times.
+
+    If the spec has a `time_unit`, it plays in real time, within a range of 1 to 50 frames a second. Otherwise it plays
+    at 20 frames a second.
+
+    Args:
+        result: a simulation with at least two times. If it has trials, the first is drawn.
+        path: the file to write, whose name ends in `.gif`.
+        sample: the index of the sample to draw.
+
+    Example:
+        >>> import neurospec
+        >>> result = neurospec.load("three_pixel").simulate([[0.2, 0.3, 0.5]], "wc", time=[0, 1, 2])  # doctest: +SKIP
+        >>> save_animation(result, "course.gif")  # doctest: +SKIP
+    """
     check_animation(path, result.times)
     courses, times = list(_courses(result, sample)), np.asarray(result.times)
     clock = np.linspace(times[0], times[-1], min(len(times), MOST_ANIMATED))

@@ -9,13 +9,28 @@ from neurospec.analysis.quality import Comparison, Ratings
 from neurospec.analysis.quality_agreement import KINDS, Agreement
 from neurospec.plots.style import COLOURS, SEQUENTIAL, styled
 
+__all__ = ["plot_comparison", "plot_ratings"]
+
 MARKERS = "os^"
 BASELINE_LABELS = {"PSNR": "PSNR (dB)", "SSIM": "SSIM"}
 
 
 @styled
 def plot_comparison(comparison: Comparison) -> Figure:
-    """The two images, then each node's map of the difference."""
+    """Draw two images, and then each node's map of where the perceptual distance between them lies.
+
+    Args:
+        comparison: a result of `neurospec.analysis.quality.compare_images`.
+
+    Returns:
+        The figure.
+
+    Example:
+        >>> import neurospec
+        >>> from neurospec.analysis.quality import compare_images
+        >>> model = neurospec.load("retina_v1_dn")  # doctest: +SKIP
+        >>> figure = plot_comparison(compare_images(model, "reference.png", "blurred.png", "dn"))  # doctest: +SKIP
+    """
     rows, columns = comparison.reference.shape
     figure, panels = _panels(2 + len(comparison.maps), 3.6, 0.4 + 2.7 * float(np.clip(rows / columns, 0.4, 1.5)))
     for axes, role in zip(panels, ("reference", "distorted"), strict=False):
@@ -39,7 +54,23 @@ def plot_comparison(comparison: Comparison) -> Figure:
 
 @styled
 def plot_ratings(ratings: Ratings, agreement: Agreement) -> Figure:
-    """Scores against each measure, as in Fig. 5 of Gomez-Villa, Bertalmío & Malo, by type of distortion if known."""
+    """Draw opinion scores against each measure of distance, as in Fig. 5 of Gomez-Villa, Bertalmío & Malo (2020).
+
+    Each panel's title gives the correlations. If the list of scores has a column `type`, it colours the points.
+
+    Args:
+        ratings: a result of `neurospec.analysis.quality.measure_pairs`.
+        agreement: the result of `ratings.agreement()`.
+
+    Returns:
+        The figure.
+
+    Example:
+        >>> import neurospec
+        >>> from neurospec.analysis.quality import measure_pairs
+        >>> ratings = measure_pairs(neurospec.load("retina_v1_dn"), "scores.csv", "dn")  # doctest: +SKIP
+        >>> figure = plot_ratings(ratings, ratings.agreement())  # doctest: +SKIP
+    """
     pairs = ratings.pairs
     names, kinds = np.unique(pairs.columns.get("type", [""] * len(pairs)), return_inverse=True)
     if len(names) > len(COLOURS) * len(MARKERS):

@@ -11,12 +11,30 @@ from neurospec.operators.spaces import Image, Layout, Pyramid
 from neurospec.plots.fields import draw_field
 from neurospec.plots.style import styled
 
+__all__ = ["plot_receptive_field"]
+
 
 @styled
 def plot_receptive_field(
     model: Model, node: str, stimuli: Any, unit: int | None = None, wrt: str | None = None
 ) -> Figure:
-    """At the first sample. By default the unit is a central one, and the field is on the model's input."""
+    """Draw a stimulus, and beside it one unit's receptive field at that stimulus, which is a row of the Jacobian.
+
+    Args:
+        model: the model.
+        node: the node that holds the unit, or `node.variable`.
+        stimuli: as for `simulate`. Only the first sample is used.
+        unit: the unit's index in the flattened node. By default, one near the centre.
+        wrt: the input or earlier node on which the field lies. By default, the model's input.
+
+    Returns:
+        The figure.
+
+    Example:
+        >>> import neurospec
+        >>> model = neurospec.load("retina_v1_dn")
+        >>> figure = plot_receptive_field(model, "dn", model.stimuli(count=1, dequantise=True))
+    """
     chain = model.graph.upstream([node.partition(".")[0]])
     wrt = wrt or chain[0]
     if wrt not in chain[:-1]:

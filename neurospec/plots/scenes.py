@@ -21,6 +21,8 @@ from neurospec.stimuli.levels import srgb_encoded
 from neurospec.stimuli.light import daylight_cones
 from neurospec.stimuli.patches import Patches
 
+__all__ = ["plot_adaptation", "plot_simulation"]
+
 MOST_PIXELS_A_SIDE = 1500
 
 
@@ -34,7 +36,20 @@ def draw_cones(axes: Axes, cones: np.ndarray) -> None:
 
 @styled
 def plot_adaptation(scene: Scene) -> Figure:
-    """The scene's light, and the same after Von Kries adaptation, which shows its white as the display's."""
+    """Draw a colour scene before and after Von Kries adaptation, which maps the scene's white to the display's.
+
+    Colours that an sRGB display cannot show are clipped.
+
+    Args:
+        scene: a scene with colour, as from `neurospec.read_scene`.
+
+    Returns:
+        The figure.
+
+    Example:
+        >>> import neurospec
+        >>> figure = plot_adaptation(neurospec.read_scene("coffee.png", white="estimated"))  # doctest: +SKIP
+    """
     figure = Figure(figsize=(10, 0.5 + 5 * min(scene.shape[0] / scene.shape[1], 1.2)))
     _draw_adaptation(figure, scene)
     return figure
@@ -54,9 +69,23 @@ def samples_shown(stimuli: Any) -> int:
 
 
 def plot_simulation(result: Result | Sequence[Result], stimuli: Any) -> Figure:
-    """The first sample through every layer, or all the tiles of the first scene, from a result or its first blocks.
+    """Draw a stimulus going through every layer that a result holds, as `neurospec simulate --plot` does.
 
-    If the result has channels of colour, the scene is shown above it, before and after adaptation.
+    It draws the first sample. If the stimuli are tiles, it draws all the tiles of the first scene, put back together.
+    If the result has channels of colour, the scene is also shown, before and after adaptation.
+
+    Args:
+        result: a result of `simulate`, or the first blocks that `stream` gives.
+        stimuli: the stimuli that were simulated.
+
+    Returns:
+        The figure.
+
+    Example:
+        >>> import neurospec
+        >>> model = neurospec.load("retina_v1_colour")  # doctest: +SKIP
+        >>> patches = model.stimuli(count=1)  # doctest: +SKIP
+        >>> figure = plot_simulation(model.simulate(patches), patches)  # doctest: +SKIP
     """
     blocks = [result] if isinstance(result, Result) else list(result)
     if blocks[0].times is not None:

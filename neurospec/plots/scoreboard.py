@@ -8,13 +8,29 @@ from neurospec.lab.scoring.board import Scoreboard
 from neurospec.lab.scoring.subject import Measure
 from neurospec.plots.style import COLOURS, styled
 
+__all__ = ["plot_scoreboard"]
+
 SHOWN, ABSENT, BEST = COLOURS[2], COLOURS[1], COLOURS[0]
 VERDICTS = {True: " ✓", False: " ✗", None: ""}
 
 
 @styled
 def plot_scoreboard(found: Scoreboard) -> Figure:
-    """A row for each measure and a column for each model."""
+    """Draw a scoreboard as a coloured table, with a row for each measure and a column for each model.
+
+    A phenomenon is green where a model shows it, and orange where it does not. In the other rows, deeper blue is
+    better.
+
+    Args:
+        found: a result of `neurospec.lab.score`.
+
+    Returns:
+        The figure.
+
+    Example:
+        >>> from neurospec.lab import score
+        >>> figure = plot_scoreboard(score(["retina_v1_dn", "retina_v1_wc"], only=["masking"]))  # doctest: +SKIP
+    """
     labels, measures = list(found.marks), found.measures
     figure = Figure(figsize=(max(6.0, 4.2 + 0.72 * len(labels)), 1.7 + 0.27 * len(measures)))
     axes = figure.subplots()

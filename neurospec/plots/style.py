@@ -13,6 +13,8 @@ from matplotlib.figure import Figure
 from neurospec.errors import InputError
 from neurospec.files import check_output, replacing
 
+__all__ = ["save"]
+
 FORMATS = (".png", ".pdf", ".svg")
 ANIMATION = ".gif"
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")  # Okabe & Ito
@@ -77,6 +79,15 @@ def check_path(path: str | os.PathLike[str], may_move: bool = False) -> None:
 
 @styled
 def save(figure: Figure, path: str | os.PathLike[str]) -> None:
+    """Write a figure to a file, at 150 dots an inch. The file appears only once it is complete.
+
+    Args:
+        figure: a figure from any of the plotting functions.
+        path: the file to write, whose name ends in `.png`, `.pdf` or `.svg`.
+
+    Example:
+        >>> save(Figure(), "empty.pdf")  # doctest: +SKIP
+    """
     check_path(path)
     with replacing(path) as scratch:
         figure.savefig(scratch)

@@ -17,6 +17,8 @@ from neurospec.errors import InputError
 from neurospec.plots.style import COLOURS, SEQUENTIAL, log_axis, styled
 from neurospec.uncertainty import Bound
 
+__all__ = ["plot_sweep"]
+
 MOST_CURVES, MOST_PANELS, MOST_TICKS, MOST_MARKERS = 6, 12, 16, 40
 PANELS_A_ROW, LONGEST_LABEL = 3, 40
 WIDE_RANGE = 200  # positive values that span this factor get a logarithmic scale
@@ -24,7 +26,25 @@ WIDE_RANGE = 200  # positive values that span this factor get a logarithmic scal
 
 @styled
 def plot_sweep(result: xarray.Dataset, measures: list[str] | None = None) -> Figure:
-    """The longest numeric axis runs across. Failed points are crosses, and bars are two standard errors."""
+    """Draw a sweep, with a panel for each measure.
+
+    The longest numeric axis of the sweep runs across each panel. Each combination of the other axes is a curve, or a
+    row of a map if there are more than six. Points that failed are crosses. A bar is the measure's own interval if it
+    has one, and otherwise two standard errors.
+
+    Args:
+        result: a result of `neurospec.analysis.sweep.sweep` or `open_sweep`.
+        measures: the names of the result's variables to draw. By default, the first 12 measures that have one number at
+            each point.
+
+    Returns:
+        The figure.
+
+    Example:
+        >>> from neurospec.analysis.sweep import sweep
+        >>> found = sweep("three_pixel", {"dn.gamma": [0.5, 0.7]}, "mean:dn", [[0.2, 0.3, 0.5]])
+        >>> figure = plot_sweep(found)
+    """
     names = measures or headlines(result)[:MOST_PANELS]
     if not names:
         raise InputError("This sweep has no measure that is one number a point, so there is nothing to draw.")

@@ -9,6 +9,8 @@ from neurospec.synthesis import Eigendistortions, Mad, Metamer, Synthesis
 from neurospec.synthesis.competition import CONTESTS, START
 from neurospec.synthesis.results import REFERENCE
 
+__all__ = ["plot_synthesis"]
+
 PANEL_INCHES = 2.4
 MOST_ACROSS = 8
 UNCONVERGED = "\nnot converged"
@@ -16,7 +18,20 @@ UNCONVERGED = "\nnot converged"
 
 @styled
 def plot_synthesis(found: Synthesis) -> Figure:
-    """The figure for a result of `eigendistortions`, `metamer` or `mad`."""
+    """Draw synthesised images beside their reference. Any image whose search did not converge is labelled so.
+
+    Args:
+        found: a result of `eigendistortions`, `metamer` or `mad` in `neurospec.synthesis`.
+
+    Returns:
+        The figure.
+
+    Example:
+        >>> import neurospec
+        >>> from neurospec.synthesis import eigendistortions
+        >>> found = eigendistortions(neurospec.load("on_off"), "lgn", "reference.png", least=0)  # doctest: +SKIP
+        >>> figure = plot_synthesis(found)  # doctest: +SKIP
+    """
     if isinstance(found, Eigendistortions):
         figure = _of_distortions(found)
     elif isinstance(found, Metamer):

@@ -10,12 +10,33 @@ from neurospec.lab.threshold_table import Condition, Psychometric, ThresholdTabl
 from neurospec.lab.viewing import settings_in
 from neurospec.plots.style import COLOURS, log_axis, styled
 
+__all__ = ["plot_thresholds"]
+
 LOOKS = cycler(linestyle=["-", "--", "-."]) * cycler(color=COLOURS)
 
 
 @styled
 def plot_thresholds(found: ThresholdTable) -> Figure:
-    """Thresholds against the number that varies most among the conditions, and any psychometric functions."""
+    """Draw thresholds against the numeric condition that takes the most values, as `neurospec threshold --plot` does.
+
+    If the table has psychometric functions, they are drawn in a second panel. Thresholds of 0 or infinity are not
+    drawn, and the title counts them.
+
+    Args:
+        found: a result of `neurospec.lab.threshold_table.tabulate`.
+
+    Returns:
+        The figure.
+
+    Example:
+        >>> import neurospec
+        >>> from neurospec.lab import observer_of
+        >>> from neurospec.lab.threshold_table import combinations, tabulate
+        >>> observer = observer_of(neurospec.load("standard_observer"))
+        >>> patterns = [f"gabor:frequency={frequency}" for frequency in (2, 4, 8)]
+        >>> conditions = combinations(observer, patterns, [None], [0], [0.5])
+        >>> figure = plot_thresholds(tabulate(observer, conditions))
+    """
     figure = Figure(figsize=(11.5 if found.psychometric else 5.5, 4))
     panels = figure.subplots(1, 2 if found.psychometric else 1, squeeze=False)[0]
     for axes in panels:

@@ -9,10 +9,28 @@ from neurospec.plots.style import log_axis, panel_grid, styled
 from neurospec.transmission.bounds import Transmitted
 from neurospec.transmission.fisher import MeanFisher
 
+__all__ = ["plot_transmission"]
+
 
 @styled
-def plot_transmission(by_count: Mapping[int, Transmitted], fisher: MeanFisher | None) -> Figure:
-    """The bounds as more stimuli are used, with two standard errors, and each stimulus's Fisher information."""
+def plot_transmission(by_count: Mapping[int, Transmitted], fisher: MeanFisher | None = None) -> Figure:
+    """Draw the bounds on transmitted information against the number of stimuli, with bars of two standard errors.
+
+    Args:
+        by_count: results of `Model.transmitted_information`, by the number of stimuli that each used.
+        fisher: a result of `neurospec.transmission.fisher.mean_fisher_information`. It adds a histogram of the Fisher
+            information at each stimulus.
+
+    Returns:
+        The figure.
+
+    Example:
+        >>> import neurospec
+        >>> model = neurospec.loads('inputs.u.shape = [2]\\nnodes.n.equations = "out = u + normal()"')
+        >>> stimuli = np.random.default_rng(0).standard_normal((800, 2))
+        >>> found = {n: model.transmitted_information("n", stimuli[:n]) for n in (200, 800)}  # doctest: +SKIP
+        >>> figure = plot_transmission(found)  # doctest: +SKIP
+    """
     positive = fisher.values[fisher.values > 0] if fisher else np.empty(0)
     figure, panels = panel_grid(1 + bool(len(positive)), 2, 2.8)
     counts = np.array(sorted(by_count))

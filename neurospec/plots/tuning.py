@@ -10,6 +10,8 @@ from neurospec.lab.brightness import Brightness
 from neurospec.lab.physiology import Tuning
 from neurospec.plots.style import COLOURS, log_axis, panel_grid, styled
 
+__all__ = ["plot_illusions", "plot_tuning"]
+
 COLUMNS = 4
 # For each measure: its axis, whether that is logarithmic, and the index that a sample's histogram shows.
 PANELS = {
@@ -25,7 +27,23 @@ PANELS = {
 
 @styled
 def plot_tuning(found: Tuning) -> Figure:
-    """The tuning curves. Those of a large sample are scaled to their peaks, each beside a histogram of its index."""
+    """Draw tuning curves, with a panel for each measure.
+
+    With more than eight units, each curve is scaled to its own peak, and a histogram of the measure's index, such as
+    the circular variance, stands beside each panel.
+
+    Args:
+        found: a result of `neurospec.lab.probe`.
+
+    Returns:
+        The figure.
+
+    Example:
+        >>> import neurospec
+        >>> from neurospec.lab import probe
+        >>> model = neurospec.load("retina_v1_dn")
+        >>> figure = plot_tuning(probe(model, "v1", "orientation", frequency=8, orientation=90))
+    """
     is_sample = len(found.units) > len(COLOURS)
     figure, panels = panel_grid(len(found.curves) * (1 + is_sample), COLUMNS, 2.4)
     for number, (measure, curve) in enumerate(found.curves.items()):
@@ -58,7 +76,21 @@ def _histogram(axes: Any, name: str, values: np.ndarray) -> None:
 
 @styled
 def plot_illusions(found: Mapping[str, Brightness], node: str) -> Figure:
-    """Each figure with its targets, beside the node's response."""
+    """Draw each brightness illusion with its two targets outlined, and beside it the node's response.
+
+    Args:
+        found: a result of `neurospec.lab.illusions`.
+        node: the name of the node that responded, for the titles.
+
+    Returns:
+        The figure.
+
+    Example:
+        >>> import neurospec
+        >>> from neurospec.lab import illusions
+        >>> found = illusions(neurospec.load("retina_v1_dn"), "contrast", "simultaneous_contrast")
+        >>> figure = plot_illusions(found, "contrast")
+    """
     figure, panels = panel_grid(2 * len(found), 6, 2.7)
     for number, (name, seen) in enumerate(found.items()):
         shown, responded = panels[2 * number : 2 * number + 2]

@@ -18,18 +18,40 @@ from neurospec_jax.tracing import Cascade
 
 
 class Outcome(NamedTuple):
+    """What `PureFunction.solve` gives.
+
+    Attributes:
+        responses: what calling the function gives.
+        status: a `Status` for each sample. It is `DONE`, or else the first thing that went wrong.
+        reports: for each node with dynamics, by name, a `Solution` with its state, status, residual, steps and route.
+    """
+
     responses: Any
     status: Array  # a `Status` for each sample: DONE, or the first thing that went wrong
     reports: dict[str, Solution]  # by dynamical node: state, status, residual, steps and route
 
 
 class PureFunction:
-    """Call it with stimuli, and with any parameters by key. jit, grad and vmap work by both.
+    """A model as a pure JAX function, from stimuli and parameters to responses.
+
+    `jit`, `grad`, `jacfwd` and `vmap` work with respect to both. Steady states are differentiated implicitly, and time
+    courses through their steps, in reverse mode only.
 
     Args:
-        keep: a node or `node.variable`, which gives an array; or several, which give a dict.
-        precision: "single" or "double". By default double if JAX's x64 is on, which double needs.
-        time: a duration or a list of times, for a time course instead of steady states.
+        model: the model.
+        keep: one node or `node.variable`, to get an array, or a list of them, to get a dict.
+        precision: "single" or "double". Double needs JAX's x64 mode, and is the default while that is on.
+        time: a duration or a list of times, to get a time course instead of steady states.
+        tolerance: the residual at which a state is steady.
+
+    Example:
+        >>> import neurospec
+        >>> model = neurospec.loads('inputs.r.shape = [2]\\nnodes.n = { equations = "out = a*r**2", parameters.a = 3 }')
+        >>> respond = PureFunction(model, "n")
+        >>> jax.grad(lambda r: respond(r).sum())(jnp.array([1.0, 2.0])).tolist()
+        [6.0, 12.0]
+        >>> respond([1.0, 2.0], {"n.a": 10}).tolist()
+        [10.0, 40.0]
     """
 
     def __init__(
@@ -52,14 +74,27 @@ class PureFunction:
         self._compiled = jax.jit(self._run)
 
     def __call__(self, stimuli: Any = None, parameters: Mapping[str, Array] | None = None) -> Any:
-        """The responses, in the shapes that `simulate` gives. One sample without a sample axis gets none back.
+        """Compute the responses. A sample that diverges, oscillates or is not finite is NaN, as are its gradients.
 
-        A sample that diverges, oscillates or has no finite value is NaN, and so are its gradients.
+        Args:
+            stimuli: an array, or a dict of arrays by the names of inputs. The sample axis is optional.
+            parameters: values to use instead of the model's own, under their keys in `model.parameters`.
+
+        Returns:
+            The responses, in the shapes that `simulate` gives. If the stimulus has no sample axis, neither have they.
         """
         return self.solve(stimuli, parameters).responses
 
     def solve(self, stimuli: Any = None, parameters: Mapping[str, Array] | None = None) -> Outcome:
-        """The responses, with each sample's status and each solve's report."""
+        """Compute the responses, and report on each sample.
+
+        Args:
+            stimuli: an array, or a dict of arrays by the names of inputs. The sample axis is optional.
+            parameters: values to use instead of the model's own, under their keys in `model.parameters`.
+
+        Returns:
+            The responses, with each sample's status and a report for each node with dynamics.
+        """
         if self.precision == "double" and not jax.enable_x64.value:
             raise InputError("Double precision needs JAX's x64. Work inside `with jax.enable_x64(True):`.")
         self.model.require_stills(stimuli)

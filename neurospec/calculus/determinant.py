@@ -12,6 +12,8 @@ from neurospec.operators.algebra import Adjoint, Blocks, Diagonal, Operator, Pro
 from neurospec.operators.krylov import DENSE_SIZE, Arnoldi, Inverse, balancing, preconditioner, uncoupled
 from neurospec.operators.unit_blocks import SINGULAR, invert_by_unit, is_square_by_unit
 
+__all__ = ["LogDet"]
+
 SMALL = 256  # up to this size, nothing is quicker than factorising the whole matrix
 RELATIVE_TOLERANCE = 0.004
 PROBES, MAX_PROBES, MAX_STEPS = 16, 4096, 120
@@ -20,10 +22,25 @@ SOLVED = 1e-3  # a null vector holds about 1/√size of a probe, which no solver
 
 @dataclass(frozen=True)
 class LogDet:
-    """In nats, for each sample. `interaction` is what the units' coupling adds to the element-wise slopes' sum.
+    """The log-determinants of a Jacobian at some stimuli, as `Model.log_det_report` gives them.
 
-    `sign` is that of the determinant. It is 0 where the matrix-free method cannot tell: it sees that the coupling
-    reverses some directions, but cannot count them.
+    Each array has one value for each sample.
+
+    Attributes:
+        values: the natural log of the determinant's absolute value, in nats.
+        standard_error: that of each value, in nats. It is 0 for an exact value.
+        interaction: the part of each value that comes from the coupling between units. The rest is the sum of the
+            logs of the units' own slopes.
+        is_exact: False if any part was estimated by the matrix-free method.
+        sign: the sign of the determinant. It is 0 where the matrix-free method sees that the coupling reverses some
+            directions, but cannot count them.
+
+    Example:
+        >>> import neurospec
+        >>> model = neurospec.loads('inputs.r.shape = [3]\\nnodes.n.equations = "out = -2*r"')
+        >>> report = model.log_det_report("n", [[1, 2, 3]])
+        >>> np.exp(report.values).round(6).tolist(), report.sign.tolist(), report.method
+        ([8.0], [-1.0], 'exact')
     """
 
     values: np.ndarray
@@ -34,6 +51,7 @@ class LogDet:
 
     @property
     def method(self) -> str:
+        """How the values were found: "exact" or "matrix-free"."""
         return "exact" if self.is_exact else "matrix-free"
 
     def __add__(self, other: "LogDet") -> "LogDet":

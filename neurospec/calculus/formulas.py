@@ -13,10 +13,19 @@ from neurospec.symbolic import jacobian as forms
 from neurospec.symbolic.node import OUT
 from neurospec.symbolic.notation import Notation, expressions_in
 
+__all__ = ["Formulas", "SymbolicJacobian"]
+
 
 @dataclass
 class Formulas:
-    """One node's equations, each `left = right`."""
+    """One node's part of a `SymbolicJacobian`. Each formula is a string of the form `left = right`.
+
+    Attributes:
+        jacobians: the node's Jacobian by each of its inputs that the chain passes through, or by the parameter.
+        log_det: the log-determinant of each Jacobian by an input, where that Jacobian is square.
+        entries: the Jacobians entry by entry, if that was asked for.
+        where: the definitions of the symbols that the other formulas use.
+    """
 
     jacobians: list[str] = field(default_factory=list)
     log_det: list[str] = field(default_factory=list)
@@ -26,6 +35,20 @@ class Formulas:
 
 @dataclass(frozen=True)
 class SymbolicJacobian:
+    """A Jacobian as formulas, as `Model.symbolic_jacobian` gives it. Print it to see them all.
+
+    Attributes:
+        nodes: the `Formulas` of each node on the way, by name, from the first node to the last.
+        chain: the chain rule that joins those nodes' Jacobians, or None if there is only one node.
+        is_latex: whether the formulas are LaTeX, and not plain text.
+
+    Example:
+        >>> import neurospec
+        >>> model = neurospec.loads('inputs.r.shape = [3]\\nnodes.n.equations = "out = r**2"')
+        >>> model.symbolic_jacobian("n").nodes["n"].jacobians
+        ['∂n/∂r = diag(2*r)']
+    """
+
     nodes: dict[str, Formulas]
     chain: str | None
     is_latex: bool

@@ -23,24 +23,39 @@ from neurospec.simulation.run import Run
 from neurospec.simulation.simulator import Simulator
 from neurospec.symbolic.primitives import TIME
 
+__all__ = ["Stability"]
+
 LARGEST_DENSE_SIZE = 3200
 ACCURACY = 1e-4  # the slowest modes lie close together, so telling them apart any better is costly
 
 
 @dataclass(frozen=True)
 class Stability:
-    # (sample, k) of the drift's Jacobian, the greatest real part first. A unit that is held at a kink returns to
-    # it in a finite time, faster than any exponential, so it counts as -inf. With delays, the roots of the
-    # characteristic equation.
+    """The linear stability of a node's steady state at some stimuli, as `Model.stability` gives it.
+
+    Attributes:
+        eigenvalues: the leading eigenvalues of the drift's Jacobian, as a complex array (sample, count) with the
+            greatest real part first. With delays, they are the roots of the characteristic equation. A unit that is
+            held at a kink, as the zeros of a sparse code are, returns there in a finite time and counts as `-inf`.
+
+    Example:
+        >>> import neurospec
+        >>> model = neurospec.loads('inputs.r.shape = [1]\\nnodes.n.equations = "4*dx/dt = r - x"')
+        >>> found = model.stability("n", [[1]])
+        >>> found.is_stable.tolist(), found.time_constant.tolist()
+        ([True], [4.0])
+    """
+
     eigenvalues: np.ndarray
 
     @property
     def is_stable(self) -> np.ndarray:
+        """For each sample, whether every eigenvalue has a negative real part."""
         return self.eigenvalues[:, 0].real < 0
 
     @property
     def time_constant(self) -> np.ndarray:
-        """Of the slowest mode. It is infinite if that does not decay."""
+        """For each sample, the time constant of the slowest mode. It is infinite if that mode does not decay."""
         rate = -self.eigenvalues[:, 0].real
         return np.divide(1, rate, out=np.full(len(rate), np.inf), where=rate > 0)
 

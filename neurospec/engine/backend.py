@@ -23,52 +23,139 @@ from neurospec.solvers.settings import Settings
 from neurospec.solvers.solution import Solution, Status
 from neurospec.solvers.solver import Solver, take
 
+__all__ = ["Backend"]
+
 ENTRY_POINTS = "neurospec.backends"
 PRECISIONS: dict[str, type[np.floating]] = {"single": np.float32, "double": np.float64}
 
 
 class Backend:
+    """The base class of backends, which supply the arrays and the loops that a model runs on.
+
+    Every method has a default, so this class by itself runs neurospec's solvers on plain NumPy. To bring solvers of
+    your own, override `steady_state` and `time_course`. To run neurospec's solvers on another array library, override
+    `arrays` and the loops. Pass an instance to `simulate` as `backend`, or register the class as an entry point in the
+    group `neurospec.backends`.
+
+    Attributes:
+        methods: the names that users may give as `method`.
+        precisions: the precisions that it supports, of "single" and "double". The first is the default.
+        values_per_chunk: about how many values the largest field of one chunk of samples should hold.
+        compiles_time_courses: whether `run_program` takes time courses, besides steady states.
+        lanes: the number of samples of which a chunk's size should be a multiple.
+
+    Example:
+        >>> import neurospec
+        >>> model = neurospec.loads('inputs.r.shape = [2]\\nnodes.n.equations = "dx/dt = r - 2*x"')
+        >>> model.simulate([[1, 3]], backend=Backend()).arrays["n"].tolist()
+        [[0.5, 1.5]]
+    """
+
     methods: Sequence[str] = ()
-    precisions: Sequence[str] = ("single", "double")  # the first is the default
+    precisions: Sequence[str] = ("single", "double")
     values_per_chunk = 2**18
-    compiles_time_courses = False  # whether `run_program` takes them, besides steady states
-    lanes = 1  # a chunk is best a multiple of this many samples
+    compiles_time_courses = False
+    lanes = 1
 
     def arrays(self, precision: str) -> Arrays:
+        """Give the array library that equations, operators and solvers run on.
+
+        Args:
+            precision: "single" or "double".
+
+        Returns:
+            An `Arrays`, whose namespaces `xp` and `fft` behave like NumPy's and SciPy's.
+        """
         return Arrays(PRECISIONS[precision])
 
     def compile(self, tape: Tape) -> Function:
-        """A tape can be called as it is. A backend may return something faster."""
+        """Turn a tape into a faster function. By default the tape is returned, since calling it interprets it.
+
+        Args:
+            tape: a sequence of array operations, without branches.
+
+        Returns:
+            A function with the same arguments as the tape, which gives the same list of arrays.
+        """
         return tape
 
     def for_each(self, work: Callable[[slice], None], chunks: Sequence[slice], settings: Settings) -> None:
-        """Do independent pieces of work. The first one's error, if several fail, is the one to raise."""
+        """Do independent pieces of work, in any order or at once. If several fail, raise the first one's error.
+
+        Args:
+            work: a function that simulates one chunk of samples, and stores the result.
+            chunks: the slices of samples to call it with.
+            settings: the `method`, `step`, `tolerance`, `threads` and `compile` that the user gave, or else None.
+        """
         for chunk in chunks:
             work(chunk)
 
     @property
     def takes_noise_and_delays(self) -> bool:
-        """A solver of a backend's own sees `dynamics.drift`, which has neither."""
+        """False for a backend with solvers of its own, since `dynamics.drift` has neither white noise nor delays."""
         return type(self).steady_state is Backend.steady_state and type(self).time_course is Backend.time_course
 
     def steady_state(self, dynamics: Dynamics, inputs: Fields, count: int, settings: Settings) -> Solution:
-        """Where each of `count` samples goes from its initial state. Failures are statuses, not exceptions."""
+        """Find the state that each sample reaches from its initial state.
+
+        Args:
+            dynamics: the node's differential equations.
+            inputs: the node's inputs, each (sample, channel, unit).
+            count: the number of samples.
+            settings: the `method`, `step`, `tolerance`, `threads` and `compile` that the user gave, or else None.
+
+        Returns:
+            The solution, with states (sample, size). Report a failure as a status in it, and not as an exception.
+        """
         return solve(Policy(settings).for_steady_state(dynamics), self.iterate, inputs, count)
 
     def time_course(
         self, dynamics: Dynamics, inputs: Fields, count: int, times: np.ndarray, settings: Settings
     ) -> Solution:
-        """The states at increasing `times`, from the initial state at 0."""
+        """Find each sample's state at some times, starting from its initial state at time 0.
+
+        Args:
+            dynamics: the node's differential equations.
+            inputs: the node's inputs, each (sample, channel, unit).
+            count: the number of samples.
+            times: the times to keep, in increasing order.
+            settings: the `method`, `step`, `tolerance`, `threads` and `compile` that the user gave, or else None.
+
+        Returns:
+            The solution, with states (sample, time, size). Report a failure as a status in it.
+        """
         return solve(Policy(settings).for_time_course(dynamics, times[-1]), partial(self.follow, times), inputs, count)
 
     def playback(self, dynamics: Dynamics, count: int, end: float, settings: Settings) -> Playback:
-        """A time course up to `end` whose inputs will come as frames."""
+        """Start a time course whose inputs will arrive as the frames of a movie.
+
+        A backend that overrides `time_course` must override this too, or it refuses movies.
+
+        Args:
+            dynamics: the node's differential equations.
+            count: the number of samples.
+            end: the last time that will be needed.
+            settings: the `method`, `step`, `tolerance`, `threads` and `compile` that the user gave, or else None.
+
+        Returns:
+            An object whose method `advance` goes through one block of frames at each call.
+        """
         if type(self).time_course is not Backend.time_course:
             raise InputError("This backend's own solver cannot take a movie. Use the numpy backend.")
         return SolverPlayback(Policy(settings).for_time_course(dynamics, end), self.play, count)
 
     def iterate(self, solver: Solver, inputs: Fields, count: int, start: Array | None) -> Solution:
-        """Step a solver until no sample is running."""
+        """Step one of neurospec's steady-state solvers until no sample is running.
+
+        Args:
+            solver: it has the pure functions `init`, `step` and `terminate`.
+            inputs: the node's inputs, each (sample, channel, unit).
+            count: the number of samples.
+            start: the states (sample, size) at which an earlier solver ended, or None for the initial state.
+
+        Returns:
+            What `solver.terminate` gives for each sample, from the step at which that sample stopped running.
+        """
         solution = Solution.pending(np.empty((count, solver.dynamics.size), solver.arrays.dtype))
         state, samples = solver.init(inputs, count, start), np.arange(count)
         is_open, wasted, is_large = np.ones(count, bool), 0, solver.dynamics.is_large
@@ -88,28 +175,72 @@ class Backend:
             state = solver.step(state)
 
     def follow(self, times: np.ndarray, course: Course, inputs: Fields, count: int, start: None) -> Solution:
-        """Step a time course from each of `times` to the next."""
+        """Step neurospec's solver for time courses from each time to the next, with inputs that stay the same.
+
+        Args:
+            times: the times to keep, in increasing order.
+            course: the solver.
+            inputs: the node's inputs, each (sample, channel, unit).
+            count: the number of samples.
+            start: always None, since a time course begins at the initial state.
+
+        Returns:
+            The solution, with states (sample, time, size).
+        """
         return self.play(course, None, [field[:, None] for field in inputs], count, Stops.without_frames(times))[0]
 
     def play(self, course: Course, leg: Leg | None, frames: Fields, count: int, stops: Stops) -> tuple[Solution, Leg]:
-        """Step a time course through a block of frames, each input being (sample, frame, channel, unit).
+        """Step neurospec's solver for time courses through one block of a movie's frames.
 
-        It goes on from `leg`, or starts with the first frame. The leg that it gives is for the next block.
+        Args:
+            course: the solver.
+            leg: the solver's state after the block before, or None to start with the first frame.
+            frames: the node's inputs, each (sample, frame, channel, unit).
+            count: the number of samples.
+            stops: the times at which a frame begins, or the state is kept, or both.
+
+        Returns:
+            The solution at the times that are kept, and the solver's state for the next block.
         """
         leg, kept = leg or course.init(frame_of(frames, 0), count, None), int(stops.is_kept.sum())
         states, leg = loops.play(course, leg, frames, stops, len(stops.times), kept + 1)
         return replace(course.terminate(leg), state=states[:, :kept]), leg
 
     def compiles_plans(self, largest_field: int, total: int) -> bool:
-        """Whether a run of `total` samples is to be offered to `run_program`."""
+        """Say whether this backend wants to run all the nodes of a run as one function. By default it does not.
+
+        Args:
+            largest_field: the number of values in the largest field of one sample.
+            total: the number of samples in the whole run.
+
+        Returns:
+            Whether to offer the run to `run_program`.
+        """
         return False
 
     def run_program(self, program: Program, given: Fields, count: int) -> Outcome | None:
-        """`program(given, count)` as one compiled function, or None to run the plan node by node."""
+        """Run all the nodes of a run as one compiled function.
+
+        Args:
+            program: a pure function of `given` and `count`, to trace and compile.
+            given: the run's inputs, each (sample, channel, unit).
+            count: the number of samples.
+
+        Returns:
+            What `program(given, count)` would give, or None to have the nodes run one by one.
+        """
         return None
 
     def differentiate(self, loss: Loss, precision: str) -> LossFunction:
-        """From parameters, by key, to the loss and its gradient. The loss is NaN where the model fails."""
+        """Make the function that a fit minimises. By default this raises `InputError`, for want of gradients.
+
+        Args:
+            loss: the model, its stimuli, and the objective to compute from its responses.
+            precision: "single" or "double".
+
+        Returns:
+            A function from parameters, by key, to the loss and its gradient. The loss is NaN where the model fails.
+        """
         raise InputError("This backend gives no gradients, which a fit needs. Use the jax backend.")
 
 

@@ -28,7 +28,21 @@ Built = TypeVar("Built")
 
 
 class Dynamics:
-    """The one type of dynamical system. Whatever is derived from its equations is worked out when first asked for."""
+    """A node's differential equations, at one size of stimulus. neurospec makes it, and passes it to a backend.
+
+    A solver sees all the node's state variables as one flat array (sample, size). Whatever is derived from the
+    equations is worked out when it is first asked for. A backend with its own solver needs only `size`, `drift` and
+    `forces.refuse_sticking`; the other members serve neurospec's solvers.
+
+    Args:
+        scope: the node, with its sizes and the values of its parameters.
+        compile: the backend's method of that name.
+
+    Attributes:
+        size: the number of states of one sample, over all units and state variables.
+        node: the node's parsed equations.
+        arrays: the backend's array library, at the precision of the run.
+    """
 
     def __init__(self, scope: Scope, compile: Compile) -> None:
         self.scope, self.node, self.compile, self.arrays = scope, scope.node, compile, scope.arrays
@@ -59,6 +73,12 @@ class Dynamics:
 
     @cached_property
     def drift(self) -> Staged:
+        """The right-hand side of the differential equations.
+
+        `drift.start(inputs, count)` gives the initial state and a context, which holds whatever depends only on the
+        inputs. Copy that state before you change it in place. `drift(state, context, time)` then gives the rate of
+        change, as (sample, size). `time` has one value for each sample, and is needed only if the equations use `t`.
+        """
         return self.staged([list(self.node.drifts.values())])[0]
 
     @cached_property
@@ -126,7 +146,11 @@ class Dynamics:
 
     @cached_property
     def forces(self) -> SplitDrift:
-        """The drift with any jump at a kink set apart."""
+        """The drift, with any jump at a kink set apart from its smooth part.
+
+        A solver that needs a continuous drift should call `forces.refuse_sticking(name)`. That raises an error which
+        names the solver if a unit could stick at a jump, as it does under an L1 penalty.
+        """
         if not self.node.delays and not self.node.white_noises:
             return SplitDrift(self.scope, self.compile)
         return SplitDrift(self.scope.with_inputs((*self.node.delays, *self.node.white_noises)), self.compile)

@@ -119,7 +119,8 @@ class _Pictures:
                 text.remove()
         else:
             axes.imshow(self._parts(moment)[0], self.colours, self.norm)
-            axes.set_axis_off()
+            axes.set(xticks=[], yticks=[])
+            axes.spines[:].set(visible=True, color="0.7", linewidth=0.5)  # or a white edge would merge with the page
 
     def show(self, axes: Axes, moment: int) -> None:
         for picture, values in zip(axes.images, self._parts(moment), strict=True):

@@ -74,8 +74,16 @@ def _settings(condition: Condition) -> dict[str, Any]:
 
 
 def _label(settings: dict[str, Any], keys: list[str]) -> str:
-    shown = ((key, settings[key]) for key in keys if key in settings)
-    return ", ".join(f"{key} {value:g}" if isinstance(value, float) else value for key, value in shown)
+    words = []
+    for key in filter(settings.__contains__, keys):
+        value = settings[key]
+        if isinstance(value, float):
+            words.append(f"{key.removeprefix('mask ') if 'mask' in keys else key} {value:g}")
+        elif key == "mask":
+            words.append("no mask" if value == "none" else f"mask: {value}")
+        else:
+            words.append(value)
+    return ", ".join(words)
 
 
 def _ticks(axis: Any) -> None:

@@ -16,6 +16,8 @@ from neurospec.stimuli.options import choice
 from neurospec.stimuli.sets import whole_number
 from neurospec.uncertainty import Measured, student_reach
 
+__all__ = ["Agreement", "correlate"]
+
 KINDS = ("pearson", "spearman")
 RESAMPLED = ("references", "pairs")
 LEAST_PAIRS = 4
@@ -31,21 +33,45 @@ class Resampling(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Agreement:
-    """Correlations, signed so that a measure which agrees with the observers is positive."""
+    """The correlations of several measures with opinion scores. A measure that agrees with the observers is positive.
+
+    Attributes:
+        values: Pearson's and Spearman's correlation, in that order, by measure.
+        resamplings: the bootstrap's correlations, from resampling "pairs" and, if there are several, "references".
+        higher_is_better: whether a high score was taken to mean good quality.
+    """
 
     values: dict[str, np.ndarray]
-    resamplings: dict[str, Resampling]  # "pairs", and "references" if there are several
+    resamplings: dict[str, Resampling]
     higher_is_better: bool
 
     def correlation(self, measure: str, kind: str = "spearman") -> Measured:
-        """NaN where it is undefined: for a constant measure, or for Pearson's with an infinite PSNR."""
+        """Give the correlation of one measure with the scores.
+
+        Args:
+            measure: the measure's name, such as a node or "SSIM".
+            kind: "spearman" or "pearson".
+
+        Returns:
+            The correlation and its 95% interval, which unpack as `value, low, high`. They are NaN for a constant
+            measure, and for Pearson's correlation of a measure that is infinite for some pair.
+        """
         value, draws = self._of(measure, kind)
         centre, reach = _fisher(value), self._reach([_fisher(drawn) for drawn in draws])
         low, high = np.tanh([centre - reach, centre + reach])
         return Measured(value, float(np.minimum(low, value)), float(np.maximum(high, value)))
 
     def difference(self, measure: str, other: str, kind: str = "spearman") -> Measured:
-        """By how much `measure` correlates better than `other`."""
+        """Give the amount by which one measure correlates better than another.
+
+        Args:
+            measure: the name of the first measure.
+            other: the name of the measure whose correlation is subtracted.
+            kind: "spearman" or "pearson".
+
+        Returns:
+            The difference and its paired 95% interval, which unpack as `value, low, high`.
+        """
         (value, draws), (other_value, other_draws) = self._of(measure, kind), self._of(other, kind)
         change, reach = value - other_value, self._reach([a - b for a, b in zip(draws, other_draws, strict=True)])
         return Measured(change, change - reach, change + reach).within(-2, 2)
@@ -59,7 +85,7 @@ class Agreement:
     def _reach(self, draws: Sequence[np.ndarray]) -> float:
         """Student's t times the standard error, since percentiles of a few references' resamples are too close.
 
-        A few references can also agree by luck, so the reach is never less than that of independent pairs.
+        A few references can also agree by luck, so the interval is never narrower than for independent pairs.
         """
         reaches = []
         for (units, _), drawn in zip(self.resamplings.values(), draws, strict=True):
@@ -80,16 +106,24 @@ def correlate(
     resamples: int = 2000,
     seed: int = 0,
 ) -> Agreement:
-    """Correlate measures, which may come from several models, with the scores of the same pairs.
+    """Correlate measures, which may come from several models, with the opinion scores of the same pairs of images.
 
     Args:
-        references: a label for each pair's reference picture.
-        similarities: the measures that fall with distortion. The others are distances.
-        higher_is_better: of the scores. By default, the way that the measures together say.
-        resample: "references" for intervals that carry over to other pictures, or "pairs" for these pictures only.
+        measures: one value for each pair, by the measure's name.
+        scores: the observers' score for each pair.
+        references: a label for each pair's reference picture. Without these, single pairs are resampled.
+        similarities: the names of the measures that fall with distortion, as SSIM does. The others are distances.
+        higher_is_better: whether a high score means good quality. By default this is inferred from the measures.
+        resample: "references" for intervals that generalise to other pictures, or "pairs" for these pictures only.
+        resamples: the number of bootstrap resamples, from 100 to 1,000,000.
+        seed: the seed of the bootstrap.
 
-    >>> round(correlate({"v1": [1, 2, 4, 3, 5]}, [10, 20, 30, 40, 50]).correlation("v1").value, 6)
-    0.9
+    Returns:
+        An `Agreement`, which gives each correlation and each difference with its 95% interval.
+
+    Example:
+        >>> round(correlate({"v1": [1, 2, 4, 3, 5]}, [10, 20, 30, 40, 50]).correlation("v1").value, 6)
+        0.9
     """
     opinions = checked_scores(scores)
     if whole_number("number of resamples", resamples, 100) > MAX_RESAMPLES:

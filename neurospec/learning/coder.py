@@ -5,16 +5,27 @@ from typing import Any
 
 import numpy as np
 
+from neurospec.engine.backend import Backend, find_backend
 from neurospec.errors import InputError
 from neurospec.model import Model
 from neurospec.operators.spaces import Space
+from neurospec.solvers.settings import shows_settings
 from neurospec.symbolic.hebbian import Hebbian, hebbian_rules
 from neurospec.symbolic.node import Node
 
 
 @dataclass(frozen=True)
 class Coder:
-    """A node whose state descends a cost with a matrix in it. Patches here are that node's input, as it is."""
+    """The sparse-coding node of a model. `find_coder` makes one.
+
+    The node's state holds the coefficients. It descends a cost that contains a matrix, which is the dictionary. The
+    methods take patches as they reach this node, after any whitening.
+
+    Attributes:
+        model: the whole model.
+        node: the equations of the sparse-coding node.
+        rule: the Hebbian rule that was derived from its cost.
+    """
 
     model: Model
     node: Node
@@ -22,21 +33,22 @@ class Coder:
 
     @property
     def operator(self) -> str:
-        """The dictionary's key, as `--set` names it."""
+        """The key of the dictionary in the spec, such as "code.Phi"."""
         return f"{self.node.name}.{self.rule.use.operator}"
 
     @property
     def source(self) -> str:
-        """The node or input that gives the patches."""
+        """The name of the node or input that gives the patches."""
         return next(iter(self.node.inputs.values()))
 
     @property
     def space(self) -> Space:
+        """The layout of one patch."""
         return self.model.spaces([self.source])[self.source]
 
     @property
     def dictionary(self) -> np.ndarray:
-        """(pixel, basis)."""
+        """The dictionary as a matrix of shape (pixel, basis)."""
         given = self.model.numbers.get(f"{self.operator}.values")
         if given is None or given.values is None:
             raise InputError(f"{self.operator} is a formula, not a dictionary of numbers. Learn one first.")
@@ -44,32 +56,84 @@ class Coder:
 
     @property
     def bases(self) -> np.ndarray:
-        """(basis, row, column)."""
+        """The bases as images, in an array of shape (basis, row, column)."""
         self.model.spaces([self.node.name])  # explains a dictionary of the wrong size
         return self.dictionary.T.reshape(-1, *self.space.user_shape)
 
     def changed(self, values: dict[str, Any]) -> "Coder":
+        """Return a coder with other parameter values.
+
+        Args:
+            values: the new values, by keys such as "code.beta".
+        """
         return find_coder(self.model.with_parameters(values), self.node.name)
 
     def with_dictionary(self, dictionary: np.ndarray) -> "Coder":
+        """Return a coder with another dictionary.
+
+        Args:
+            dictionary: a matrix of shape (pixel, basis).
+        """
         return self.changed({f"{self.operator}.values": dictionary})
 
     def patches(self, stimuli: Any) -> np.ndarray:
-        """What reaches the node, from anything that `simulate` takes."""
+        """Run the earlier nodes, such as whitening, to get the patches that reach this node.
+
+        Args:
+            stimuli: anything that `Model.simulate` takes.
+
+        Returns:
+            The patches, with samples on the first axis.
+        """
         return self.model.simulate(stimuli, self.source, compile="long").arrays[self.source]
 
-    def encode(self, patches: np.ndarray, **options: Any) -> np.ndarray:
-        """The coefficients (sample, basis), where the dynamics settle. The options are those of `simulate`."""
-        name = f"{self.node.name}.{self.rule.state}"
-        return self.model.simulate({self.source: patches}, name, **options).arrays[name]
+    @shows_settings
+    def encode(
+        self, patches: np.ndarray, *, backend: str | Backend = "numpy", precision: str | None = None, **settings: Any
+    ) -> np.ndarray:
+        """Find the coefficients at which the network settles.
 
-    def cost(self, patches: np.ndarray, **options: Any) -> np.ndarray:
-        """Each patch's cost at the steady state."""
-        return self.cost_of(patches, self.encode(patches, **options))
+        Args:
+            patches: the node's input, as `Coder.patches` gives it.
+            backend: the backend that runs the model, as in `Model.simulate`.
+            precision: "single" or "double". By default, the backend's own.
+            settings: the solver's `method`, `step`, `tolerance`, `threads` and `compile`, as in `Model.simulate`.
+
+        Returns:
+            The coefficients, in an array of shape (sample, basis).
+        """
+        name = f"{self.node.name}.{self.rule.state}"
+        return self.model.simulate(
+            {self.source: patches}, name, backend=backend, precision=precision, **settings
+        ).arrays[name]
+
+    @shows_settings
+    def cost(
+        self, patches: np.ndarray, *, backend: str | Backend = "numpy", precision: str | None = None, **settings: Any
+    ) -> np.ndarray:
+        """Find the cost at the network's steady state.
+
+        Args:
+            patches: the node's input, as `Coder.patches` gives it.
+            backend: the backend that runs the model, as in `Model.simulate`.
+            precision: "single" or "double". By default, the backend's own.
+            settings: the solver's `method`, `step`, `tolerance`, `threads` and `compile`, as in `Model.simulate`.
+
+        Returns:
+            The cost of each patch.
+        """
+        return self.cost_of(patches, self.encode(patches, backend=backend, precision=precision, **settings))
 
     def cost_of(self, patches: np.ndarray, code: np.ndarray) -> np.ndarray:
-        """Each patch's cost with these coefficients."""
-        from neurospec.engine.backend import find_backend
+        """Evaluate the cost for coefficients that you supply.
+
+        Args:
+            patches: the node's input, as `Coder.patches` gives it.
+            code: the coefficients, in an array of shape (sample, basis).
+
+        Returns:
+            The cost of each patch.
+        """
         from neurospec.operators.arrays import DOUBLE
 
         scope = self.model.binder.bind(self.node, {self.source: self.space}, find_backend("numpy"), DOUBLE).scope
@@ -78,7 +142,21 @@ class Coder:
 
 
 def find_coder(model: Model, node: str | None = None) -> Coder:
-    """The model's one sparse-coding node, or the one that is named."""
+    """Find the sparse-coding node of a model.
+
+    Args:
+        model: a model in which some state descends a cost that contains a matrix.
+        node: the name of the node, which is needed only if there are several.
+
+    Returns:
+        A `Coder`, which gives the bases and encodes patches.
+
+    Example:
+        >>> from neurospec import load
+        >>> coder = find_coder(load("sparse_coding"))
+        >>> coder.operator, coder.bases.shape
+        ('code.Phi', (144, 12, 12))
+    """
     nodes = [model.graph.node(node)] if node else model.graph.nodes.values()
     found = [Coder(model, candidate, rule) for candidate in nodes for rule in hebbian_rules(candidate)]
     if not found:

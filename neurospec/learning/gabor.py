@@ -19,32 +19,67 @@ ITERATIONS = 60
 
 @dataclass(frozen=True)
 class Gabors:
-    """One value for each basis. Lengths are in pixels, and bandwidths are full widths at half amplitude."""
+    """The Gabor functions that fit a set of bases. Each array has one entry for each basis.
+
+    Lengths are in pixels. Bandwidths are full widths at half amplitude, read from the spectrum of the fitted function.
+
+    Attributes:
+        row: the row of the envelope's centre.
+        column: the column of its centre.
+        orientation: the orientation of the stripes, in degrees anticlockwise from vertical.
+        frequency: the preferred spatial frequency, in cycles a pixel.
+        width: the envelope's standard deviation across the stripes.
+        length: its standard deviation along the stripes.
+        octaves: the frequency bandwidth. It is infinite for a low-pass function, whose amplitude at zero frequency is
+            at least half its peak.
+        degrees: the orientation bandwidth.
+        spread: the width of the region that holds the basis's energy, as the function `spread` gives it.
+        r_squared: the fraction of the basis's variance that the fit explains.
+        fitted: the fitted functions, in an array of shape (basis, row, column).
+    """
 
     row: np.ndarray
     column: np.ndarray
-    orientation: np.ndarray  # of the stripes, in degrees anticlockwise from vertical
-    frequency: np.ndarray  # the preferred one, in cycles a pixel
-    width: np.ndarray  # the envelope's standard deviation across the stripes
-    length: np.ndarray  # and along them
-    octaves: np.ndarray  # infinite if the fit passes zero frequency at half its peak or more
+    orientation: np.ndarray
+    frequency: np.ndarray
+    width: np.ndarray
+    length: np.ndarray
+    octaves: np.ndarray
     degrees: np.ndarray
-    spread: np.ndarray  # see `spread`
+    spread: np.ndarray
     r_squared: np.ndarray
-    fitted: np.ndarray  # (basis, row, column)
+    fitted: np.ndarray
 
     @property
     def passes(self) -> np.ndarray:
-        """Well fitted, and localised, oriented and band-pass."""
+        """Whether each basis is localised, oriented and band-pass.
+
+        It must have R² above 0.7, bandwidths below 3 octaves and 90°, and a spread below 0.8.
+        """
         is_tuned = (self.octaves < MOST_OCTAVES) & (self.degrees < MOST_DEGREES)
         return (self.r_squared > GOOD_FIT) & is_tuned & (self.spread < MOST_SPREAD)
 
     def table(self) -> dict[str, np.ndarray]:
+        """Return every measure, and `passes`, as a dict of columns that `pandas.DataFrame` accepts."""
         return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "fitted"} | {"passes": self.passes}
 
 
 def spread(images: np.ndarray) -> np.ndarray:
-    """The area that each image's energy covers, as a side: 0 for a pixel or a line, and 1 for an even patch."""
+    """Measure how widely the energy of each image is spread.
+
+    The spread is the square root of the area that the energy covers, relative to the whole image. The area comes from
+    the covariance of position, weighted by energy.
+
+    Args:
+        images: an array of shape (image, row, column).
+
+    Returns:
+        One value for each image. It is 0 for a single pixel or a line, and 1 for energy that covers the image evenly.
+
+    Example:
+        >>> spread(np.array([[[1, 0], [0, 0]], [[1, -1], [1, 1]]]))
+        array([0., 1.])
+    """
     energy = np.square(images).reshape(len(images), -1)
     weights = energy / np.maximum(energy.sum(axis=1, keepdims=True), 1e-300)
     places = np.indices(images.shape[1:]).reshape(2, -1)
@@ -54,7 +89,22 @@ def spread(images: np.ndarray) -> np.ndarray:
 
 
 def fit_gabors(bases: ArrayLike) -> Gabors:
-    """Least squares for all the bases (basis, row, column) at once, from the strongest peaks of their spectra."""
+    """Fit a Gabor function to each basis, by least squares.
+
+    Each fit is started from the two strongest peaks of the basis's spectrum, and the better result is kept.
+
+    Args:
+        bases: an array of shape (basis, row, column), with at least 4 pixels on each side.
+
+    Returns:
+        The position, tuning and R² of every fit, as `Gabors`.
+
+    Example:
+        >>> y, x = np.mgrid[-6:6, -6:6]
+        >>> found = fit_gabors([np.exp(-(x**2 + y**2) / 8) * np.cos(2 * np.pi * 0.25 * x)])
+        >>> found.frequency.round(2), found.width.round(2), found.passes
+        (array([0.25]), array([2.]), array([ True]))
+    """
     images = np.asarray(bases, float)
     if images.ndim != 3 or min(images.shape[1:]) < SMALLEST or not np.isfinite(images).all():
         raise InputError(f"Gabor fits need finite images (basis, row, column) of 4×4 or more, not {images.shape}.")

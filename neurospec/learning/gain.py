@@ -1,7 +1,7 @@
 """Bringing a code's coefficients to equal variance, without changing what it codes.
 
 A prior sees each coefficient as a/sigma. So a basis can be lengthened, which shrinks its coefficient, while its own
-sigma shrinks as much. Under one sigma for all, a longer basis is also a cheaper one, and it starves its neighbours.
+sigma shrinks as much. Under one sigma for all, a longer basis is penalised less, and displaces its neighbours.
 """
 
 import numpy as np

@@ -69,7 +69,20 @@ def spec_using(coder: Coder, file: str) -> str:
 
 
 def read_provenance(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """The spec, the scenes, the seed, the schedule and the versions that made a dictionary."""
+    """Read the record of how a dictionary was learned.
+
+    Args:
+        path: a NetCDF file that `neurospec learn` or `Learned.save` wrote.
+
+    Returns:
+        A dict of the spec, the scenes, the seed, the learning options and the software versions.
+
+    Example:
+        >>> from neurospec import load
+        >>> (file,) = (file for file in load("sparse_coding").spec.files if file.name.endswith(".nc"))
+        >>> read_provenance(file.name)["gain"]
+        'unit'
+    """
     try:
         with h5netcdf.File(os.path.expanduser(path), "r") as stored:
             version, provenance = stored.attrs["neurospec_dictionary"], stored.attrs["provenance"]

@@ -31,23 +31,42 @@ START, BATCHES, MEASURES = range(3)  # streams of random numbers
 
 @dataclass(frozen=True, eq=False)
 class Learned:
+    """The result of `learn`.
+
+    Attributes:
+        coder: the sparse-coding node with the new dictionary. `coder.bases` gives the bases as images.
+        costs: the mean cost of each batch, before its update. This is the learning curve.
+        variance: the variance of each coefficient. With the gain "variance" it is measured on the patches that set the
+            lengths, and otherwise over the last few dozen batches.
+        origin: the scenes, the seed and the learning options that were used.
+        resumed_at: the number of updates that were taken from a checkpoint.
+    """
+
     coder: Coder
-    costs: np.ndarray  # the mean cost of each batch, before its update
-    variance: np.ndarray  # of each coefficient, over the last few dozen batches, or the patches that set the gains
+    costs: np.ndarray
+    variance: np.ndarray
     origin: dict[str, Any]
-    resumed_at: int  # the number of updates that a checkpoint supplied
+    resumed_at: int
 
     @property
     def model(self) -> Model:
-        """With the new dictionary, and with the nodes before and after it calibrated on these images."""
+        """The model with the new dictionary. The nodes before and after it are calibrated on the training images."""
         return self.coder.model
 
     @property
     def provenance(self) -> dict[str, Any]:
+        """The record that `save` writes: `origin`, with the spec and the software versions."""
         return self.origin | {"spec": spec_using(self.coder, f"{VARIABLE}.nc"), "versions": versions()}
 
     def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write the dictionary to a .nc file, and beside it a spec that uses it, whose path is returned."""
+        """Write the dictionary as a NetCDF file, and beside it a spec that uses it.
+
+        Args:
+            path: the dictionary's file, whose name ends in `.nc`. The spec has the same name, with `.toml`.
+
+        Returns:
+            The path of the spec, which `neurospec.load` accepts.
+        """
         return save_dictionary(self.coder, self.costs, self.provenance, path)
 
 
@@ -69,16 +88,38 @@ def learn(
     checkpoints: str | os.PathLike[str] | None = None,
     on_step: Callable[[int], None] | None = None,
 ) -> Learned:
-    """Learn a dictionary from a random start, by the Hebbian rule that its node's cost implies.
+    """Learn a dictionary from a random start, by the Hebbian rule that follows from the node's cost.
 
     Args:
-        images: files and folders, by default the photographs; or arrays or stimuli, as `simulate` takes them.
-        bases: by default, as many as a patch has pixels.
-        patches: how many to draw from files. Batches are drawn from these.
-        updates, batch, rate, gain: see `Schedule`. The batch is by default 256 patches for every 128 bases begun.
-            The gain is by default "variance" if the cost has a sigma that allows it, and otherwise "unit".
-        checkpoints: a folder. The same call then resumes after an interruption, and reaches the same result.
-        on_step: told how many more updates are done.
+        model: a model with a sparse-coding node, such as the spec `sparse_coding`.
+        images: the files and folders to draw patches from. By default, the bundled photographs. You can also pass
+            arrays or stimuli, as for `Model.simulate`.
+        bases: the number of bases, up to 4096. By default, as many as a patch has pixels.
+        patch_size: the side of a square patch in pixels, up to 64. By default, the spec's own.
+        patches: how many patches to draw from the files. The batches are drawn from these.
+        updates: the number of batches.
+        batch: the number of patches in a batch. By default, 256 for each 128 bases or part of 128.
+        rate: the learning rate. The Hebbian step is this divided by the mean variance of the coefficients. It falls to
+            0 over the last two thirds of the updates.
+        gain: how the lengths of the bases are set. "unit" keeps them at 1. "variance" does too, and at the end rescales
+            each basis and its `sigma` so that the coefficients have equal variances. "paper" adapts the lengths at
+            every update. The default is "variance" if the cost has a `sigma` that allows it, and otherwise "unit".
+        seed: the seed of the starting bases, the patches and the batches.
+        node: the name of the sparse-coding node, which is needed only if there are several.
+        options: how to read the images.
+        threads: the number of threads. It does not affect the result.
+        checkpoints: a folder in which to save progress. After an interruption, the same call then resumes and reaches
+            the same result.
+        on_step: a function that is called with the number of newly finished updates, to show progress.
+
+    Returns:
+        The new dictionary and the model that uses it, as `Learned`.
+
+    Example:
+        >>> from neurospec import load
+        >>> learned = learn(load("sparse_coding"), patch_size=6, bases=48, patches=3000, updates=30)  # doctest: +SKIP
+        >>> learned.coder.bases.shape, bool(learned.costs[-1] < learned.costs[0])  # doctest: +SKIP
+        ((48, 6, 6), True)
     """
     seed, coder = whole_number("seed", seed, 0), at_unit_length(find_coder(model, node))
     coder = coder if patch_size is None else resized(coder, patch_size)

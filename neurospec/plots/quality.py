@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from neurospec.analysis.quality import Comparison, Ratings
+from neurospec.analysis.quality import ImageComparison, Ratings
 from neurospec.analysis.quality_agreement import KINDS, Agreement
 from neurospec.plots.style import COLOURS, SEQUENTIAL, styled
 
@@ -16,7 +16,7 @@ BASELINE_LABELS = {"PSNR": "PSNR (dB)", "SSIM": "SSIM"}
 
 
 @styled
-def plot_comparison(comparison: Comparison) -> Figure:
+def plot_comparison(comparison: ImageComparison) -> Figure:
     """Draw two images, and then each node's map of where the perceptual distance between them lies.
 
     Args:

@@ -1,7 +1,7 @@
 """Setting a spec's data-derived parameters: means over stimuli (`measure`), and least squares (`fit`)."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any
 import networkx
 import numpy as np
 
-from neurospec.analysis.calibration.estimates import OnStep, least_squares, means
+from neurospec.analysis.calibration.estimates import least_squares, means
 from neurospec.analysis.calibration.probes import Probe, fitting, keys_of, measuring
 from neurospec.errors import ConvergenceError, InputError, SpecError, suggestion
 from neurospec.model import Model
@@ -26,35 +26,63 @@ TRIAL_SAMPLES = 8
 
 @dataclass(frozen=True)
 class Calibration:
-    model: Model  # with the new values
-    values: Mapping[str, np.ndarray]  # by key, in the order in which they were found
+    """The values that `calibrate` found, and a model that has them.
+
+    Attributes:
+        model: the calibrated model.
+        values: the new values, by keys such as "dn.ebar", in the order in which they were found.
+        original: the model before calibration.
+        count: the number of samples that were used.
+        origin: a description of the stimuli, which `write` puts into the spec as a comment.
+    """
+
+    model: Model
+    values: Mapping[str, np.ndarray]
     original: Model
     count: int
-    origin: str  # the stimuli, in words
+    origin: str
 
     def write(self, path: str | os.PathLike[str] | None = None, overwrite: bool = False) -> Path:
-        """Put the values into the spec's own file, or into a copy of it. Comments stay."""
+        """Write the new values into the spec's own file, or into a copy of it. Comments are kept.
+
+        Args:
+            path: the copy to write. By default the spec's own file is changed, unless it is a shipped spec.
+            overwrite: whether the copy may replace a file that exists.
+
+        Returns:
+            The path of the file that was written.
+        """
         from neurospec.spec.writing import write_spec
 
         paths = [self.model.numbers[key].path for key in self.values]
         return write_spec(self.model.spec, paths, self.origin, None if path is None else Path(path), overwrite)
 
 
-def calibrate(model: Model, stimuli: Any, only: str | Iterable[str] = (), on_step: OnStep = None) -> Calibration:
-    """Find every parameter that has `measure` or `fit`, each after those that it depends on.
+def calibrate(
+    model: Model, stimuli: Any, only: str | Iterable[str] = (), on_step: Callable[[int], None] | None = None
+) -> Calibration:
+    """Measure the parameters that come from data, which are those that have `measure` or `fit` in the spec.
+
+    Each parameter is found after those that it depends on. The model that you pass is not changed.
 
     Args:
-        only: nodes, or keys such as "dn.ebar". The rest keep their values.
-        on_step: told how many samples each block had.
+        model: the model to calibrate.
+        stimuli: anything that `Model.simulate` takes.
+        only: the nodes, or keys such as "dn.ebar", to calibrate. By default, all of them.
+        on_step: a function that is called with the number of samples in each finished block, to show progress.
 
-    >>> from neurospec import loads
-    >>> model = loads('''
-    ... inputs.x.shape = [2]
-    ... nodes.centred.equations = "out = x - middle"
-    ... nodes.centred.parameters.middle = { unit = [0], measure = "x" }
-    ... ''')
-    >>> calibrate(model, [[1, 10], [3, 30]]).values
-    {'centred.middle': array([ 2., 20.])}
+    Returns:
+        The new values and the calibrated model, as a `Calibration`.
+
+    Example:
+        >>> from neurospec import loads
+        >>> model = loads('''
+        ... inputs.x.shape = [2]
+        ... nodes.centred.equations = "out = x - middle"
+        ... nodes.centred.parameters.middle = { unit = [0], measure = "x" }
+        ... ''')
+        >>> calibrate(model, [[1, 10], [3, 30]]).values
+        {'centred.middle': array([ 2., 20.])}
     """
     tables = _chosen(model, [only] if isinstance(only, str) else list(only))
     probes = _probes(model, tables)

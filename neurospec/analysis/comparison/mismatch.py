@@ -12,16 +12,26 @@ FEW_UNITS = 16
 
 @dataclass(frozen=True)
 class Mismatch:
+    """The squared error of a response relative to a reference, as a fraction of the reference's energy.
+
+    Attributes:
+        by_sample: the mismatch of each sample.
+        by_band: each band's squared error divided by the reference's energy in that band, over all the samples.
+        groups: the scene of each sample, for the standard error.
+    """
+
     by_sample: np.ndarray
-    by_band: np.ndarray  # each band's error over its own energy, over all the samples
-    groups: np.ndarray  # each sample's scene
+    by_band: np.ndarray
+    groups: np.ndarray
 
     @property
     def mean(self) -> float:
+        """The mean mismatch over the samples."""
         return float(self.by_sample.mean())
 
     @property
     def standard_error(self) -> float:
+        """The standard error of the mean, from leaving out each scene in turn."""
         return mean_error(self.by_sample, self.groups)
 
 

@@ -10,10 +10,12 @@ from neurospec.analysis.comparison.candidates import Candidate, Named, blaming, 
 from neurospec.analysis.comparison.mismatch import Mismatch, band_starts, band_sums, mismatch
 from neurospec.calculus.stability import Stability
 from neurospec.delta_t.stimuli import find_groups
+from neurospec.engine.backend import Backend
 from neurospec.errors import InputError
 from neurospec.operators.spaces import Image, Space
 from neurospec.simulation.run import Run
 from neurospec.simulation.units import nodes_to_pool
+from neurospec.solvers.settings import shows_settings
 from neurospec.symbolic import primitives as p
 
 BLOCK_VALUES = 2**18
@@ -22,26 +24,52 @@ NEGLIGIBLE = 1e-8  # of the mean energy: below this, a reference response is rou
 
 @dataclass(frozen=True)
 class Row:
+    """What `compare` measured for one node.
+
+    Attributes:
+        mismatch: the relative squared error from the reference. It has a `mean` and a `standard_error`, and the arrays
+            `by_sample` and `by_band`.
+        rescaled: the same, after each band is multiplied by the gain that fits best. The null model has such gains too.
+        negative_share: the fraction of the node's states that are below 0, or None if it has no states.
+        stability: the leading eigenvalue at each of the first samples. It is None for a node with noise or without
+            states, and if `stability_samples` was 0.
+    """
+
     mismatch: Mismatch
-    rescaled: Mismatch  # after the best gain for each band, which is the freedom that the null has
-    negative_share: float | None  # of the states, if the node has any
+    rescaled: Mismatch
+    negative_share: float | None
     stability: Stability | None
 
 
 @dataclass(frozen=True)
 class Comparison:
-    rows: Mapping[str, Row]  # by label, the reference first
-    null: Mismatch | None  # None if no input of the reference has its output's shape
+    """Several nodes, each measured against the first.
+
+    Attributes:
+        rows: a `Row` for each node, by labels such as "three_pixel:wc". The reference comes first.
+        null: the mismatch of the null model, in which units do not interact. It is None if no input of the reference
+            has the shape of its output.
+        null_formula: the null model's equation, as text.
+        space: the layout of the responses.
+        count: the number of samples that were run.
+        blank: how many of them were left out of every mismatch, since they are uniform or the reference does not
+            respond to them.
+    """
+
+    rows: Mapping[str, Row]
+    null: Mismatch | None
     null_formula: str
     space: Space
     count: int
-    blank: int  # samples left out of every mismatch, since the reference does not respond to them
+    blank: int
 
     @property
     def reference(self) -> str:
+        """The label of the node that the others were measured against."""
         return next(iter(self.rows))
 
 
+@shows_settings
 def compare(
     named: Named | Sequence[Named],
     stimuli: Any = None,
@@ -49,22 +77,35 @@ def compare(
     equal_bands: bool = False,
     stability_samples: int = 2,
     on_step: Callable[[int], None] | None = None,
-    **options: Any,
+    backend: str | Backend = "numpy",
+    precision: str | None = None,
+    seed: int = 0,
+    **settings: Any,
 ) -> Comparison:
-    """Measure each candidate against the first.
+    """Run two or more nodes on the same stimuli, and measure how far each is from the first.
 
     Args:
-        named: as `candidates` takes them.
-        stimuli: as `simulate` takes them.
-        equal_bands: scale each band to the same mean amplitude first. Otherwise the coarse ones dominate.
-        stability_samples: at how many of the first samples to find the leading eigenvalue.
-        options: those of `simulate`.
+        named: a list of nodes, of which the first is the reference. Each is "spec:node" or a pair `(model, node)`. A
+            spec's name, its path or a model stands for its last node or, if it is given alone, for all its output
+            nodes.
+        stimuli: anything that `Model.simulate` takes.
+        equal_bands: whether to scale each band to the same mean amplitude first. Otherwise the coarse bands dominate.
+        stability_samples: how many of the first samples to test for stability.
+        on_step: a function that is called with the number of samples in each finished block, to show progress.
+        backend: the backend that runs the model, as in `Model.simulate`.
+        precision: "single" or "double". By default, the backend's own.
+        seed: the seed of any noise in the models.
+        settings: the solver's `method`, `step`, `tolerance`, `threads` and `compile`, as in `Model.simulate`.
 
-    >>> found = compare("three_pixel", [[0.2, 0.3, 0.5], [0.9, 0.4, 0.1]])
-    >>> found.rows["three_pixel:wc"].mismatch.mean > found.null.mean
-    True
+    Returns:
+        A `Comparison`, with a row for each node and the mismatch of the null model.
+
+    Example:
+        >>> found = compare("three_pixel", [[0.2, 0.3, 0.5], [0.9, 0.4, 0.1]], compile=False)
+        >>> found.reference, round(found.rows["three_pixel:wc"].mismatch.mean, 2)
+        ('three_pixel:dn', 0.4)
     """
-    entries = candidates(named)
+    entries, options = candidates(named), dict(settings, backend=backend, precision=precision, seed=seed)
     reference = entries[0]
     runs = [_run(entry, stimuli, options) for entry in entries]
     for entry in entries:

@@ -22,7 +22,15 @@ PARTS = ("training", "held out")
 
 @dataclass(frozen=True, kw_only=True)
 class Change(Measured):
-    """after − before, for a measure before and after the fit."""
+    """How a fit changed a measure. It unpacks as `value, low, high`.
+
+    Attributes:
+        value: the measure after the fit, less the measure before it.
+        low: the lower end of the paired 95% interval of that change.
+        high: the upper end.
+        before: the measure before the fit.
+        after: the measure after the fit.
+    """
 
     before: float
     after: float
@@ -63,7 +71,7 @@ class Split:
 
 
 class Objective(ABC):
-    """`prepare` is called first."""
+    """What a fit optimises. `fit` calls `prepare` first, then `measure` before and after the search, then `compare`."""
 
     split: Split
     larger_is_better: bool

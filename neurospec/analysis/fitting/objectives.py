@@ -41,7 +41,19 @@ COUPLED_SAMPLES = 48
 
 @dataclass
 class Efficiency(Objective):
-    """Remove as much total correlation as possible across one node, whose input stays as it is."""
+    """The objective of removing as much redundancy as possible across one node: it maximises ΔT.
+
+    The node's input must stay as it is, so only the node's own parameters may be free.
+
+    Args:
+        node: a node with one input. It must have no dynamics, or compute its output from a single state.
+        stimuli: anything that `Model.simulate` takes. `fit` divides them into training and held-out scenes.
+
+    Example:
+        >>> from neurospec import load
+        >>> print(Efficiency("dn", load("three_pixel").stimuli(count=2000)))
+        reduce total correlation across dn
+    """
 
     node: str
     stimuli: Any
@@ -65,7 +77,7 @@ class Efficiency(Objective):
             )
         fixed = fixed_fields(model, keys, [self.node], self.samples.of(PARTS[0]))
         starts, sign = band_starts(fixed.spaces[source]), split_sign(node.inlined(OUT), [symbol])
-        # As in `delta_t`, a response sign(r)·x stands for the pair of sign and x. Folding it must not count as a gain.
+        # As in `delta_t`, a response sign(r)·x stands for the pair of sign and x, so a negative x gains nothing.
         is_signed = sign is not None and sign[0] == symbol
         sides = (fixed.arrays[source].reshape(fixed.count, -1) < 0) & is_signed
 
@@ -90,9 +102,19 @@ class Efficiency(Objective):
 
 @dataclass
 class Match(Objective):
-    """Bring a node's responses near another's: the mean over samples of ‖node − target‖² / ‖target‖².
+    """The objective of imitating another node: it minimises the mean over samples of ‖node − target‖² / ‖target‖².
 
     A parameter that both nodes use changes both. Samples to which the target does not respond are left out.
+
+    Args:
+        node: the node whose responses are judged.
+        target: the node to imitate. It must be in the same model, and have the same shape.
+        stimuli: anything that `Model.simulate` takes. `fit` divides them into training and held-out scenes.
+
+    Example:
+        >>> from neurospec import load
+        >>> print(Match("wc", "dn", load("three_pixel").stimuli(count=400)))
+        match wc to dn
     """
 
     node: str
@@ -142,9 +164,18 @@ class Match(Objective):
 
 @dataclass
 class Opinions(Objective):
-    """Make the distance between a node's responses to pairs of images correlate with their scores (Pearson).
+    """The objective of predicting opinion scores: it maximises their Pearson correlation with perceptual distance.
 
-    The fit sees about `tiles` tiles in all, and at least one of each pair. The report uses every tile.
+    Args:
+        node: the node at which the distance between the two images of each pair is taken.
+        scores: a CSV file of reference, distorted image and score, the folder of TID2008 or TID2013, or a `ScoreList`.
+        tiles: about how many image tiles the fit sees in all. It sees at least one of each training pair. The report
+            uses every tile.
+        options: how to read the images.
+
+    Example:
+        >>> print(Opinions("dn", "scores.csv", tiles=400))
+        predict opinion scores from dn
     """
 
     node: str

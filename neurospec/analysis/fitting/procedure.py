@@ -27,19 +27,44 @@ STALLED = 1e-5  # or when a step gains this share of what a unit step would have
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    model: Model  # with the fitted values
+    """The result of `fit`.
+
+    Attributes:
+        model: the model with the fitted values.
+        before: the values of the free parameters at the start, by key.
+        after: their fitted values.
+        measures: how each measure changed, as a `Change`. The first key is the measure, such as "mismatch, %" or "ΔT,
+            bits". The second is "training" or "held out".
+        data: a description of the "training" and the "held out" data.
+        goal: a description of the objective.
+        verdict: "better" or "worse" if the 95% interval of the held-out change excludes 0, and otherwise "unclear".
+        evaluations: how many times the objective was evaluated.
+        ending: why the search ended. It is "converged" at a local optimum, "unfinished" at the limit on steps,
+            "stalled" if rounding errors hid any further gain, or "blocked" if the model fails beyond these values.
+        at_bounds: the keys of the parameters that ended at a bound.
+    """
+
+    model: Model
     before: dict[str, np.ndarray]
     after: dict[str, np.ndarray]
-    measures: dict[str, dict[str, Change]]  # by measure, and by "training" or "held out"
-    data: dict[str, str]  # what each of those parts holds
+    measures: dict[str, dict[str, Change]]
+    data: dict[str, str]
     goal: str
-    verdict: str  # on held-out data: "better", "worse" or "unclear"
+    verdict: str
     evaluations: int
-    ending: str  # "converged"; "unfinished" at the step limit; "stalled" on rounding; or "blocked" by failures
+    ending: str
     at_bounds: list[str]
 
     def write(self, path: str | os.PathLike[str], overwrite: bool = False) -> Path:
-        """A copy of the spec, with its comments, that holds the fitted values."""
+        """Write a copy of the spec that holds the fitted values. Its comments are kept.
+
+        Args:
+            path: the file to write.
+            overwrite: whether it may replace a file that exists.
+
+        Returns:
+            The path of the file that was written.
+        """
         origin = f"{self.data[PARTS[0]]}, by fitting {', '.join(self.after)} to {self.goal}"
         return write_spec(self.model.spec, [], origin, Path(path), overwrite, may_update=False)
 
@@ -56,13 +81,33 @@ def fit(
     precision: str | None = None,
     advance: Callable[[int], None] = lambda done: None,
 ) -> Fit:
-    """Move the free parameters to a local optimum, by L-BFGS-B.
+    """Move the free parameters to a local optimum of an objective, and test the result on held-out data.
+
+    The optimiser is L-BFGS-B, with gradients from the `jax` extra. A `Transmission` is fitted without gradients.
 
     Args:
-        free: keys as in `model.parameters`, or a dict that gives each its (low, high).
-        objective: an `Efficiency`, a `Match` or an `Opinions`; or a `Transmission`, which needs no gradient or backend.
-        held_out: the share of scenes or references that is kept from the fit.
-        steps: the most that the optimiser may take.
+        model: the model to start from. It is not changed.
+        free: the keys of the parameters to fit, as in `model.parameters`. To set bounds, pass a dict that gives each
+            key its `(low, high)` or None. Without bounds, a positive parameter stays within a factor of 1000 of its
+            start.
+        objective: an `Efficiency`, a `Match`, an `Opinions` or a `Transmission`.
+        held_out: the fraction of the scenes, or of the reference pictures, that is kept out of the fit to test it.
+        steps: the most steps that the optimiser may take.
+        seed: the seed of the division into training and held-out data, and of the estimators.
+        backend: a backend that gives gradients.
+        precision: "single" or "double". By default, the backend's own.
+        advance: a function that is called with 1 for each step, to show progress.
+
+    Returns:
+        A `Fit`, which holds the fitted model and the measures before and after.
+
+    Example:
+        >>> from neurospec import load
+        >>> from neurospec.analysis.fitting import Match
+        >>> model = load("three_pixel")
+        >>> found = fit(model, ["dn.gamma", "dn.k"], Match("dn", "wc", model.stimuli(count=400)))  # doctest: +SKIP
+        >>> found.verdict, found.after["dn.gamma"].round(2).item()  # doctest: +SKIP
+        ('better', 0.77)
     """
     coordinates = Coordinates(*free_parameters(model, free))
     steps, seed = whole_number("number of steps", steps, 1), whole_number("seed", seed, 0)

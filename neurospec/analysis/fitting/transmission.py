@@ -28,13 +28,30 @@ HEADROOM = 1.0  # bits between the information and the most that the stimuli can
 
 @dataclass
 class Transmission:
-    """Transmit the most information through a noisy node, with its mean response held to a limit.
+    """The objective of transmitting the most information through a noisy node, with a limit on its mean response.
+
+    The search uses no gradients, so it does not need JAX. It can move up to 30 numbers.
 
     Args:
-        node: one whose noise is Gaussian or Poisson. The free parameters may be in it or before it.
-        stimuli: samples of the source.
-        mean_response: the limit on the mean of |mean| over stimuli and units. By default, what it is at the start.
-        units: places in the flattened node. By default, all of them.
+        node: a node whose noise is Gaussian or Poisson. The free parameters may be in it or before it.
+        stimuli: anything that `Model.simulate` takes. `fit` divides them into training and held-out scenes.
+        mean_response: the limit on the absolute value of each unit's expected response, averaged over the stimuli and
+            the units. By default, it is that average before the fit.
+        units: the indices of the units to read, in the flattened node. By default, all of them.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurospec import loads
+        >>> from neurospec.analysis.fitting import fit
+        >>> model = loads('''
+        ... inputs.light.shape = [1]
+        ... nodes.spikes.equations = "out = poisson(top * light)"
+        ... nodes.spikes.parameters.top = 2
+        ... ''')
+        >>> light = np.random.default_rng(0).uniform(size=(400, 1))
+        >>> found = fit(model, "spikes.top", Transmission("spikes", light, mean_response=5))  # doctest: +SKIP
+        >>> round(found.measures["mean response"]["training"].after, 1), found.verdict  # doctest: +SKIP
+        (5.0, 'better')
     """
 
     node: str

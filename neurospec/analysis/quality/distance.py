@@ -10,6 +10,7 @@ import numpy as np
 
 from neurospec.analysis.quality.baselines import BASELINES, baselines
 from neurospec.analysis.quality_agreement import Agreement, correlate
+from neurospec.engine.backend import Backend
 from neurospec.errors import InputError, NumericalError
 from neurospec.files import note_inputs
 from neurospec.model import Model
@@ -17,6 +18,7 @@ from neurospec.operators.spaces import Image, Layout, Pyramid, Scalar, Space
 from neurospec.provenance import FILES, with_files
 from neurospec.simulation.result import Result
 from neurospec.simulation.units import nodes_to_pool
+from neurospec.solvers.settings import shows_settings
 from neurospec.stimuli import ReadOptions, Region, Scene, ScoreList, Tiles, read_scene, read_scores
 from neurospec.stimuli.options import choice
 from neurospec.stimuli.scene import unit_mismatch
@@ -25,8 +27,19 @@ Picture = str | os.PathLike[str] | Scene
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
-    """`maps` give each pixel of `region` its share of the squared distance, so a map sums to its distance squared."""
+class ImageComparison:
+    """The perceptual distance between two images at each node, and where in the image it lies.
+
+    Attributes:
+        reference: the reference image.
+        distorted: the distorted image, with the reference's white.
+        region: the rows and columns that the model saw.
+        distances: the Euclidean distance between the two responses, by node.
+        maps: each pixel's share of the squared distance, by node. A map covers `region`, and sums to the square of the
+            distance.
+        baselines: "PSNR", in decibels, and "SSIM". Both are for the whole image.
+        provenance: a function that returns the spec, the settings and the versions that were used.
+    """
 
     reference: Scene
     distorted: Scene
@@ -37,7 +50,7 @@ class Comparison:
     provenance: Callable[[], dict[str, Any]]
 
     def as_result(self) -> Result:
-        """The maps as one sample, for `save_result`."""
+        """Return the maps as a result with one sample, which `neurospec.save_result` can write."""
         spaces = {name: Space(Image(*energy.shape)) for name, energy in self.maps.items()}
         found = {"distances": self.distances, "baselines": self.baselines, "region": self.region._asdict()}
         distorted = {"distorted": {self.distorted.name: self.distorted.assumptions}}
@@ -48,14 +61,20 @@ class Comparison:
 
 @dataclass(frozen=True, eq=False)
 class Ratings:
-    """A score list, with each pair's distance at each node, its PSNR and its SSIM in `measures`."""
+    """A list of rated pairs of images, with the distances that a model finds for them.
+
+    Attributes:
+        pairs: the paths of the images, and the observers' scores.
+        measures: one value for each pair, by measure. The measures are the distance at each node, "PSNR" and "SSIM".
+        provenance: a function that returns the spec, the settings and the versions that were used.
+    """
 
     pairs: ScoreList
     measures: dict[str, np.ndarray]
     provenance: Callable[[], dict[str, Any]]
 
     def as_result(self) -> Result:
-        """A sample for each pair, for `save_result`."""
+        """Return the measures as a result with a sample for each pair, which `neurospec.save_result` can write."""
         names = {role: list(map(Path, getattr(self.pairs, role))) for role in ("reference", "distorted")}
         attributes = self.provenance()
         stimuli = names | {"sampling": attributes["stimuli"]["sampling"]}
@@ -64,18 +83,79 @@ class Ratings:
         spaces = dict.fromkeys(self.measures, Space())
         return Result(self.measures, spaces, {}, attributes.copy, origin={"score": self.pairs.scores})
 
-    def agreement(self, **options: Any) -> Agreement:
-        """Correlations with the scores. The options are those of `correlate`."""
+    def agreement(
+        self,
+        *,
+        higher_is_better: bool | None = None,
+        resample: str = "references",
+        resamples: int = 2000,
+        seed: int = 0,
+    ) -> Agreement:
+        """Correlate each measure with the observers' scores.
+
+        Args:
+            higher_is_better: whether a high score means good quality. By default this is inferred from the measures.
+            resample: "references" for intervals that generalise to other pictures, or "pairs" for these pictures only.
+            resamples: the number of bootstrap resamples.
+            seed: the seed of the bootstrap.
+
+        Returns:
+            An `Agreement`, which gives each correlation and each difference with its 95% interval.
+        """
         references = [str(path.resolve()) for path in self.pairs.reference]
-        return correlate(self.measures, self.pairs.scores, references, similarities=BASELINES, **options)
+        return correlate(
+            self.measures,
+            self.pairs.scores,
+            references,
+            similarities=BASELINES,
+            higher_is_better=higher_is_better,
+            resample=resample,
+            resamples=resamples,
+            seed=seed,
+        )
 
 
 class Observer:
-    """A model that has seen a reference, and can compare any number of images with it."""
+    """A model that has seen a reference image, and can compare any number of other images with it.
 
+    Use it in place of `compare_images` to simulate the reference only once.
+
+    Args:
+        model: a model that takes images.
+        reference: the reference image, as `neurospec.stimuli.read_scene` gives it.
+        nodes: the nodes to measure, or None for every node.
+        sampling: "tiles" cuts an image into a central grid of the model's own patches. "whole" takes it as one sample.
+        backend: the backend that runs the model, as in `Model.simulate`.
+        precision: "single" or "double". By default, the backend's own.
+        settings: the solver's `method`, `step`, `tolerance`, `threads` and `compile`, as in `Model.simulate`.
+
+    Example:
+        >>> from neurospec import loads
+        >>> from neurospec.stimuli import scenes_from_array
+        >>> model = loads('''
+        ... inputs.light.shape = [2, 2]
+        ... nodes.v1.equations = "out = 10 * light"
+        ... ''')
+        >>> (grey,) = scenes_from_array([[0.5, 0.5], [0.5, 0.5]], white=1)
+        >>> (marked,) = scenes_from_array([[0.8, 0.5], [0.5, 0.1]], white=1)
+        >>> observer = Observer(model, grey, "v1", "whole")
+        >>> [round(observer.compare(image).distances["v1"], 3) for image in (grey, marked)]
+        [0.0, 5.0]
+    """
+
+    @shows_settings
     def __init__(
-        self, model: Model, reference: Scene, nodes: str | Sequence[str] | None, sampling: str, **settings: Any
+        self,
+        model: Model,
+        reference: Scene,
+        nodes: str | Sequence[str] | None,
+        sampling: str,
+        *,
+        backend: str | Backend = "numpy",
+        precision: str | None = None,
+        **settings: Any,
     ) -> None:
+        settings |= {"backend": backend, "precision": precision}
         self.model, self.reference, self.settings = model, reference, settings
         self.sampling = choice("sampling", sampling, ("tiles", "whole"))
         self.tiles = self._tiled(reference)
@@ -98,7 +178,16 @@ class Observer:
         scalars = {name for name in inputs if name in plan.keep and isinstance(plan.spaces[name].layout, Scalar)}
         return [name for name in plan.keep if name not in spectra | scalars]
 
-    def compare(self, distorted: Scene, maps: bool = True) -> Comparison:
+    def compare(self, distorted: Scene, maps: bool = True) -> ImageComparison:
+        """Measure the distance of an image from the reference.
+
+        Args:
+            distorted: an image of the reference's size. It is given the reference's white.
+            maps: whether to make the maps, as well as the distances.
+
+        Returns:
+            The distances and their maps, as an `ImageComparison`.
+        """
         _require_same_size(self.reference, distorted)
         distorted = distorted.under_white_of(self.reference)
         totals = dict.fromkeys(self.nodes, 0.0)
@@ -114,7 +203,7 @@ class Observer:
                 if maps:
                     parts[name].append(_by_pixel(energy.sum(axis=1), space.layout, self.tiles.shape))
             start += block.count
-        return Comparison(
+        return ImageComparison(
             self.reference,
             distorted,
             self.tiles.region(),
@@ -125,6 +214,7 @@ class Observer:
         )
 
 
+@shows_settings
 def compare_images(
     model: Model,
     reference: Picture,
@@ -133,21 +223,47 @@ def compare_images(
     *,
     sampling: str = "tiles",
     options: ReadOptions | None = None,
+    backend: str | Backend = "numpy",
+    precision: str | None = None,
     **settings: Any,
-) -> Comparison:
-    """The distance between two images at each node, and where it lies.
+) -> ImageComparison:
+    """Measure the perceptual distance between two images at each node, and map where it lies.
+
+    The distance is the Euclidean distance between the node's responses to the two images.
 
     Args:
-        nodes: by default, every one.
-        sampling: "tiles", the central grid of the model's own patches; or "whole", each image as one sample.
-        options: how to read files. The distorted image takes the reference's white.
-        settings: those of `model.simulate`.
+        model: a model that takes images.
+        reference: the reference image, as a path or a scene.
+        distorted: an image of the same size. It is given the reference's white.
+        nodes: the nodes to measure, or variables written as "node.variable". By default, every node.
+        sampling: "tiles" cuts an image into a central grid of the model's own patches. "whole" takes it as one sample.
+        options: how to read the files.
+        backend: the backend that runs the model, as in `Model.simulate`.
+        precision: "single" or "double". By default, the backend's own.
+        settings: the solver's `method`, `step`, `tolerance`, `threads` and `compile`, as in `Model.simulate`.
+
+    Returns:
+        The distances, their maps, PSNR and SSIM, as an `ImageComparison`.
+
+    Example:
+        >>> from neurospec import loads
+        >>> from neurospec.stimuli import scenes_from_array
+        >>> model = loads('''
+        ... inputs.light.shape = [2, 2]
+        ... nodes.v1.equations = "out = 10 * light"
+        ... ''')
+        >>> (grey,) = scenes_from_array([[0.5, 0.5], [0.5, 0.5]], white=1)
+        >>> (marked,) = scenes_from_array([[0.8, 0.5], [0.5, 0.1]], white=1)
+        >>> found = compare_images(model, grey, marked, "v1")
+        >>> round(found.distances["v1"], 3), found.maps["v1"].round(3).tolist()
+        (5.0, [[9.0, 0.0], [0.0, 16.0]])
     """
     first, second = _scene(reference, options), _scene(distorted, options)
     _require_same_size(first, second)
-    return Observer(model, first, nodes, sampling, **settings).compare(second)
+    return Observer(model, first, nodes, sampling, backend=backend, precision=precision, **settings).compare(second)
 
 
+@shows_settings
 def measure_pairs(
     model: Model,
     pairs: ScoreList | str | os.PathLike[str],
@@ -156,9 +272,35 @@ def measure_pairs(
     sampling: str = "tiles",
     options: ReadOptions | None = None,
     advance: Callable[[int], None] = lambda done: None,
+    backend: str | Backend = "numpy",
+    precision: str | None = None,
     **settings: Any,
 ) -> Ratings:
-    """Compare every pair of a score list, as `compare_images` does. Each reference is simulated once."""
+    """Measure the perceptual distance of every pair in a list of rated images. Each reference is simulated once.
+
+    Args:
+        model: a model that takes images.
+        pairs: a CSV file of reference, distorted image and score, the folder of TID2008 or TID2013, or a `ScoreList`.
+        nodes: the nodes to measure, or variables written as "node.variable". By default, every node.
+        sampling: "tiles" cuts an image into a central grid of the model's own patches. "whole" takes it as one sample.
+        options: how to read the images.
+        advance: a function that is called with 1 for each finished pair, to show progress.
+        backend: the backend that runs the model, as in `Model.simulate`.
+        precision: "single" or "double". By default, the backend's own.
+        settings: the solver's `method`, `step`, `tolerance`, `threads` and `compile`, as in `Model.simulate`.
+
+    Returns:
+        The scores and the distances, as `Ratings`. Its method `agreement` correlates them.
+
+    Example:
+        With the list `scores.csv` that the manual's page on image quality makes:
+
+        >>> from neurospec import load
+        >>> ratings = measure_pairs(load("retina_v1_dn"), "scores.csv", "v1")  # doctest: +SKIP
+        >>> round(ratings.agreement().correlation("v1", "pearson").value, 2)  # doctest: +SKIP
+        0.98
+    """
+    settings |= {"backend": backend, "precision": precision}
     pairs = pairs if isinstance(pairs, ScoreList) else read_scores(pairs)
     if not len(pairs):
         raise InputError("The score list has no pairs.")

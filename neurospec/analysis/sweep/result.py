@@ -91,7 +91,23 @@ def headlines(result: xarray.Dataset) -> list[str]:
 
 
 def save_sweep(result: xarray.Dataset, path: str | os.PathLike[str]) -> None:
-    """Write a sweep as NetCDF. A file that it was made from is never replaced."""
+    """Write the result of a sweep as a NetCDF file.
+
+    Args:
+        result: the dataset that `sweep` returned.
+        path: the file to write, whose name ends in `.nc`. It may not be one of the files that the sweep read.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from tempfile import TemporaryDirectory
+        >>> from neurospec.analysis.sweep import sweep
+        >>> found = sweep("three_pixel", {"dn.gamma": [0.5, 0.7]}, "mean:dn", [[0.2, 0.3, 0.5]])
+        >>> with TemporaryDirectory() as folder:
+        ...     save_sweep(found, Path(folder, "gamma.nc"))
+        ...     again = open_sweep(Path(folder, "gamma.nc"))
+        >>> again["mean:dn"].equals(found["mean:dn"])
+        True
+    """
     check_name(path)
     require_not_recorded(path, json.loads(result.attrs.get(FILES, "{}")))
     write_dataset(result, path)
@@ -105,6 +121,25 @@ def write_dataset(result: xarray.Dataset, path: str | os.PathLike[str]) -> None:
 
 
 def open_sweep(path: str | os.PathLike[str]) -> xarray.Dataset:
+    """Read the result of a sweep from its NetCDF file.
+
+    Args:
+        path: a file that `sweep`, `save_sweep` or `neurospec sweep --out` wrote.
+
+    Returns:
+        The dataset, loaded into memory.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from tempfile import TemporaryDirectory
+        >>> from neurospec.analysis.sweep import sweep
+        >>> found = sweep("three_pixel", {"dn.gamma": [0.5, 0.7]}, "mean:dn", [[0.2, 0.3, 0.5]])
+        >>> with TemporaryDirectory() as folder:
+        ...     save_sweep(found, Path(folder, "gamma.nc"))
+        ...     again = open_sweep(Path(folder, "gamma.nc"))
+        >>> again["dn.gamma"].values
+        array([0.5, 0.7])
+    """
     try:
         result = xarray.load_dataset(path, engine="h5netcdf")
     except (OSError, ValueError) as error:

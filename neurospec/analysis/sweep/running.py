@@ -17,6 +17,7 @@ from neurospec.analysis.sweep.grid import Grid, Place
 from neurospec.analysis.sweep.measures import STATISTICS, BuiltIn, Measure, named_measures
 from neurospec.analysis.sweep.points import REFUSED, Measurer, Outcome, Task
 from neurospec.analysis.sweep.result import Collector, write_dataset
+from neurospec.engine.backend import Backend
 from neurospec.errors import InputError, option
 from neurospec.files import InputFile, check_output, make_folder, note_inputs, tracking
 from neurospec.jobs.checkpoints import Checkpoints
@@ -26,6 +27,7 @@ from neurospec.provenance import with_files, without_folders
 from neurospec.simulation.result import Result
 from neurospec.simulation.simulator import versions
 from neurospec.simulation.storage import check_name
+from neurospec.solvers.settings import shows_settings
 from neurospec.stimuli import ReadOptions, ScoreList, Stimuli, read_scores
 
 USUAL_MEASURES = ("mean", "sd")
@@ -33,6 +35,7 @@ USUAL_MEASURES = ("mean", "sd")
 Named = str | os.PathLike[str] | Model
 
 
+@shows_settings
 @tracking()
 def sweep(
     specs: Named | Sequence[Named],
@@ -48,27 +51,48 @@ def sweep(
     checkpoints: str | os.PathLike[str] | None = None,
     scheduler: Any = None,
     advance: Callable[[int], None] = lambda done: None,
+    backend: str | Backend = "numpy",
+    precision: str | None = None,
+    time: float | Sequence[float] | np.ndarray | None = None,
     **settings: Any,
 ) -> xarray.Dataset:
-    """Measure every combination of the specs and the grid's values. A point that fails is NaN, with its `status`.
+    """Measure a model at every combination of parameter values, on the same stimuli.
+
+    If a sweep is interrupted, the same call resumes it.
 
     Args:
-        specs: a model, a name, a path or "spec:node"; or several, for an axis "spec".
-        grid: the values of each key, named as in `load(set=...)`. "pattern.contrast" varies the stimuli's contrast.
-        measures: names such as "mismatch:wc", or functions of (model, stimuli); in a list, or a dict of labels.
-        stimuli: as `simulate` takes them, or a function that gives them for a model. By default, photographs.
-        set: values that hold at every point.
-        scores: the rated pairs for the measure "quality".
-        read_options: how to read those pairs, and the default photographs.
-        out: a NetCDF file to write.
-        checkpoints: a folder that keeps finished points for good. By default they are kept until the sweep ends.
-        scheduler: to run on Dask, as in `model.stream`.
-        advance: called with 1 for each finished point.
-        settings: those of `model.stream`, such as backend, precision and time.
+        specs: a model, a spec's name or path, or "spec:node". A list of several makes an axis called "spec".
+        grid: a list of values for each key. Keys are named as in `load(set=...)`. A key such as "pattern.contrast"
+            varies a parameter of the synthetic patterns that are the stimuli.
+        measures: one measure, a list of them, or a dict that labels them. A measure is a name such as "mismatch:wc", or
+            a function of the model and the stimuli. The names are mean, sd, min, max, steps, mismatch, log_det,
+            stability, delta_t, total_correlation and quality.
+        stimuli: anything that `Model.simulate` takes, or a function that returns stimuli for a model. By default,
+            patches of the bundled photographs.
+        set: parameter values that hold at every point.
+        scores: the list of rated pairs, for the measure "quality".
+        read_options: how to read those pairs, and the bundled photographs.
+        seed: the seed of the default stimuli and of the estimators.
+        out: a NetCDF file to write the result to.
+        checkpoints: a folder in which finished points are kept, so that later sweeps can use them. By default they are
+            kept in the cache until the sweep ends.
+        scheduler: where to run on Dask: "local", "local:4", an address, a scheduler file, a cluster or a client. By
+            default the sweep runs in this process.
+        advance: a function that is called with 1 for each finished point, to show progress.
+        backend: the backend that runs the model, as in `Model.simulate`.
+        precision: "single" or "double". By default, the backend's own.
+        time: a duration or a list of times. The statistics are then of the time course, and not of the steady state.
+        settings: the solver's `method`, `step`, `tolerance`, `threads` and `compile`, as in `Model.simulate`. Like the
+            last three arguments, they apply to the built-in measures only.
 
-    >>> found = sweep("three_pixel", {"dn.gamma": [0.5, 0.7]}, "mean:dn", [[0.2, 0.3, 0.5]])
-    >>> found["mean:dn"].dims, found.status.values.tolist()
-    (('dn.gamma',), ['done', 'done'])
+    Returns:
+        A dataset with an axis for each key and a variable for each measure. Where a measure fails its value is NaN, and
+        the variables `status` and `message` say why.
+
+    Example:
+        >>> found = sweep("three_pixel", {"dn.gamma": [0.5, 0.7]}, "mean:dn", [[0.2, 0.3, 0.5]])
+        >>> found["mean:dn"].dims, found.status.values.tolist()
+        (('dn.gamma',), ['done', 'done'])
     """
     if out is not None:
         check_name(out)
@@ -77,6 +101,7 @@ def sweep(
         raise InputError(f"{key} cannot be both set and varied.")
     named, bases = named_measures(measures), _bases(specs, set or {})
     points = Grid(bases, grid or {})
+    settings = {"backend": backend, "precision": precision, "time": time} | settings
     _check_options(named, scores, settings)
     nodes = [_nodes_of(variant, named) for variant in points.variants]
     sources, source_of = _sources(points.variants, stimuli, seed, read_options)
@@ -170,8 +195,9 @@ def _bases(specs: Named | Sequence[Named], overrides: Mapping[str, Any]) -> list
 
 def _check_options(measures: Mapping[str, Measure], scores: Any, settings: Mapping[str, Any]) -> None:
     names = {measure.name for measure in measures.values() if isinstance(measure, BuiltIn)}
-    if settings and not names:
-        raise InputError(f"Only built-in measures take settings such as {min(settings)}. Pass them in your function.")
+    given = [key for key, value in settings.items() if value is not None and (key != "backend" or value != "numpy")]
+    if given and not names:
+        raise InputError(f"Only built-in measures take settings such as {min(given)}. Pass them in your function.")
     if ("quality" in names) != (scores is not None):
         raise InputError(
             f"The measure 'quality' and a list of scores ({option('scores=...', '--scores')}) go together."

@@ -14,7 +14,7 @@ from neurospec.cli.output import progress, report, table
 from neurospec.errors import InputError, suggestion
 
 if TYPE_CHECKING:
-    from neurospec.analysis.quality import Comparison, Ratings
+    from neurospec.analysis.quality import ImageComparison, Ratings
     from neurospec.analysis.quality_agreement import Agreement
     from neurospec.stimuli import ScoreList
 
@@ -82,7 +82,7 @@ def quality(
 
 
 @contextmanager
-def _saving(path: Path | None, count: int) -> Iterator[Callable[["Comparison | Ratings"], None]]:
+def _saving(path: Path | None, count: int) -> Iterator[Callable[["ImageComparison | Ratings"], None]]:
     """The file is opened first, so that a bad name is refused before the work."""
     if path is None:
         yield lambda found: None
@@ -113,7 +113,7 @@ def _rival(name: str, nodes: list[str]) -> str:
     return name if name in nodes else name.upper()
 
 
-def _describe_comparison(model: str, found: "Comparison") -> Output:
+def _describe_comparison(model: str, found: "ImageComparison") -> Output:
     import numpy as np
 
     (top, bottom, left, right), (rows, columns) = found.region, found.reference.shape

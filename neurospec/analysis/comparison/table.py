@@ -105,6 +105,9 @@ def compare(
         >>> found.reference, round(found.rows["three_pixel:wc"].mismatch.mean, 2)
         ('three_pixel:dn', 0.4)
     """
+    time = settings.get("time")
+    if settings.get("trials") not in (None, 1) or (time is not None and np.shape(time) != (1,)):
+        raise InputError("A comparison needs one response to each sample, so it cannot take several trials or times.")
     entries, options = candidates(named), dict(settings, backend=backend, precision=precision, seed=seed)
     reference = entries[0]
     runs = [_run(entry, stimuli, options) for entry in entries]

@@ -15,25 +15,63 @@ if TYPE_CHECKING:
 
 Tables = Annotated[
     list[Path] | None,
-    typer.Option("--data", metavar="TABLE", help="Fit to measured rates, counts, thresholds or choices."),
+    typer.Option(
+        "--data",
+        metavar="TABLE",
+        help="Fit to this table of measured rates, counts, thresholds or choices. Repeat it for several.",
+    ),
 ]
 By = Annotated[
-    str | None, typer.Option(metavar="COLUMN", help="Data: a separate fit for each value, such as each cell.")
+    str | None,
+    typer.Option(
+        metavar="COLUMN", help="With --data: fit separately for each value of this column, such as each cell."
+    ),
 ]
-Where = Annotated[list[str] | None, typer.Option(metavar="COLUMN=VALUE", help="Data: fit only these rows.")]
-Rename = Annotated[list[str] | None, typer.Option(metavar="COLUMN=MEANING", help="Data: say what a column is.")]
-Ignore = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Data: leave a column out.")]
-Offset = Annotated[list[Path] | None, typer.Option(metavar="TABLE", help="Data: fit a constant for this table too.")]
+Where = Annotated[
+    list[str] | None, typer.Option(metavar="COLUMN=VALUE", help="With --data: fit only the rows that have this value.")
+]
+Rename = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN=MEANING", help="With --data: say what a column holds, as in Michelson=contrast."),
+]
+Ignore = Annotated[
+    list[str] | None, typer.Option(metavar="COLUMN", help="With --data: ignore this column, and pool over its values.")
+]
+Offset = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="TABLE", help="With --data: also fit a constant that is added to this table's predictions."),
+]
 Likelihood = Annotated[
-    str | None, typer.Option(help="Data: gaussian, poisson or binomial. By default, by the heading.")
+    str | None,
+    typer.Option(help="With --data: gaussian, poisson or binomial. By default, the measurement's heading decides."),
 ]
-Harmonic = Annotated[str | None, typer.Option(help="Data: F0 or F1, over the pattern's phases.")]
-Folds = Annotated[int | None, typer.Option(min=0, help="Data: folds of cross-validation (5), or 0 for none.")]
-Intervals = Annotated[str | None, typer.Option(help="Data: profile (the default), or curvature, which is quicker.")]
-Starts = Annotated[int | None, typer.Option(min=1, max=1000, help="Data: search from so many starting points.")]
-DPrime = Annotated[float | None, typer.Option(help="Data: d′ at the measured thresholds (1).")]
-Alternatives = Annotated[int | None, typer.Option(min=2, help="Data: of a forced choice (2).")]
-Lapse = Annotated[float | None, typer.Option(help="Data: the share of forced choices that were guesses (0).")]
+Harmonic = Annotated[
+    str | None,
+    typer.Option(help="With --data: predict the mean (F0) or the modulation (F1) over the pattern's phases."),
+]
+Folds = Annotated[
+    int | None,
+    typer.Option(min=0, help="With --data: the number of cross-validation folds, or 0 for none. By default, 5."),
+]
+Intervals = Annotated[
+    str | None,
+    typer.Option(
+        help="With --data: take the intervals from the profile likelihood (profile, the default), or from the "
+        "standard errors (curvature), which is quicker."
+    ),
+]
+Starts = Annotated[
+    int | None, typer.Option(min=1, max=1000, help="With --data: how many starting points to search from.")
+]
+DPrime = Annotated[
+    float | None, typer.Option(help="With --data: the d′ at which the thresholds were measured. By default, 1.")
+]
+Alternatives = Annotated[
+    int | None, typer.Option(min=2, help="With --data: the number of alternatives in a forced choice. By default, 2.")
+]
+Lapse = Annotated[
+    float | None, typer.Option(help="With --data: the share of forced choices that were guesses. By default, 0.")
+]
 
 METHODS = {"gaussian": "least squares", "poisson": "Poisson likelihood", "binomial": "binomial likelihood"}
 

@@ -15,30 +15,50 @@ if TYPE_CHECKING:
 Spec = Annotated[str, typer.Argument(help="A shipped spec's name, or a TOML or YAML file.", show_default=False)]
 Inputs = Annotated[
     list[str] | None,
-    typer.Argument(help="Images, folders or patterns such as grating:contrast=0.5. By default, bundled photographs."),
+    typer.Argument(
+        help="Images, folders or patterns such as grating:contrast=0.5. By default, bundled photographs. If "
+        "the model takes numbers and not images, give a table, or samples such as 0.2,0.5."
+    ),
 ]
-Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override, as in dn.gamma=0.7.")]
+Set = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="Change a value in the spec for this run, as in dn.gamma=0.7. Repeat it for several.",
+    ),
+]
 Assume = Annotated[
     list[str] | None,
     typer.Option(
         metavar="KEY=VALUE",
-        help="How to read scenes: transfer, full_scale, white, calibration, illuminant, wavelengths, variable, layout "
-        "or byte_order.",
+        help="Say how to read the images, as in transfer=linear. The keys are transfer, full_scale, white, "
+        "calibration, illuminant, wavelengths, variable, layout and byte_order.",
     ),
 ]
-Patches = Annotated[int | None, typer.Option(min=1, help="How many patches to draw.")]
-Seed = Annotated[int, typer.Option(min=0, help="Seeds everything that is random.")]
-Backend = Annotated[str, typer.Option(help="numpy, scipy, jax or another that is installed.")]
-Precision = Annotated[str | None, typer.Option(help="single or double. By default, the backend's own.")]
-Threads = Annotated[int | None, typer.Option(min=1, max=4096, help="By default, every core.")]
+Patches = Annotated[int | None, typer.Option(min=1, help="How many patches to sample from the images.")]
+Seed = Annotated[int, typer.Option(min=0, help="The seed for all random numbers.")]
+Backend = Annotated[str, typer.Option(help="What does the computing: numpy, scipy, jax or another installed backend.")]
+Precision = Annotated[
+    str | None, typer.Option(help="The floating-point precision: single or double. By default, the backend chooses.")
+]
+Threads = Annotated[
+    int | None, typer.Option(min=1, max=4096, help="How many threads to use. By default, one for each core.")
+]
 Scheduler = Annotated[
     str | None,
-    typer.Option(help="Run on Dask: local, local:N, a scheduler's address or its file. By default, in this process."),
+    typer.Option(
+        help="Run on a Dask cluster: local, local:N for N workers, or a scheduler's address or file. By "
+        "default, the work runs in this process."
+    ),
 ]
 Units = Annotated[
-    list[str] | None, typer.Option("--unit", metavar="N,...", help="Places in the flattened node, from 0.")
+    list[str] | None,
+    typer.Option(
+        "--unit", metavar="N,...", help="The units to use, by their index in the flattened node, counting from 0."
+    ),
 ]
-Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw a figure: .png, .pdf or .svg.")]
+Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Save a figure as .png, .pdf or .svg.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a summary.")]
 
 

@@ -22,15 +22,30 @@ def bifurcate(
     spec: o.Spec,
     inputs: o.Inputs = None,
     vary: Annotated[
-        str | None, typer.Option(metavar="KEY=FROM:TO", help="The parameter. Without it, the fixed points are listed.")
+        str | None,
+        typer.Option(
+            metavar="KEY=FROM:TO", help="The parameter to vary, and its range. Without it, the fixed points are listed."
+        ),
     ] = None,
-    node: Annotated[str | None, typer.Option(help="By default, the last that has dynamics.")] = None,
-    within: Annotated[list[str] | None, typer.Option(metavar="STATE=LOW:HIGH", help="Keep to this range.")] = None,
-    step: Annotated[float | None, typer.Option(help="The longest step, as a share of the range.")] = None,
-    stop_after: Annotated[int | None, typer.Option(help="Leave a branch after so many bifurcations.")] = None,
-    starts: Annotated[int | None, typer.Option(help="Random starts in each round of the search.")] = None,
+    node: Annotated[
+        str | None, typer.Option(help="The node to analyse. By default, the last one that has dynamics.")
+    ] = None,
+    within: Annotated[
+        list[str] | None,
+        typer.Option(metavar="STATE=LOW:HIGH", help="Look for fixed points only where this state is in this range."),
+    ] = None,
+    step: Annotated[
+        float | None, typer.Option(help="The longest step along a branch, as a share of the parameter's range.")
+    ] = None,
+    stop_after: Annotated[
+        int | None, typer.Option(help="Stop following a branch after this many bifurcations.")
+    ] = None,
+    starts: Annotated[
+        int | None, typer.Option(help="How many random states to start from in each round of the search.")
+    ] = None,
     cycles: Annotated[
-        bool | None, typer.Option(help="Simulate the stable oscillations. By default, only for --plot.")
+        bool | None,
+        typer.Option(help="Find stable oscillations by simulation. By default, this is done only with --plot."),
     ] = None,
     show: Annotated[list[str] | None, typer.Option(help="The states to draw. By default, the first four.")] = None,
     seed: o.Seed = 0,
@@ -39,7 +54,7 @@ def bifurcate(
     plot: o.Plot = None,
     as_json: o.Json = False,
 ) -> None:
-    """Find fixed points, follow them as a parameter varies, and locate their bifurcations."""
+    """Find fixed points, and their bifurcations as a parameter varies."""
     from neurospec.analysis.bifurcation import continuation, fixed_points
 
     if vary is None and (plot or cycles or show or step or stop_after):

@@ -16,7 +16,9 @@ def calibrate(
     inputs: o.Inputs = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a copy, and leave the spec as it is.")] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Let --out replace a file that exists.")] = False,
-    only: Annotated[list[str] | None, typer.Option(help="Nodes or node.parameter. The rest keep their values.")] = None,
+    only: Annotated[
+        list[str] | None, typer.Option(help="Calibrate only these nodes or parameters, as in dn or dn.ebar.")
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the values, and write nothing.")] = False,
     patches: o.Patches = None,
     seed: o.Seed = 0,
@@ -24,7 +26,10 @@ def calibrate(
     assume: o.Assume = None,
     as_json: o.Json = False,
 ) -> None:
-    """Measure or fit a spec's data-derived parameters, and write them into it."""
+    """Set a spec's image-dependent parameters from your images.
+
+    These are the parameters that have a `measure` or `fit` key. The new values are written into the spec.
+    """
     from neurospec.analysis import calibration
     from neurospec.spec.writing import checked_target, is_shipped, own_file
 

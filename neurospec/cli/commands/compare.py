@@ -22,17 +22,23 @@ def compare(
         list[str],
         typer.Argument(
             metavar="SPEC[:NODE]... [IMAGE]...",
-            help="The first is the reference. A spec stands for its last node or, alone, for all that end it. "
-            "Images, folders or patterns follow; by default, bundled photographs.",
+            help="The specs or nodes to compare, with the reference first. A spec stands for its last node. "
+            "A spec that is given alone stands for all the nodes that feed no other. "
+            "Images, folders or patterns may follow. By default, bundled photographs are used.",
         ),
     ],
     patches: o.Patches = None,
     seed: o.Seed = 0,
-    equal_bands: Annotated[bool, typer.Option("--equal-bands", help="Scale every band to one mean amplitude.")] = False,
-    stability: Annotated[int, typer.Option(min=0, help="At how many samples to find the leading eigenvalue.")] = 2,
+    equal_bands: Annotated[
+        bool,
+        typer.Option("--equal-bands", help="Scale every band to the same mean amplitude, so that all count equally."),
+    ] = False,
+    stability: Annotated[int, typer.Option(min=0, help="How many samples to test for a stable steady state.")] = 2,
     gratings: Annotated[bool, typer.Option(help="Measure contrast-response and masking curves.")] = True,
-    frequency: Annotated[float | None, typer.Option(help="The gratings', in cycles a degree.")] = None,
-    test_contrast: Annotated[float, typer.Option(help="Of the grating that is masked.")] = 0.2,
+    frequency: Annotated[
+        float | None, typer.Option(help="The spatial frequency of the gratings, in cycles a degree.")
+    ] = None,
+    test_contrast: Annotated[float, typer.Option(help="The contrast of the test grating in the masking curve.")] = 0.2,
     backend: o.Backend = "numpy",
     precision: o.Precision = None,
     assignments: o.Set = None,
@@ -40,7 +46,7 @@ def compare(
     plot: o.Plot = None,
     as_json: o.Json = False,
 ) -> None:
-    """Set nodes or specs side by side on the same stimuli."""
+    """Compare the responses of models to the same stimuli."""
     from neurospec.analysis import comparison
     from neurospec.analysis.comparison.candidates import candidates
     from neurospec.analysis.gratings import grating_curves, takes_gratings

@@ -18,12 +18,15 @@ def derive(
     source: Annotated[
         str | None, typer.Option("--from", help="Derive the Wilson-Cowan network of this normalisation node.")
     ] = None,
-    mapping: Annotated[str | None, typer.Option(help="first_order or operating_point. By default, the spec's.")] = None,
+    mapping: Annotated[
+        str | None,
+        typer.Option(help="The mapping to derive: first_order or operating_point. By default, the one in the spec."),
+    ] = None,
     latex: Annotated[bool, typer.Option("--latex", help="Print LaTeX.")] = False,
     assignments: o.Set = None,
     as_json: o.Json = False,
 ) -> None:
-    """Derive the mapping between normalisation and Wilson-Cowan, step by step."""
+    """Show how a Wilson-Cowan network is derived from divisive normalisation."""
     from neurospec.calculus.derived import derived_values
     from neurospec.calculus.formulas import aligned
     from neurospec.symbolic.notation import Notation

@@ -33,27 +33,44 @@ VERDICTS = {
 def fit(
     spec: o.Spec,
     inputs: o.Inputs = None,
-    node: Annotated[str | None, typer.Option(help="The node whose responses are judged.")] = None,
-    free: Annotated[list[str] | None, typer.Option(metavar="KEY[=LOW:HIGH]", help="Parameters to fit.")] = None,
+    node: Annotated[
+        str | None, typer.Option(help="The node whose responses are fitted. With --data, it is by default the last.")
+    ] = None,
+    free: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KEY[=LOW:HIGH]", help="The parameters to fit, with optional bounds, as in dn.gamma,dn.beta=1:8."
+        ),
+    ] = None,
     efficiency: Annotated[
         bool,
         typer.Option(
             "--efficiency",
-            help="Reduce total correlation across the node or, if it has noise, transmit the most information.",
+            help="Fit for efficient coding: minimise the total correlation of the node's responses or, if it has "
+            "noise, maximise the information that it transmits.",
         ),
     ] = False,
     mean_response: Annotated[
-        float | None, typer.Option(help="The limit for a noisy node's efficiency. By default, its mean at the start.")
+        float | None,
+        typer.Option(
+            help="With --efficiency and a noisy node: the limit on its mean response. By default, its mean "
+            "response before the fit."
+        ),
     ] = None,
     match: Annotated[str | None, typer.Option(metavar="NODE", help="Fit to this node's responses.")] = None,
-    scores: Annotated[Path | None, typer.Option(help="Fit to opinion scores: a CSV, or a TID folder.")] = None,
+    scores: Annotated[
+        Path | None, typer.Option(help="Fit to ratings of image quality: a CSV file, or a folder of the TID database.")
+    ] = None,
     tables: d.Tables = None,
-    column: Annotated[str | None, typer.Option(help="The column of scores, or of measurements.")] = None,
+    column: Annotated[str | None, typer.Option(help="The column that holds the scores or the measurements.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the spec with the fitted values.")] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Let --out replace a file that exists.")] = False,
-    held_out: Annotated[float | None, typer.Option(help="The share of scenes that is kept from the fit (0.5).")] = None,
+    held_out: Annotated[
+        float | None, typer.Option(help="The share of the scenes that is held out to test the fit. By default, 0.5.")
+    ] = None,
     steps: Annotated[
-        int | None, typer.Option(min=1, help="The most steps of the optimiser (50; for data, 200).")
+        int | None,
+        typer.Option(min=1, help="The most steps that the optimiser may take. By default, 50, or 200 with --data."),
     ] = None,
     by: d.By = None,
     where: d.Where = None,
@@ -71,14 +88,18 @@ def fit(
     lapse: d.Lapse = None,
     patches: o.Patches = None,
     seed: o.Seed = 0,
-    backend: Annotated[str | None, typer.Option(help="jax, or another that gives gradients.")] = None,
+    backend: Annotated[str | None, typer.Option(help="The backend that computes gradients, such as jax.")] = None,
     precision: o.Precision = None,
     assignments: o.Set = None,
     assume: o.Assume = None,
     plot: o.Plot = None,
     as_json: o.Json = False,
 ) -> None:
-    """Fit parameters: to measured data, for efficiency, to another node's responses, or to opinion scores."""
+    """Fit parameters to your data, or for efficient coding.
+
+    Choose the goal with one of --data (measurements), --efficiency, --match (another node's responses) and --scores
+    (ratings of image quality).
+    """
     if efficiency + (match is not None) + (scores is not None) + bool(tables) != 1:
         raise InputError("Say what to fit to, with exactly one of --data, --efficiency, --match and --scores.")
     for_data = _given(by=by, where=d.pairs("where", where), rename=d.pairs("rename", rename), offset=offset or None)

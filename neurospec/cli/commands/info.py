@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from neurospec.model import Model
     from neurospec.simulation.result import Result
 
-info = typer.Typer(help="Information measures of a model's nodes, a saved result or a table.", **PLAIN)
+info = typer.Typer(help="Measure entropy, redundancy and transmitted information.", **PLAIN)
 app.add_typer(info, name="info")
 
 NETCDF = (".nc", ".nc4", ".netcdf", ".h5")
@@ -28,17 +28,26 @@ THOUSANDTHS = 1000
 SMALL = 64  # with no more units than this, many more patches cost little, and so does RBIG
 
 Source = Annotated[
-    str, typer.Argument(help="A spec; a saved result; or a table with a sample in each row.", show_default=False)
+    str, typer.Argument(help="A spec, a saved result, or a table with one sample in each row.", show_default=False)
 ]
-Nodes = Annotated[list[str] | None, typer.Option("--node", help="Nodes or node.variable.")]
-Samples = Annotated[int | None, typer.Option(min=1, help="About how many samples each estimate gets.")]
-Channel = Annotated[str | None, typer.Option(help="Of a colour model. By default, each node's first.")]
-Variable = Annotated[str | None, typer.Option(help="The table's name in a .mat or NetCDF file.")]
+Nodes = Annotated[
+    list[str] | None,
+    typer.Option("--node", help="The nodes to measure. Write node.variable for a variable inside one."),
+]
+Samples = Annotated[int | None, typer.Option(min=1, help="Roughly how many samples to use for each estimate.")]
+Channel = Annotated[
+    str | None, typer.Option(help="The channel to measure, such as a colour. By default, each node's first.")
+]
+Variable = Annotated[str | None, typer.Option(help="The variable that holds the table in a .mat or NetCDF file.")]
 GroupColumn = Annotated[
     str | None,
-    typer.Option(help="The table's column of scenes or subjects: its heading, or its number from 0."),
+    typer.Option(
+        help="The column that says which scene or subject each row is from. Give its heading, or its number from 0."
+    ),
 ]
-Dequantise = Annotated[bool, typer.Option(help="Spread each pixel over its quantisation step first.")]
+Dequantise = Annotated[
+    bool, typer.Option(help="First add noise of one quantisation step to each pixel, so that values are continuous.")
+]
 
 
 def open_source(

@@ -22,13 +22,37 @@ TERMS = {"marginal": "Σ Δh", "jacobian": "E log|det J|", "rbig": "by RBIG", "p
 @command("delta-t", i.info)
 def delta_t(
     source: i.Source,
-    inputs: Annotated[list[str] | None, typer.Argument(help="For a spec, images. For a table, its responses.")] = None,
-    node: Annotated[list[str] | None, typer.Option(help="By default, the last. Two or more are compared.")] = None,
-    wrt: Annotated[str | None, typer.Option(help="Where the chain starts. By default, the node's own input.")] = None,
-    plane: Annotated[bool, typer.Option("--plane", help="In each cell of luminance and contrast.")] = False,
-    rbig: Annotated[bool | None, typer.Option(help="Also without the Jacobian. By default, up to 64 units.")] = None,
-    pooling_bias: Annotated[bool, typer.Option("--pooling-bias", help="What pooled marginals would add.")] = False,
-    log_dets: Annotated[str | None, typer.Option(metavar="FILE", help="For tables: log|det J| in nats.")] = None,
+    inputs: Annotated[
+        list[str] | None,
+        typer.Argument(help="After a spec, the images. After a table of inputs, the table of responses."),
+    ] = None,
+    node: Annotated[
+        list[str] | None,
+        typer.Option(help="The node to measure. By default, the last. Name two or more to compare them."),
+    ] = None,
+    wrt: Annotated[
+        str | None, typer.Option(help="The earlier node or input to measure from. By default, the node's own input.")
+    ] = None,
+    plane: Annotated[
+        bool, typer.Option("--plane", help="Measure ΔT separately in each bin of luminance and contrast.")
+    ] = False,
+    rbig: Annotated[
+        bool | None,
+        typer.Option(
+            help="Also estimate ΔT without the Jacobian, as a difference of two total correlations. By default, "
+            "this is done for up to 64 units."
+        ),
+    ] = None,
+    pooling_bias: Annotated[
+        bool,
+        typer.Option(
+            "--pooling-bias",
+            help="Also report how much ΔT would change if all the units of a band shared one marginal distribution.",
+        ),
+    ] = False,
+    log_dets: Annotated[
+        str | None, typer.Option(metavar="FILE", help="For tables: a file with log|det J| of each sample, in nats.")
+    ] = None,
     patches: o.Patches = None,
     dequantise: i.Dequantise = True,
     variable: i.Variable = None,
@@ -39,7 +63,7 @@ def delta_t(
     plot: o.Plot = None,
     as_json: o.Json = False,
 ) -> None:
-    """ΔT: the total correlation that a one-to-one node or chain removes."""
+    """Measure ΔT, the redundancy in bits that an invertible node removes."""
     opened = i.open_source(source, variable, group_column, assignments)
     if isinstance(opened, i.Table):
         i.refuse("tables", node=node, wrt=wrt, plane=plane, pooling_bias=pooling_bias, patches=patches, assume=assume)

@@ -16,7 +16,10 @@ PATCHES = 2000
 def marginals(
     source: i.Source,
     inputs: o.Inputs = None,
-    node: Annotated[list[str] | None, typer.Option(help="Nodes or node.variable. By default, every node.")] = None,
+    node: Annotated[
+        list[str] | None,
+        typer.Option(help="The nodes to measure, or node.variable for a variable inside one. By default, every node."),
+    ] = None,
     samples: i.Samples = None,
     patches: o.Patches = None,
     channel: i.Channel = None,
@@ -29,7 +32,10 @@ def marginals(
     plot: o.Plot = None,
     as_json: o.Json = False,
 ) -> None:
-    """Densities and entropies: of responses pooled over position and orientation, or of a table's columns."""
+    """Estimate the distribution and the entropy of single responses.
+
+    A node's responses are pooled over position and orientation. A table's columns are taken one by one.
+    """
     from neurospec.analysis.marginals import SAMPLES, marginal, pooled_marginals
     from neurospec.analysis.redundancy.samples import as_dict
 

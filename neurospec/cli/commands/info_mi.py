@@ -20,14 +20,28 @@ MUTUAL = "mutual information"
 def mutual_information(
     source: i.Source,
     inputs: o.Inputs = None,
-    node: Annotated[list[str] | None, typer.Option(help="Nodes or node.variable. By default, the last.")] = None,
+    node: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="The nodes to measure, or node.variable for a variable inside one. By default, the last node."
+        ),
+    ] = None,
     scale: Annotated[int | None, typer.Option(help="The unit's scale in a pyramid. By default, the middle.")] = None,
     orientation: Annotated[float | None, typer.Option(help="The unit's orientation, in degrees.")] = None,
-    unit: Annotated[int | None, typer.Option(min=0, help="The unit in a list, from 0.")] = None,
-    radius: Annotated[int | None, typer.Option(min=1, help="How far neighbours reach: 8 pixels by default.")] = None,
-    x: Annotated[str | None, typer.Option(help="A table's columns, as in 0,2-4, or their headings.")] = None,
-    y: Annotated[str | None, typer.Option(help="Its other columns, as a group. By default, each in turn.")] = None,
-    method: Annotated[str | None, typer.Option(help="adaptive, decoding, or the paper's histogram.")] = None,
+    unit: Annotated[
+        int | None, typer.Option(min=0, help="The unit's index, counting from 0, if the node is a list of units.")
+    ] = None,
+    radius: Annotated[
+        int | None, typer.Option(min=1, help="The distance to the furthest neighbours, in pixels. By default, 8.")
+    ] = None,
+    x: Annotated[
+        str | None, typer.Option(help="For a table: the first group of columns, by number as in 0,2-4, or by heading.")
+    ] = None,
+    y: Annotated[
+        str | None,
+        typer.Option(help="For a table: the second group of columns. By default, each other column in turn."),
+    ] = None,
+    method: Annotated[str | None, typer.Option(help="The estimator: adaptive, decoding or histogram.")] = None,
     samples: i.Samples = None,
     patches: o.Patches = None,
     channel: i.Channel = None,
@@ -40,7 +54,7 @@ def mutual_information(
     plot: o.Plot = None,
     as_json: o.Json = False,
 ) -> None:
-    """Mutual information: of a unit with its neighbours, or between a table's columns."""
+    """Measure the mutual information between units, or between a table's columns."""
     opened = i.open_source(source, variable, group_column, assignments)
     where: dict[str, Any] = {"scale": scale, "orientation": orientation, "unit": unit, "radius": radius}
     if isinstance(opened, i.Table):

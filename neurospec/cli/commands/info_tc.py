@@ -24,14 +24,30 @@ def total_correlation(
     inputs: o.Inputs = None,
     node: i.Nodes = None,
     window: Annotated[
-        list[str] | None, typer.Option(metavar="KIND:PIXELS", help="As in dense:13 or sparse:20; paper, for all six.")
+        list[str] | None,
+        typer.Option(
+            metavar="KIND:PIXELS",
+            help="The group of units to measure together, as in dense:13 or sparse:20. Give paper for the six "
+            "windows of Gomez-Villa, Bertalmío & Malo (2020).",
+        ),
     ] = None,
-    time: Annotated[float | None, typer.Option(help="Follow the dynamics up to this time instead.")] = None,
+    time: Annotated[
+        float | None, typer.Option(help="Measure along the time course up to this time, and not at the steady state.")
+    ] = None,
     against: Annotated[
-        str | None, typer.Option(metavar="NODE|SPEC:NODE", help="Give each node's paired difference from this one.")
+        str | None,
+        typer.Option(
+            metavar="NODE|SPEC:NODE", help="Also report how each node differs from this one, on the same samples."
+        ),
     ] = None,
     white_noise: Annotated[bool, typer.Option(help="Also measure the response to white noise.")] = True,
-    method: Annotated[str, typer.Option(help="rbig, linear or published.")] = "rbig",
+    method: Annotated[
+        str,
+        typer.Option(
+            help="The estimator: rbig; linear, which also always looks for linearly dependent units; or published, "
+            "which is plain RBIG."
+        ),
+    ] = "rbig",
     samples: i.Samples = None,
     patches: o.Patches = None,
     channel: i.Channel = None,
@@ -44,7 +60,7 @@ def total_correlation(
     plot: o.Plot = None,
     as_json: o.Json = False,
 ) -> None:
-    """Total correlation: along a model's layers, in time, or of a table."""
+    """Measure the total correlation in a model's layers, or in a table."""
     opened = i.open_source(source, variable, group_column, assignments)
     if isinstance(opened, i.Table):
         i.refuse("a table", inputs=inputs, node=node, window=window, time=time, against=against, samples=samples)

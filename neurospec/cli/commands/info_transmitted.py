@@ -16,10 +16,15 @@ PATCHES_FOR_FEW_UNITS, PATCHES = 8192, 256
 def transmitted(
     spec: o.Spec,
     inputs: o.Inputs = None,
-    node: Annotated[str | None, typer.Option(help="A node with noise. By default, the last.")] = None,
+    node: Annotated[
+        str | None, typer.Option(help="The node to measure, which must have noise. By default, the last.")
+    ] = None,
     unit: o.Units = None,
     exhaustive: Annotated[
-        bool, typer.Option("--exhaustive", help="The stimuli are all that there are, and not samples of a source.")
+        bool,
+        typer.Option(
+            "--exhaustive", help="Treat the stimuli as the complete set, all equally likely, and not as a sample."
+        ),
     ] = False,
     patches: o.Patches = None,
     seed: o.Seed = 0,
@@ -28,7 +33,10 @@ def transmitted(
     plot: o.Plot = None,
     as_json: o.Json = False,
 ) -> None:
-    """What a node's noisy responses tell about the stimulus: bounds in bits, and Fisher information."""
+    """Measure how much a node's noisy responses tell about the stimulus.
+
+    This gives bounds in bits, and the Fisher information.
+    """
     from neurospec.delta_t.stimuli import find_groups, origin_of
     from neurospec.errors import InputError, SingularError
     from neurospec.transmission import bounds, fisher, nodes

@@ -21,24 +21,35 @@ PRINTED_SIZE = 12
 def jacobian(
     spec: Annotated[str, typer.Argument(help="A shipped spec's name, or a TOML or YAML file.")] = "retina_v1_wc",
     inputs: o.Inputs = None,
-    node: Annotated[str | None, typer.Option(help="By default, the last.")] = None,
+    node: Annotated[str | None, typer.Option(help="The node to differentiate. By default, the last.")] = None,
     wrt: Annotated[
-        str | None, typer.Option(help="An earlier node, an input, or a parameter. By default, the node's own input.")
+        str | None,
+        typer.Option(
+            help="Differentiate with respect to this earlier node, input or parameter. By default, the node's own "
+            "input."
+        ),
     ] = None,
     symbolic: Annotated[bool, typer.Option("--symbolic", help="Print the formula instead of numbers.")] = False,
     latex: Annotated[bool, typer.Option("--latex", help="Print the formula as LaTeX.")] = False,
-    entries: Annotated[bool, typer.Option("--entries", help="Print a small formula entry by entry too.")] = False,
+    entries: Annotated[
+        bool, typer.Option("--entries", help="Also print the formula of each entry, for up to 16 units.")
+    ] = False,
     patches: o.Patches = None,
     seed: o.Seed = 0,
-    method: Annotated[str, typer.Option(help="For the log-determinant: auto, exact or matrix-free.")] = "auto",
-    unit: Annotated[int | None, typer.Option(min=0, help="Whose receptive field --plot draws.")] = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE.npy", help="Save the matrices (sample, out, in).")] = None,
+    method: Annotated[
+        str, typer.Option(help="How to compute the log-determinant: auto, exact or matrix-free.")
+    ] = "auto",
+    unit: Annotated[int | None, typer.Option(min=0, help="The unit whose receptive field --plot draws.")] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.npy", help="Save the Jacobians, as an array of (sample, output unit, input unit)."),
+    ] = None,
     plot: o.Plot = None,
     assignments: o.Set = None,
     assume: o.Assume = None,
     as_json: o.Json = False,
 ) -> None:
-    """Print a Jacobian as a formula, or measure it at a stimulus."""
+    """Print a Jacobian as a formula, or evaluate it at a stimulus."""
     model = o.load_model(spec, assignments)
     node = node or list(model.graph.nodes)[-1]
     if symbolic or latex or entries:

@@ -21,14 +21,38 @@ Node = Annotated[str | None, typer.Option(help="The node with the dictionary, if
 def learn(
     spec: o.Spec,
     inputs: o.Inputs = None,
-    out: Annotated[Path, typer.Option(metavar="FILE.nc", help="Its spec goes beside it.")] = Path("dictionary.nc"),
-    bases: Annotated[int | None, typer.Option(min=1, help="By default, as many as pixels.")] = None,
-    patch_size: Annotated[int | None, typer.Option(min=1, help="Pixels a side. By default, the spec's.")] = None,
-    patches: Annotated[int, typer.Option(min=1, help="How many to draw the batches from.")] = 200_000,
+    out: Annotated[
+        Path,
+        typer.Option(metavar="FILE.nc", help="The dictionary file to write. A spec that uses it is written beside it."),
+    ] = Path("dictionary.nc"),
+    bases: Annotated[
+        int | None,
+        typer.Option(min=1, help="How many basis functions to learn. By default, as many as a patch has pixels."),
+    ] = None,
+    patch_size: Annotated[
+        int | None, typer.Option(min=1, help="The width of a patch in pixels. By default, that of the spec's input.")
+    ] = None,
+    patches: Annotated[
+        int, typer.Option(min=1, help="How many patches to sample from the images. The batches are drawn from these.")
+    ] = 200_000,
     updates: Annotated[int, typer.Option(min=1, help="How many batches to learn from.")] = 1500,
-    batch: Annotated[int | None, typer.Option(min=1, help="By default, 256 for every 128 bases begun.")] = None,
-    rate: Annotated[float, typer.Option(help="The Hebbian step, times the coefficients' variance.")] = 1.0,
-    gain: Annotated[str | None, typer.Option(help="variance (equal; the default), unit (lengths) or paper.")] = None,
+    batch: Annotated[
+        int | None,
+        typer.Option(
+            min=1, help="The number of patches in a batch. By default, 256 for each 128 bases or part of 128."
+        ),
+    ] = None,
+    rate: Annotated[
+        float,
+        typer.Option(help="The learning rate. The Hebbian step is this divided by the coefficients' mean variance."),
+    ] = 1.0,
+    gain: Annotated[
+        str | None,
+        typer.Option(
+            help="How the lengths of the bases are set: variance (the default) equalises the coefficients' "
+            "variances, unit keeps each length at 1, and paper adapts them at each update."
+        ),
+    ] = None,
     seed: o.Seed = 0,
     node: Node = None,
     assignments: o.Set = None,
@@ -38,7 +62,10 @@ def learn(
     plot: o.Plot = None,
     as_json: o.Json = False,
 ) -> None:
-    """Learn a sparse code's dictionary. After an interruption, the same command resumes."""
+    """Learn a sparse code's dictionary from images.
+
+    If it is interrupted, run the same command again to resume.
+    """
     import numpy as np
 
     from neurospec import learning
@@ -90,16 +117,23 @@ def examine(
     spec: o.Spec,
     inputs: o.Inputs = None,
     out: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Write the figures and the Gabor fits.")] = None,
-    patches: Annotated[int, typer.Option(min=2, help="How many patches to draw.")] = 2000,
-    contrast: Annotated[float, typer.Option(help="Of the spots that map the receptive fields.")] = 20.0,
-    weight: Annotated[str, typer.Option(help="The parameter that weighs the prior.")] = "beta",
+    patches: Annotated[int, typer.Option(min=2, help="How many patches to sample from the images.")] = 2000,
+    contrast: Annotated[
+        float, typer.Option(help="The amplitude of the spots that map the receptive fields, in standard deviations.")
+    ] = 20.0,
+    weight: Annotated[
+        str, typer.Option(help="The name of the parameter that sets the strength of the sparseness penalty.")
+    ] = "beta",
     seed: o.Seed = 0,
     node: Node = None,
     assignments: o.Set = None,
     assume: o.Assume = None,
     as_json: o.Json = False,
 ) -> None:
-    """Measure a sparse code: Gabor fits, receptive fields, entropy, and error against sparseness."""
+    """Measure the bases and the coefficients of a learned sparse code.
+
+    This gives Gabor fits, receptive fields, entropy, and the reconstruction error against sparseness.
+    """
     import numpy as np
 
     from neurospec import learning

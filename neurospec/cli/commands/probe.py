@@ -24,24 +24,48 @@ UNITS = {
 @command("probe")
 def probe(
     spec: o.Spec,
-    node: Annotated[str | None, typer.Option(help="By default, the last, or the one that the observer judges.")] = None,
+    node: Annotated[
+        str | None,
+        typer.Option(help="The node to probe. By default, the one that the spec's observer reads, or else the last."),
+    ] = None,
     measures: Annotated[
         list[str] | None,
         typer.Option(
             "--measure",
             metavar="NAME",
-            help="orientation, frequency, contrast, modulation, size, cross_orientation or surround. By default, all.",
+            help="What to measure: orientation, frequency, contrast, modulation, size, cross_orientation or "
+            "surround. By default, all of them.",
         ),
     ] = None,
     unit: o.Units = None,
-    sample: Annotated[int | None, typer.Option(min=1, help="Draw so many responsive units near the centre.")] = None,
-    frequency: Annotated[float | None, typer.Option(help="Cycles a degree, instead of each unit's best.")] = None,
-    orientation: Annotated[float | None, typer.Option(help="Degrees, instead of each unit's best.")] = None,
-    contrast: Annotated[float | None, typer.Option(help="By default, 0.5 for gratings and 0.8 for illusions.")] = None,
+    sample: Annotated[
+        int | None, typer.Option(min=1, help="Probe this many responsive units, chosen at random near the centre.")
+    ] = None,
+    frequency: Annotated[
+        float | None,
+        typer.Option(help="The grating's frequency, in cycles a degree. By default, each unit's preferred one."),
+    ] = None,
+    orientation: Annotated[
+        float | None, typer.Option(help="The grating's orientation, in degrees. By default, each unit's preferred one.")
+    ] = None,
+    contrast: Annotated[
+        float | None, typer.Option(help="The stimulus contrast. By default, 0.5 for gratings and 0.8 for illusions.")
+    ] = None,
     background: Annotated[float, typer.Option(help="The mean luminance, relative to white.")] = 0.5,
-    drift: Annotated[float | None, typer.Option(help="In Hz. By default, each phase is at its steady state.")] = None,
-    phases: Annotated[int | None, typer.Option(min=4, max=1024, help="Shown in a cycle. By default, 16.")] = None,
-    illusions: Annotated[bool, typer.Option("--illusions", help="Show the brightness illusions instead.")] = False,
+    drift: Annotated[
+        float | None,
+        typer.Option(
+            help="Let the grating drift at this rate, in Hz. By default, each phase is shown until the response is "
+            "steady."
+        ),
+    ] = None,
+    phases: Annotated[
+        int | None, typer.Option(min=4, max=1024, help="How many phases of the grating to show. By default, 16.")
+    ] = None,
+    illusions: Annotated[
+        bool,
+        typer.Option("--illusions", help="Test the node on brightness illusions, instead of measuring its tuning."),
+    ] = False,
     seed: o.Seed = 0,
     backend: o.Backend = "numpy",
     precision: o.Precision = None,
@@ -49,7 +73,10 @@ def probe(
     plot: o.Plot = None,
     as_json: o.Json = False,
 ) -> None:
-    """Measure the tuning of one unit or a sample: orientation, frequency, contrast, size, suppression and F1/F0."""
+    """Measure the tuning curves of a model's units.
+
+    They cover orientation, frequency, contrast, size, suppression and F1/F0, for one unit or a sample of units.
+    """
     from neurospec import lab
 
     model = o.load_model(spec, assignments)

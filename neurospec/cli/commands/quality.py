@@ -25,27 +25,56 @@ Output = tuple[dict[str, Any], list[str]]  # for JSON, and the summary's paragra
 @command("quality")
 def quality(
     spec: o.Spec,
-    reference: Annotated[Path, typer.Argument(help="An image; or a score list: a CSV, or a TID folder.")],
+    reference: Annotated[
+        Path,
+        typer.Argument(
+            help="The reference image. Or a list of rated pairs: a CSV file, or a folder of the TID database."
+        ),
+    ],
     distorted: Annotated[Path | None, typer.Argument(help="The image to compare with the reference.")] = None,
-    node: Annotated[list[str] | None, typer.Option(help="Nodes or node.variable. By default, every node.")] = None,
-    sampling: Annotated[str, typer.Option(help="The central grid of tiles, or whole images.")] = "tiles",
-    column: Annotated[str | None, typer.Option(help="The score list's column of scores.")] = None,
+    node: Annotated[
+        list[str] | None,
+        typer.Option(help="The nodes to measure, or node.variable for a variable inside one. By default, every node."),
+    ] = None,
+    sampling: Annotated[
+        str,
+        typer.Option(help="Cut each image into patches of the model's size (tiles), or show it in one piece (whole)."),
+    ] = "tiles",
+    column: Annotated[str | None, typer.Option(help="The column of the list that holds the scores.")] = None,
     against: Annotated[str, typer.Option(help="The node or baseline that the others are compared with.")] = "SSIM",
     higher_is_better: Annotated[
-        bool | None, typer.Option("--higher-is-better/--higher-is-worse", help="By default, as the measures suggest.")
+        bool | None,
+        typer.Option(
+            "--higher-is-better/--higher-is-worse",
+            help="Say what a high score means. By default, this is inferred from the distances.",
+        ),
     ] = None,
-    resample: Annotated[str, typer.Option(help="references, or pairs for these pictures only.")] = "references",
-    resamples: Annotated[int, typer.Option(min=100, max=10**6, help="The size of the bootstrap.")] = 2000,
+    resample: Annotated[
+        str,
+        typer.Option(
+            help="What the bootstrap resamples: references, or pairs. With pairs, the intervals hold only for "
+            "these pictures."
+        ),
+    ] = "references",
+    resamples: Annotated[int, typer.Option(min=100, max=10**6, help="The number of bootstrap resamples.")] = 2000,
     seed: o.Seed = 0,
     backend: o.Backend = "numpy",
     precision: o.Precision = None,
     assignments: o.Set = None,
     assume: o.Assume = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE.nc", help="Save the maps, or each pair's measures.")] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE.nc", help="Save the maps of the distance or, for a list, the measures of each pair."
+        ),
+    ] = None,
     plot: o.Plot = None,
     as_json: o.Json = False,
 ) -> None:
-    """Give the perceptual distance between two images, or its correlation with a list of opinion scores."""
+    """Measure the perceptual distance between images, and test it against ratings.
+
+    Give two images for their distance, or a list of rated pairs for its correlation with the opinion scores.
+    """
     from neurospec.analysis.quality import compare_images, measure_pairs
     from neurospec.analysis.quality_agreement import RESAMPLED
     from neurospec.stimuli.options import choice

@@ -18,16 +18,24 @@ STEPS = 1000
 
 @command("score")
 def score(
-    specs: Annotated[list[str], typer.Argument(metavar="SPEC[:NODE]...", help="Shipped names or files.")],
-    data: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Holds public data sets, at any depth.")] = None,
-    only: Annotated[list[str] | None, typer.Option(help="Experiments, such as masking,modelfest.")] = None,
+    specs: Annotated[
+        list[str], typer.Argument(metavar="SPEC[:NODE]...", help="The specs to test: names of shipped specs, or files.")
+    ],
+    data: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="A folder of public data sets. Its subfolders are searched too."),
+    ] = None,
+    only: Annotated[list[str] | None, typer.Option(help="Run only these experiments, as in masking,modelfest.")] = None,
     backend: o.Backend = "numpy",
     precision: o.Precision = None,
     assignments: o.Set = None,
     plot: o.Plot = None,
     as_json: o.Json = False,
 ) -> None:
-    """Test specs for the classic phenomena of vision and, with --data, against people, cells and scenes."""
+    """Test models for the classic phenomena of vision.
+
+    With --data, they are also tested against public data on people, cells and scenes.
+    """
     from neurospec.lab.scoring import board
     from neurospec.spec.overrides import parse_assignment
 

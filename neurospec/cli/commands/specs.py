@@ -14,7 +14,7 @@ from neurospec.cli.output import report, table
 
 @command("check")
 def check(spec: o.Spec, assignments: o.Set = None, as_json: o.Json = False) -> None:
-    """Validate a spec: its keys, its equations and its shapes."""
+    """Check a spec's keys, equations and shapes for mistakes."""
     from neurospec.calculus.derived import derived_values
 
     model = o.load_model(spec, assignments)
@@ -52,11 +52,18 @@ def list_specs(as_json: o.Json = False) -> None:
 def new(
     path: Annotated[Path, typer.Argument(help="The file to make: .toml (the default) or .yaml.")],
     base: Annotated[str, typer.Option("--from", help="The spec to start from.")] = "retina_v1_wc",
-    node: Annotated[str | None, typer.Option(help="The node to restate for editing. By default, the last.")] = None,
-    whole: Annotated[bool, typer.Option("--whole", help="Copy everything, instead of extending the base.")] = False,
+    node: Annotated[
+        str | None, typer.Option(help="The node whose equations are written out for you to edit. By default, the last.")
+    ] = None,
+    whole: Annotated[
+        bool, typer.Option("--whole", help="Copy the whole spec into the new file, instead of extending it.")
+    ] = False,
     as_json: o.Json = False,
 ) -> None:
-    """Start a spec from another, with one node's equations written out to edit."""
+    """Start your own spec from an existing one.
+
+    The new file extends the other spec, and has one node's equations written out for you to edit.
+    """
     from neurospec.spec.starter import write_starter
 
     written = write_starter(path, base, node, whole)
@@ -67,11 +74,11 @@ def new(
 def graph(
     spec: o.Spec,
     assignments: o.Set = None,
-    dot: Annotated[bool, typer.Option("--dot", help="Print Graphviz's language.")] = False,
+    dot: Annotated[bool, typer.Option("--dot", help="Print the graph in Graphviz's DOT language.")] = False,
     plot: o.Plot = None,
     as_json: o.Json = False,
 ) -> None:
-    """Draw how a spec's nodes are wired."""
+    """Show how a spec's nodes are connected."""
     import networkx
 
     model = o.load_model(spec, assignments)

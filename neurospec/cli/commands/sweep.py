@@ -19,8 +19,9 @@ Vary = Annotated[
     list[str] | None,
     typer.Option(
         metavar="KEY=VALUES",
-        help="An axis: dn.gamma=0.5,0.7 or dn.gamma=0.4..0.8:5 or dn.beta=1..16:5:log. "
-        "pattern.contrast=0.1,0.5 varies a named pattern.",
+        help="A parameter and its values: a list (dn.gamma=0.5,0.7), five evenly spaced (dn.gamma=0.4..0.8:5), "
+        "or five on a log scale (dn.beta=1..16:5:log). Use pattern.contrast=0.1,0.5 to vary a named pattern. "
+        "Repeat it for a grid.",
     ),
 ]
 Measures = Annotated[
@@ -28,8 +29,8 @@ Measures = Annotated[
     typer.Option(
         "--measure",
         metavar="NAME[:NODE]",
-        help="mean, sd, min, max, steps, mismatch, log_det, stability, delta_t, total_correlation or quality. "
-        "By default, mean and sd of the last node.",
+        help="What to measure: mean, sd, min, max, steps, mismatch, log_det, stability, delta_t, total_correlation "
+        "or quality. By default, the mean and sd of the last node.",
     ),
 ]
 
@@ -40,15 +41,20 @@ def sweep(
         list[str],
         typer.Argument(
             metavar="SPEC[:NODE]... [IMAGE]...",
-            help="Several specs make an axis. Images, folders or patterns follow; by default, bundled photographs.",
+            help="One or more specs, each of which is run at every point of the grid. Images, folders or patterns "
+            "may follow. By default, bundled photographs are used.",
         ),
     ],
     vary: Vary = None,
     measures: Measures = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE.nc", help="Write the result as NetCDF.")] = None,
-    scores: Annotated[Path | None, typer.Option(metavar="FILE", help="The rated pairs, for quality.")] = None,
+    scores: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The list of rated image pairs that the measure quality needs.")
+    ] = None,
     patches: o.Patches = None,
-    sampling: Annotated[str, typer.Option(help="random patches, tiles, or whole images.")] = "random",
+    sampling: Annotated[
+        str, typer.Option(help="How to cut up the images: random (patches), tiles or whole.")
+    ] = "random",
     seed: o.Seed = 0,
     backend: o.Backend = "numpy",
     precision: o.Precision = None,
@@ -56,13 +62,19 @@ def sweep(
     assume: o.Assume = None,
     time: Annotated[float | None, typer.Option(help="Take statistics of the time course up to this time.")] = None,
     checkpoints: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="Keep finished points here, even after the sweep ends.")
+        Path | None,
+        typer.Option(
+            metavar="FOLDER", help="Keep each finished point of the grid in this folder, for later sweeps to reuse."
+        ),
     ] = None,
     scheduler: o.Scheduler = None,
     plot: o.Plot = None,
     as_json: o.Json = False,
 ) -> None:
-    """Measure a grid of parameters or specs. Run it again to resume."""
+    """Run models over a grid of parameter values, and tabulate the results.
+
+    If it is interrupted, run the same command again to resume.
+    """
     import math
 
     from neurospec.analysis import sweep as sweeps

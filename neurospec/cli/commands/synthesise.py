@@ -24,11 +24,19 @@ FIGURE, CHECKPOINTS = "figure.png", "synthesis-checkpoints"
 Picture = Annotated[
     str | None, typer.Argument(help="An image, or a pattern. By default, the centre of a bundled photograph.")
 ]
-Nodes = Annotated[list[str] | None, typer.Option(help="Nodes or node.variable. By default, the spec's last.")]
-Size = Annotated[int | None, typer.Option(min=1, help="Take this many pixels a side from the image's centre.")]
+Nodes = Annotated[
+    list[str] | None,
+    typer.Option(
+        help="The nodes whose responses count, or node.variable for a variable inside one. By default, the last node."
+    ),
+]
+Size = Annotated[int | None, typer.Option(min=1, help="Use only a central square of the image, this many pixels wide.")]
 Out = Annotated[
     Path | None,
-    typer.Option(metavar="FOLDER", help="Write the images, a figure and a record. An interrupted run resumes from it."),
+    typer.Option(
+        metavar="FOLDER",
+        help="Save the images, a figure and a record of the run in this folder. An interrupted run resumes from it.",
+    ),
 ]
 DEFAULT_SIZE = 128
 
@@ -39,10 +47,14 @@ def eigendistortions(
     image: Picture = None,
     node: Nodes = None,
     most: Annotated[int, typer.Option(min=0, help="How many of the most visible distortions to find.")] = 1,
-    least: Annotated[int, typer.Option(min=0, help="How many of the least visible.")] = 1,
-    amplitude: Annotated[float, typer.Option(help="Each saved distortion's root mean square; white is 1.")] = 0.01,
-    tolerance: Annotated[float, typer.Option(help="The residual to reach, as a share of the eigenvalue.")] = 1e-4,
-    steps: Annotated[int, typer.Option(min=1, help="About the most to spend on each distortion.")] = 1000,
+    least: Annotated[int, typer.Option(min=0, help="How many of the least visible distortions to find.")] = 1,
+    amplitude: Annotated[
+        float, typer.Option(help="The root mean square of each saved distortion, where white is 1.")
+    ] = 0.01,
+    tolerance: Annotated[
+        float, typer.Option(help="Stop when an eigenvector's residual is below this share of its eigenvalue.")
+    ] = 1e-4,
+    steps: Annotated[int, typer.Option(min=1, help="Roughly the most steps to take for each distortion.")] = 1000,
     size: Size = None,
     seed: o.Seed = 0,
     assignments: o.Set = None,
@@ -78,9 +90,13 @@ def metamer(
     spec: o.Spec,
     image: Picture = None,
     node: Nodes = None,
-    start: Annotated[str | None, typer.Option(metavar="IMAGE", help="Start from this, and not from noise.")] = None,
-    tolerance: Annotated[float, typer.Option(help="The error to reach at each node.")] = 0.01,
-    steps: Annotated[int, typer.Option(min=1, help="The most to take.")] = 2000,
+    start: Annotated[
+        str | None, typer.Option(metavar="IMAGE", help="Start from this image, instead of white noise.")
+    ] = None,
+    tolerance: Annotated[
+        float, typer.Option(help="Stop when the relative error of every node's response is below this.")
+    ] = 0.01,
+    steps: Annotated[int, typer.Option(min=1, help="The most steps that the search may take.")] = 2000,
     size: Size = None,
     seed: o.Seed = 0,
     assignments: o.Set = None,
@@ -111,9 +127,16 @@ def mad(
     spec: o.Spec,
     image: Picture = None,
     node: Nodes = None,
-    against: Annotated[str, typer.Option(help="MSE, SSIM, another node, a spec, or SPEC:NODE.")] = "MSE",
-    noise: Annotated[float, typer.Option(help="Of the starting image: a standard deviation, in codes to 1.")] = 0.05,
-    steps: Annotated[int, typer.Option(min=1, help="The most to spend on each of the four images.")] = 1000,
+    against: Annotated[
+        str, typer.Option(help="The rival measure: MSE, SSIM, another node, a spec, or SPEC:NODE.")
+    ] = "MSE",
+    noise: Annotated[
+        float,
+        typer.Option(
+            help="The standard deviation of the noise in the starting image, where pixel values run from 0 to 1."
+        ),
+    ] = 0.05,
+    steps: Annotated[int, typer.Option(min=1, help="The most steps to take for each of the four images.")] = 1000,
     size: Size = None,
     seed: o.Seed = 0,
     assignments: o.Set = None,
@@ -122,7 +145,10 @@ def mad(
     plot: o.Plot = None,
     as_json: o.Json = False,
 ) -> None:
-    """Find the distortions on which a model and a rival disagree most. --set changes the first spec alone."""
+    """Find the distortions on which a model and a rival disagree most.
+
+    This is maximum differentiation (MAD) competition. --set changes the model, and not a rival spec.
+    """
     from neurospec.synthesis import competition
 
     model = o.load_model(spec, assignments)

@@ -17,33 +17,73 @@ if TYPE_CHECKING:
 def threshold(
     spec: o.Spec,
     patterns: Annotated[
-        list[str], typer.Argument(help="Patterns such as gabor:frequency=4, or .npy files of contrasts.")
+        list[str],
+        typer.Argument(
+            help="The test patterns: named ones such as gabor:frequency=4, or .npy arrays of contrast in which 0 "
+            "is the background."
+        ),
     ],
     mask: Annotated[
-        list[str] | None, typer.Option(help="A pattern in both intervals, such as grating:contrast=0.2, or none.")
+        list[str] | None,
+        typer.Option(
+            help="A mask that is shown in both intervals, such as grating:contrast=0.2, or none. Repeat it for several."
+        ),
     ] = None,
     pedestal: Annotated[
-        list[str] | None, typer.Option(metavar="C,...", help="Contrasts of the pattern itself in both intervals.")
+        list[str] | None,
+        typer.Option(
+            metavar="C,...", help="Pedestal contrasts, at which the test pattern itself is shown in both intervals."
+        ),
     ] = None,
     background: Annotated[
-        list[str] | None, typer.Option(metavar="L,...", help="Light, relative to white. By default, 0.5.")
+        list[str] | None,
+        typer.Option(metavar="L,...", help="Background luminances, relative to white. By default, 0.5."),
     ] = None,
-    d_prime: Annotated[float, typer.Option(help="What counts as seen. 1 is 76% correct of two alternatives.")] = 1,
-    psychometric: Annotated[bool, typer.Option("--psychometric", help="Add the share of correct choices.")] = False,
-    alternatives: Annotated[int, typer.Option(min=2, max=100, help="Of the psychometric function's choice.")] = 2,
+    d_prime: Annotated[
+        float, typer.Option(help="The d′ at threshold. A d′ of 1 is 76% correct with two alternatives.")
+    ] = 1,
+    psychometric: Annotated[
+        bool,
+        typer.Option("--psychometric", help="Also give the percentage correct at contrasts around each threshold."),
+    ] = False,
+    alternatives: Annotated[
+        int, typer.Option(min=2, max=100, help="With --psychometric: the number of alternatives in the forced choice.")
+    ] = 2,
     match: Annotated[
-        str | None, typer.Option(metavar="PATTERN", help="Match this reference instead, such as gabor:contrast=0.3.")
+        str | None,
+        typer.Option(
+            metavar="PATTERN",
+            help="Find the contrast that is as visible as this pattern, such as gabor:contrast=0.3, instead of a "
+            "threshold.",
+        ),
     ] = None,
-    node: Annotated[str | None, typer.Option(help="By default, the one that the observer judges, or the last.")] = None,
-    criterion: Annotated[float | None, typer.Option(help="Pool the node's change, and see this much.")] = None,
-    exponent: Annotated[float | None, typer.Option(help="Of that pooling. By default, 2.")] = None,
+    node: Annotated[
+        str | None,
+        typer.Option(
+            help="The node whose responses decide. By default, the one that the spec's observer reads, or else the "
+            "last."
+        ),
+    ] = None,
+    criterion: Annotated[
+        float | None,
+        typer.Option(
+            help="For a spec with no observer: the change in the node's responses, pooled over its units, that "
+            "gives a d′ of 1."
+        ),
+    ] = None,
+    exponent: Annotated[
+        float | None, typer.Option(help="With --criterion: the exponent of the Minkowski pooling. By default, 2.")
+    ] = None,
     backend: o.Backend = "numpy",
     precision: o.Precision = None,
     assignments: o.Set = None,
     plot: o.Plot = None,
     as_json: o.Json = False,
 ) -> None:
-    """Find the contrast at which a pattern is just seen: alone, on a pedestal or on a mask."""
+    """Predict the contrast at which a pattern is just seen.
+
+    The pattern may be alone, on a pedestal or on a mask. Every combination is tried.
+    """
     from neurospec.lab.observers import observer_of
     from neurospec.lab.threshold_table import combinations, tabulate
     from neurospec.lab.viewing import without_contrast

@@ -1,5 +1,6 @@
 """The arguments that several commands share, and what they open."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -91,19 +92,51 @@ def open_inputs(
         if inputs or patches:
             raise InputError(f"{model.name} has no input, so it takes no images or patches.")
         return None
-    if (
-        inputs
-        and len(declared) == 1
-        and len(declared[0].shape) < 2
-        and (table := _table(inputs, declared[0])) is not None
-    ):
-        if patches and patches > len(table):
-            raise InputError(f"{inputs[0]} has {len(table)} samples, fewer than the {patches} asked for.")
-        return table[:patches]
+    if inputs and len(declared) == 1 and len(declared[0].shape) < 2:
+        table = _typed_samples(inputs, declared[0])
+        table = _table(inputs, declared[0]) if table is None else table
+        if table is not None:
+            if patches and patches > len(table):
+                raise InputError(f"{' '.join(inputs)} has {len(table)} samples, fewer than the {patches} asked for.")
+            return table[:patches]
+    if not any(one.shape for one in declared):
+        raise _numbers_needed(model)
     stimuli = model.stimuli(inputs or (), patches, seed, options=read_options(assume), **sampling)
     if isinstance(stimuli, Movie) and not movies:
         raise stills_needed(stimuli.scene_names[0])
     return stimuli
+
+
+def _numbers_needed(model: "Model") -> InputError:
+    first, *others = model.spec.document.inputs
+    if others:
+        return InputError(
+            f"{model.name} takes several numbers ({', '.join([first, *others])}), and no image. "
+            "Give them from Python, as a dict, or make them parameters and use --set."
+        )
+    return InputError(
+        f"{model.name} takes a number ({first}), and no image. "
+        "Give its values after the spec, as in 0.1,0.5, or name a table that has one column."
+    )
+
+
+def _typed_samples(inputs: list[str], declared: Any) -> Any:
+    """Each argument is a sample, with commas between its units. For one unit, commas separate samples too."""
+    import numpy as np
+
+    from neurospec.simulation.feed import declared_space
+
+    try:
+        rows = [[float(number) for number in text.split(",")] for text in inputs]
+    except ValueError:
+        return None
+    if any(os.path.exists(text) for text in inputs):
+        return None  # a folder may be named by a number
+    space = declared_space(declared)
+    for text, row in zip(inputs, rows, strict=True):
+        if space.size not in (1, len(row)):
+            raise InputError(f"A sample is {space.size} numbers with commas between them, and {text} has {len(row)}.")
+    return np.concatenate(rows).reshape(-1, *space.user_shape)
 
 
 def _table(inputs: list[str], declared: Any) -> Any:
@@ -114,8 +147,10 @@ def _table(inputs: list[str], declared: Any) -> Any:
     from neurospec.stimuli import read_table
 
     path, space = Path(inputs[0]), declared_space(declared)
-    if len(inputs) > 1 or not path.is_file() or path.suffix.lower() not in (".npy", ".csv", ".tsv", ".txt"):
+    if len(inputs) > 1 or path.is_dir() or path.suffix.lower() not in (".npy", ".csv", ".tsv", ".txt"):
         return None
+    if not path.exists():
+        raise InputError(f"There is no file {path}.")
     table = read_table(path)
     if table.size == space.size:
         table = table.reshape(1, -1)

@@ -86,7 +86,7 @@ def bifurcate(
 def _range(text: str) -> tuple[str, tuple[float, float]]:
     key, _, ends = text.partition("=")
     try:
-        low, high = map(float, ends.split(":"))
+        low, high = map(float, ends.split(":" if ":" in ends else ".."))  # `sweep` writes a range with dots
     except ValueError:
         raise InputError(f"A range is written as NAME=FROM:TO, as in populations.P=0.6:2.4, not {text!r}.") from None
     return key.strip(), (low, high)

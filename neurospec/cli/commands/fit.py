@@ -109,12 +109,16 @@ def fit(
     unused = how | _given(patches=patches, assume=assume or None) if tables else for_data | _given(plot=plot)
     for name in unused:
         raise InputError(f"--{name.replace('_', '-')} {'does not go' if tables else 'goes only'} with --data.")
-    if (by and out) or (tables and len(inputs or ()) > 1):
-        raise InputError("With --data, name at most one pattern. --out writes one fit: use --where in place of --by.")
+    if by and out:
+        raise InputError("--out writes one fit, and --by makes several. Leave out --out, or choose one with --where.")
+    if tables and len(inputs or ()) > 1:
+        raise InputError("With --data, name at most one pattern. Give each further table its own --data.")
     if not tables and not node:
-        raise InputError("Name the node whose responses are judged, with --node.")
-    if (scores and inputs) or (column and not scores and not tables):
-        raise InputError("A score list names its own images, and --column is one of its columns.")
+        raise InputError("Name the node whose responses are fitted, with --node.")
+    if scores and inputs:
+        raise InputError("A score list names its own images, so give no others with --scores.")
+    if column and not scores and not tables:
+        raise InputError("--column goes only with --data or --scores.")
     from neurospec.analysis import fitting
     from neurospec.analysis.fitting.parameters import parse_free
     from neurospec.spec.writing import checked_target

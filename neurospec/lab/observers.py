@@ -78,7 +78,11 @@ class SpecObserver(Observer):
         feed = from_arrays(given, test.spaces.__getitem__)
         found = self.model.simulate(feed, OBSERVER, **self.settings).arrays[OBSERVER]
         if found.size != len(found):
-            raise InputError("The node 'observer' must give one number, d′. Pool its units with sum(...).")
+            raise InputError(
+                "The node 'observer' must give one number, d′. Pool its units with sum(...). That leaves one number "
+                "for each channel. To add up channels too, write total @ sum(...), with the operator "
+                'total = { type = "matrix", values = [[1, 1]], channels = ["all"] }, which has a 1 for each channel.'
+            )
         if (found < 0).any():
             raise InputError(f"The node 'observer' gave a d′ of {found.min():.3g}, and d′ cannot be negative.")
         return found.ravel().astype(float)

@@ -22,7 +22,9 @@ from neurospec.files import InputFile
 from neurospec.provenance import content_hash
 from neurospec.spec import library
 
-LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+# A cluster's modules add their own site-packages to the path.
+ADDED = [folder for folder in sys.path if Path(folder).name in ("site-packages", "dist-packages")]
+LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages(), *ADDED)
 BACKENDS = "neurospec.backends"
 BOOKKEEPING = {"__dict__", "__weakref__", "__slotnames__", "__dataclass_fields__", "_abc_impl"}
 

@@ -202,6 +202,8 @@ def _check_options(measures: Mapping[str, Measure], scores: Any, settings: Mappi
         raise InputError(
             f"The measure 'quality' and a list of scores ({option('scores=...', '--scores')}) go together."
         )
+    if "total_correlation" in names and settings.get("method"):  # which would be taken for the estimator's
+        raise InputError("total_correlation is measured with the usual solver, so it cannot go with a method.")
     if settings.get("time") is not None and (steady := names - {*STATISTICS, "steps"}):
         raise InputError(f"{min(steady)} is measured at the steady state, so it cannot go with a time.")
 

@@ -170,7 +170,7 @@ def mad(
 
 
 def _nodes(model: "Model", given: list[str] | None) -> list[str]:
-    return o.names(given) or list(model.graph.nodes)[-1:]
+    return o.names(given) or [model.graph.judged or list(model.graph.nodes)[-1]]
 
 
 def _rival(model: "Model", against: str) -> Any:

@@ -5,7 +5,8 @@ from typing import Any
 
 import sympy
 from sympy import Expr
-from sympy.printing.latex import LatexPrinter
+from sympy.core.alphabets import greeks
+from sympy.printing.latex import LatexPrinter, translate
 from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
 
@@ -85,16 +86,31 @@ class _Latex(LatexPrinter):
                 index = r"\text{" + re.sub(r"[^\w .,+-]", " ", index).replace("_", r"\_") + "}"
             return f"{{{self._print(sympy.Symbol(indexed[1]))}{'^{-1}' * bool(indexed[2])}}}_{{{index}}}"
         owner, _, name = expr.name.rpartition(".")
-        if len(name) > 1 and sympy.latex(sympy.Symbol(name)) == name:
-            shown = rf"\mathrm{{{name}}}"
-        else:
-            shown = super()._print_Symbol(sympy.Symbol(name))
+        stem, *subscripts = ("xi" if name == "white_noise" else name).split("_")
+        if not subscripts and (numbered := re.fullmatch(r"([A-Za-z]+)(\d+)", stem)):
+            stem, *subscripts = numbered.groups()
+        shown = _latex_word(stem) + (f"_{{{','.join(map(_latex_word, subscripts))}}}" if subscripts else "")
         return rf"{{{shown}}}_{{\mathrm{{{owner.replace('_', chr(92) + '_')}}}}}" if owner else shown
 
     _print_Dummy = _print_Symbol
 
+    def _print_Mul(self, expr: Expr) -> str:
+        """With a space beside each name of several letters, which would otherwise run into its neighbour."""
+        return re.sub(r"(?<=[\w}]) (?=\\mathrm)|(?<=\}) (?=[A-Za-z])", r" \\, ", super()._print_Mul(expr))
+
     def _print_Float(self, expr: Expr) -> str:
         return str(super()._print_Float(sympy.Float(expr, 12)))
+
+
+def _latex_word(word: str) -> str:
+    """Greek names become letters, and xhat and xbar get their accents. sympy would also read "local" as a script lo."""
+    for accent in ("hat", "bar", "tilde"):
+        letter = word.removesuffix(accent)
+        if letter != word and (len(letter) == 1 or letter.lower() in greeks):
+            return rf"\{accent}{{{_latex_word(letter)}}}"
+    if word.lower() in greeks:
+        return str(translate(word))
+    return word if len(word) <= 1 or word.isdigit() else rf"\mathrm{{{word}}}"
 
 
 def _readable(expr: Expr) -> Expr:

@@ -7,17 +7,24 @@ from typing import Any
 
 import typer
 
+from neurospec.cli.groups import ByPurpose, Summarised
 from neurospec.errors import NeurospecError, naming_flags
 from neurospec.files import check_output, tracking
 
 # Plain help: drawing it with rich would double the start-up time.
-PLAIN: dict[str, Any] = {"rich_markup_mode": None, "no_args_is_help": True, "pretty_exceptions_enable": False}
+PLAIN: dict[str, Any] = {
+    "rich_markup_mode": None,
+    "no_args_is_help": True,
+    "pretty_exceptions_enable": False,
+    "cls": Summarised,
+}
 
 app = typer.Typer(
     help="Vision models as equations: simulate them, derive their Jacobians, and measure their redundancy in bits.",
     add_completion=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-    **PLAIN,
+    epilog="Start with: neurospec simulate retina_v1_wc --plot layers.png",
+    **PLAIN | {"cls": ByPurpose},
 )
 
 

@@ -1,67 +1,24 @@
-"""Vision models as equations: simulate them, derive their Jacobians, and measure their redundancy in bits."""
+"""Vision models as equations: simulate them, derive their Jacobians, and measure their redundancy in bits.
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+Start with `load`, which gives a `Model`:
 
-if TYPE_CHECKING:
-    from neurospec import information, stimuli
-    from neurospec.analysis.bifurcation import continuation, fixed_points
-    from neurospec.errors import (
-        ConvergenceError,
-        DivergenceError,
-        InputError,
-        NeurospecError,
-        NumericalError,
-        OscillationError,
-        SingularError,
-        SpecError,
-    )
-    from neurospec.model import Model, load, loads
-    from neurospec.simulation.result import Result
-    from neurospec.simulation.storage import open_result, save_result
-    from neurospec.stimuli import read_scene
+>>> import neurospec
+>>> model = neurospec.load("three_pixel")
+>>> model.simulate([[0.2, 0.3, 0.5]], keep="wc")
+<Result: wc (1, 3)>
+"""
 
-__all__ = [
-    "ConvergenceError",
-    "DivergenceError",
-    "InputError",
-    "Model",
-    "NeurospecError",
-    "NumericalError",
-    "OscillationError",
-    "Result",
-    "SingularError",
-    "SpecError",
-    "continuation",
-    "fixed_points",
-    "information",
-    "load",
-    "loads",
-    "open_result",
-    "read_scene",
-    "save_result",
-    "stimuli",
-]
+from importlib.util import find_spec as _find_spec
 
-# Everything is imported on first use, so that the command line starts without NumPy or sympy.
-_HOMES = {
-    "analysis.bifurcation": ["continuation", "fixed_points"],
-    "errors": [name for name in __all__ if name.endswith("Error")],
-    "model": ["Model", "load", "loads"],
-    "simulation.result": ["Result"],
-    "simulation.storage": ["open_result", "save_result"],
-    "stimuli": ["read_scene"],
-}
+import lazy_loader as _lazy_loader
 
+__version__ = "0.4.0"
 
-def __getattr__(name: str) -> Any:
-    if name in ("analysis", "information", "lab", "learning", "plots", "stimuli", "synthesis", "torch"):
-        return import_module(f"{__name__}.{name}")
-    for home, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"{__name__}.{home}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+# The names in __init__.pyi are imported on first use, so that the command line starts without NumPy or sympy.
+__getattr__, _, _names = _lazy_loader.attach_stub(__name__, __file__)
+__all__ = [name for name in _names if name != "torch"]
 
 
 def __dir__() -> list[str]:
-    return __all__
+    # `help` fetches every name that is listed, and neurospec.torch cannot be imported without PyTorch.
+    return [*__all__, "__version__", *(["torch"] if _find_spec("torch") else [])]

@@ -9,19 +9,17 @@ from typing import Annotated
 
 import typer
 
+from neurospec import __version__
 from neurospec.cli import commands
 from neurospec.cli.app import app
 
 for module in iter_modules(commands.__path__):
     import_module(f"{commands.__name__}.{module.name}")
-app.registered_commands.sort(key=lambda command: command.name or "")
 
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        typer.echo(f"neurospec {version('neurospec')}")
+        typer.echo(f"neurospec {__version__}")
         raise typer.Exit
 
 

@@ -1,1 +1,3 @@
 """ΔT of a model's node or chain: the total correlation that it removes."""
+
+COUPLED_SAMPLES = 128

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from neurospec import information
 from neurospec.calculus.chain import Chain
+from neurospec.delta_t import COUPLED_SAMPLES
 from neurospec.delta_t.stimuli import continuous, corners_of, find_groups, first_visits, origin_of
 from neurospec.delta_t.terms import Terms, collect
 from neurospec.errors import InputError
@@ -22,7 +23,6 @@ from neurospec.simulation.units import nodes_to_pool
 
 __all__ = ["NodeDeltaT"]
 
-COUPLED_SAMPLES = 128
 FEWEST_SAMPLES = 40
 
 

@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,12 +10,11 @@ from numpy.typing import ArrayLike
 from neurospec import information
 from neurospec.errors import InputError, OverwriteError, option
 from neurospec.information.estimate import BIT, BLOCKS_WITHOUT_GROUPS
-from neurospec.provenance import FILES, find_recorded
+from neurospec.simulation.repeating import stimuli_behind
 from neurospec.simulation.result import Result
 from neurospec.simulation.simulator import Simulator
 from neurospec.stimuli import Stimuli
-from neurospec.stimuli.recorded import has_steps, made_again
-from neurospec.stimuli.sources import photographs
+from neurospec.stimuli.recorded import are_cut, has_steps
 from neurospec.stimuli.stills import require_samples_first, require_stills
 
 REGIONS_A_SIDE = 4
@@ -65,9 +62,7 @@ def corners_of(stimuli: Any, count: int) -> np.ndarray:
     corners[0] = -1 - np.arange(count)
     if origin := origin_of(stimuli):
         made = stimuli.attrs["stimuli"] if isinstance(stimuli, Result) else stimuli.provenance
-        parts = made.get("parts", [made])
-        is_cut = np.repeat([part["sampling"] != "synthetic" for part in parts], [part["count"] for part in parts])
-        corners = np.where(is_cut, [origin["scene"], origin["top"], origin["left"]], corners)
+        corners = np.where(are_cut(made), [origin["scene"], origin["top"], origin["left"]], corners)
     return corners
 
 
@@ -114,15 +109,8 @@ def _scenes_behind(model: Simulator, result: Result) -> Stimuli:
             "This result is from a movie, whose quantised pixels cannot be spread over their steps. To measure it as "
             f"it is, with those steps counted as redundancy, give {option('dequantise=False', '--no-dequantise')}."
         )
-    entries = result.attrs.get(FILES, {})  # version 0.2 recorded paths instead
-    folders = [Path.cwd(), *(file.path.parent for file in result.files), photographs()[0].parent]
-
-    @cache
-    def locate(name: str) -> str | Path:
-        return find_recorded(name, entries[name], folders) if name in entries else name
-
     try:
-        stimuli = made_again(result.attrs["stimuli"], locate)
+        stimuli = stimuli_behind(result)
         _require_same_responses(model, stimuli, result)
     except OverwriteError:
         raise

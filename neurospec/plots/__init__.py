@@ -1,1 +1,6 @@
-"""Figures."""
+"""Figures. Each function returns a matplotlib `Figure`, which `style.save` writes to a file."""
+
+import lazy_loader
+
+# The names in __init__.pyi are imported on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import Normalize
+from matplotlib.colors import FuncNorm, Normalize
 from matplotlib.image import AxesImage
 
 from neurospec.operators.spaces import Image, Layout, Pyramid
@@ -72,10 +72,11 @@ def equalised(values: np.ndarray, layout: Pyramid) -> np.ndarray:
     return values / peaks[scales]
 
 
-def draw_field(axes: Axes, values: np.ndarray, layout: Layout, equalise: bool = True) -> None:
+def draw_field(axes: Axes, values: np.ndarray, layout: Layout, equalise: bool = True, compress: bool = False) -> None:
     """Draw one channel of one sample. Signed fields get a diverging map, centred on 0.
 
-    With `equalise`, each scale of a pyramid is divided by its own largest magnitude.
+    With `equalise`, each scale of a pyramid is divided by its own largest magnitude. With `compress`, the colours
+    follow the square root of the magnitude, or else linear light and sparse responses would show next to nothing.
     """
     values = np.ravel(values)
     if not isinstance(layout, Image | Pyramid):
@@ -87,6 +88,8 @@ def draw_field(axes: Axes, values: np.ndarray, layout: Layout, equalise: bool = 
         values = equalised(values, layout)
     peak = float(np.abs(values).max()) or 1.0
     colours, norm = (DIVERGING, Normalize(-peak, peak)) if values.min() < 0 else ("gray", Normalize(values.min(), peak))
+    if compress:
+        norm = FuncNorm((lambda v: np.sign(v) * np.sqrt(np.abs(v)), lambda v: v * np.abs(v)), norm.vmin, norm.vmax)
     if isinstance(layout, Pyramid):
         picture = draw_mosaic(axes, bands_of(values, layout), layout, colours, norm)
         label = "of each scale's peak" if equalise else ""

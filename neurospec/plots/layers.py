@@ -9,10 +9,25 @@ from neurospec.plots.movies import MOST_CHANNELS, MOST_LINES, has_pictures, plot
 from neurospec.plots.style import SEQUENTIAL, styled
 from neurospec.simulation.result import Result
 
-ACROSS = 4
+__all__ = ["plot_layers", "plot_result", "plot_time_course"]
+
+ACROSS, PYRAMIDS_ACROSS = 4, 3
+WIDTH = 12  # inches
 
 
 def plot_result(result: Result, sample: int = 0) -> Figure:
+    """Draw one sample of a result in the way that suits it: its layers, its frames or its time course.
+
+    Args:
+        result: what `Model.simulate` returned.
+        sample: the position of the sample to draw.
+
+    Example:
+        >>> import neurospec
+        >>> figure = plot_result(neurospec.load("three_pixel").simulate([[0.2, 0.3, 0.5]], keep="dn"))
+        >>> figure.axes[0].get_title()
+        'dn'
+    """
     if result.times is None:
         return plot_layers(result, sample)
     return (plot_frames if has_pictures(result) else plot_time_course)(result, sample)
@@ -20,6 +35,17 @@ def plot_result(result: Result, sample: int = 0) -> Figure:
 
 @styled
 def plot_layers(result: Result, sample: int = 0) -> Figure:
+    """Draw one sample at every node that was kept. Colours follow the square root of each response.
+
+    Args:
+        result: a result of steady states.
+        sample: the position of the sample to draw.
+
+    Example:
+        >>> import neurospec
+        >>> len(plot_layers(neurospec.load("three_pixel").simulate([[0.2, 0.3, 0.5]], keep=["dn", "wc"])).axes)
+        2
+    """
     panels = []
     for name, space in result.spaces.items():
         values = result.arrays[name][sample].reshape(space.shape)
@@ -31,22 +57,34 @@ def plot_layers(result: Result, sample: int = 0) -> Figure:
     rows: list[list] = []
     for panel in panels:
         is_wide = isinstance(panel[2], Pyramid)
-        if not rows or is_wide or isinstance(rows[-1][0][2], Pyramid) or len(rows[-1]) == ACROSS:
+        most = PYRAMIDS_ACROSS if is_wide else ACROSS
+        if not rows or is_wide != isinstance(rows[-1][0][2], Pyramid) or len(rows[-1]) == most:
             rows.append([])
         rows[-1].append(panel)
-    heights = [4.0 if isinstance(row[0][2], Pyramid) else 2.1 for row in rows]
-    figure = Figure(figsize=(10, sum(heights)))
+    heights = [min(4.0, 0.6 + 5 / len(row)) if isinstance(row[0][2], Pyramid) else 2.6 for row in rows]
+    figure = Figure(figsize=(WIDTH, sum(heights)))
     strips = figure.subfigures(len(rows), 1, height_ratios=heights, squeeze=False)[:, 0]
     for strip, row in zip(strips, rows, strict=True):
         for axes, (title, values, layout) in zip(strip.subplots(1, len(row), squeeze=False)[0], row, strict=True):
-            draw_field(axes, values, layout)
+            draw_field(axes, values, layout, compress=True)
             axes.set_title(title)
     return figure
 
 
 @styled
 def plot_time_course(result: Result, sample: int = 0) -> Figure:
-    """Each field against time, and the phase plane if there are exactly two quantities to plot."""
+    """Draw each field against time, and the phase plane if there are exactly two quantities to plot.
+
+    Args:
+        result: a time course.
+        sample: the position of the sample to draw.
+
+    Example:
+        >>> import neurospec
+        >>> course = neurospec.load("three_pixel").simulate([[0.2, 0.3, 0.5]], keep="wc", time=1)
+        >>> plot_time_course(course).axes[0].get_ylabel()
+        'response'
+    """
     times = np.asarray(result.times)
     courses = {name: result.arrays[name][sample].reshape(len(times), -1) for name in result if result.is_timed(name)}
     traces = {

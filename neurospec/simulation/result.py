@@ -1,6 +1,6 @@
 """What a simulation gives: each kept field as a labelled array, and how each steady state was reached."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -10,10 +10,12 @@ import numpy as np
 from neurospec.errors import InputError, suggestion
 from neurospec.files import InputFile
 from neurospec.operators.spaces import Image, Pyramid, Space, Units, coordinate
+from neurospec.simulation.statistics import statistics_of
 from neurospec.simulation.time_units import unit_name
 from neurospec.solvers.solution import Route
 
 if TYPE_CHECKING:
+    import pandas
     import xarray
 
 Coordinates = dict[str, tuple[str, np.ndarray]]  # name: (dimension, values)
@@ -57,7 +59,23 @@ class Place:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(Mapping[str, "xarray.DataArray"]):
-    """`result["wc"]` is labelled. `result.arrays["wc"]` is the same data as a plain array."""
+    """What `Model.simulate` gives: a mapping from the name of each kept node to its responses.
+
+    `result["wc"]` is an xarray with labelled axes, and `result.arrays["wc"]` is the same data as a plain array. Samples
+    come first, then any trials, then any times.
+
+    Attributes:
+        arrays: the responses as NumPy arrays, by name.
+        times: the times of a time course, or None for steady states.
+        origin: for patches of scenes, each sample's `scene`, `top` and `left`.
+        trials: how many trials each sample has, or None if there is no axis of trials.
+
+    Example:
+        >>> import neurospec
+        >>> result = neurospec.load("three_pixel").simulate([[0.2, 0.3, 0.5]], keep="wc")
+        >>> result["wc"].dims, result.arrays["wc"].shape
+        (('sample', 'unit'), (1, 3))
+    """
 
     arrays: Mapping[str, np.ndarray]
     spaces: Mapping[str, Space]
@@ -96,6 +114,9 @@ class Result(Mapping[str, "xarray.DataArray"]):
     def __repr__(self) -> str:
         return f"<Result: {', '.join(f'{name} {values.shape}' for name, values in self.arrays.items())}>"
 
+    def _repr_html_(self) -> str:
+        return str(self.summary().to_html(float_format="{:.4g}".format))
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"describe": self.attrs.copy}
 
@@ -113,6 +134,32 @@ class Result(Mapping[str, "xarray.DataArray"]):
     def finished(self) -> int:
         """How many samples this block brings to their end."""
         return self.count if self.place is None or self.place.moments.stop == len(self.place.times) else 0
+
+    def summary(self) -> "pandas.DataFrame":
+        """A table with a row for each kept node: its axes, mean, standard deviation and range.
+
+        Example:
+            >>> import neurospec
+            >>> result = neurospec.load("three_pixel").simulate([[0.2, 0.3, 0.5]])
+            >>> result.summary().loc["wc", "axes"]
+            'sample: 1, unit: 3'
+        """
+        import pandas
+
+        rows = {}
+        for name, values in self.arrays.items():
+            axes = ", ".join(f"{axis}: {size}" for axis, size in self[name].sizes.items())
+            rows[name] = {"axes": axes} | statistics_of(values)
+        return pandas.DataFrame.from_dict(rows, orient="index")
+
+    def only(self, names: Iterable[str]) -> "Result":
+        """The same result with fewer nodes.
+
+        Args:
+            names: the nodes to keep.
+        """
+        arrays = {name: self.arrays[name] for name in names}
+        return replace(self, arrays=arrays, spaces={name: self.spaces[name] for name in arrays})
 
     def is_timed(self, name: str) -> bool:
         return self.arrays[name].ndim > len(self._leading) + len(self.spaces[name].user_shape)

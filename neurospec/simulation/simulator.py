@@ -20,15 +20,16 @@ from neurospec.simulation.feed import Feed, declared_space, from_arrays, from_st
 from neurospec.simulation.result import Result
 from neurospec.simulation.run import Run
 from neurospec.simulation.time_units import seconds_in
-from neurospec.solvers.settings import Settings
+from neurospec.solvers.settings import Settings, shows_settings
 from neurospec.spec.resolved import Spec
 from neurospec.symbolic.graph import build_graph
 from neurospec.symbolic.noise import noise_keys, without_silent_noise
 
 if TYPE_CHECKING:
     from neurospec.simulation.frames import Frames
-    from neurospec.stimuli import Stimuli
+    from neurospec.stimuli import ReadOptions, Stimuli
 
+USUAL_SAMPLES_PER_DEGREE = 64
 DEFAULT_MOMENTS = 201
 MAX_MOMENTS = 10**6
 
@@ -67,12 +68,28 @@ class Simulator:
         return {key: given.values.copy() for key, given in self.numbers.items() if given.values is not None}
 
     def to_toml(self) -> str:
-        """The resolved spec with its matrices written in, since their files may change or go."""
+        """The whole model as the text of one spec, which needs no base, template or file of matrices.
+
+        Example:
+            >>> import neurospec
+            >>> neurospec.loads(neurospec.load("three_pixel").to_toml()).parameters["dn.gamma"]
+            array(0.7)
+        """
         matrices = {key: given.values for key, given in self.numbers.items() if given.axis == "matrix"}
         return self.spec.changed(matrices).to_toml()
 
     def with_parameters(self, changes: Mapping[str, Any]) -> Self:
-        """A model with other values. Numbers of the same shape need nothing derived again."""
+        """Make a model with other values. This one does not change.
+
+        Args:
+            changes: new values by key, as in `load(set=...)`. Replacing numbers by numbers of the same shape is quick,
+                since nothing has to be derived again.
+
+        Example:
+            >>> import neurospec
+            >>> neurospec.load("three_pixel").with_parameters({"dn.gamma": 0.5}).parameters["dn.gamma"]
+            array(0.5)
+        """
         replaced: dict[str, Given] = {}
         for key, value in changes.items():
             old = self.numbers.get(key)
@@ -106,23 +123,57 @@ class Simulator:
         plan = Plan(self.binder, given, wanted, backend, backend.arrays("single"), np.zeros(1) if is_timed else None)
         return {name: plan.spaces[name] for name in wanted}
 
-    def stimuli(self, inputs: Any = (), count: int | None = None, seed: int = 0, **options: Any) -> "Stimuli":
-        """Patches of this model's shape from files, folders or named patterns; by default, from photographs."""
+    def stimuli(
+        self,
+        inputs: Any = (),
+        count: int | None = None,
+        seed: int = 0,
+        *,
+        sampling: str = "random",
+        dequantise: bool = False,
+        options: "ReadOptions | None" = None,
+        shape: int | Sequence[int] | None = None,
+        samples_per_degree: float | None = None,
+        frame_rate: float | None = None,
+    ) -> "Stimuli":
+        """Cut patches of this model's shape from scenes, or draw synthetic patterns in that shape.
+
+        Args:
+            inputs: files, folders, scenes or named patterns such as "grating:contrast=0.5". By default, the bundled
+                photographs.
+            count: the number of random patches, in all. By default 256, or one of each image that has this shape.
+            seed: fixes the places of the patches, and any random pattern.
+            sampling: "random" patches, "tiles" that cover each scene, or "whole" images.
+            dequantise: whether to spread each pixel over its quantisation step, as measures of information need.
+            options: how to read the files, as a `neurospec.stimuli.ReadOptions`.
+            shape: rows and columns, in place of the spec's.
+            samples_per_degree: the sampling of patterns, in place of the spec's.
+            frame_rate: frames a second, to play a folder or a stack as a movie.
+
+        Returns:
+            `Stimuli`, which are made only when they are needed. Videos and moving patterns give a `Movie`.
+
+        Example:
+            >>> import neurospec
+            >>> neurospec.load("retina_v1_dn").stimuli("pink_noise", count=4)
+            <Stimuli: 4 of 40×40>
+        """
         from neurospec.stimuli import open_stimuli
 
         document = self._written.document
         shapes = [declared.shape for declared in document.inputs.values() if declared.shape]
         if not shapes:
             raise InputError(f"{self.name} has no input that an image could fill.")
-        usual: dict[str, Any] = {"shape": tuple(shapes[0])}
-        usual |= {"samples_per_degree": document.samples_per_degree} if document.samples_per_degree else {}
-        return open_stimuli(inputs, count=count, seed=seed, **usual | options)
+        shape = tuple(shapes[0]) if shape is None else shape
+        if samples_per_degree is None:
+            samples_per_degree = document.samples_per_degree or USUAL_SAMPLES_PER_DEGREE
+        return open_stimuli(inputs, shape, count, seed, samples_per_degree, sampling, options, dequantise, frame_rate)
 
     def earliest(self, result: Result) -> Result:
         """A result as stimuli: without the fields that follow from its others, which must be worked out afresh."""
         held = [name for name in self.graph.names if name in result]
         first = [name for name in held if not set(self.graph.upstream([name])[:-1]) & set(held)]
-        return replace(result, arrays={k: result.arrays[k] for k in first}, spaces={k: result.spaces[k] for k in first})
+        return result.only(first)
 
     def require_stills(self, stimuli: Any) -> None:
         """Refuse a movie. What pools a run's blocks needs this, since a movie's blocks are stretches of time."""
@@ -183,10 +234,49 @@ class Simulator:
             feed = replace(feed, origin=stimuli.origin, files=stimuli.files, earlier=stimuli.describe)
         return feed, moving, clock.unit
 
-    def simulate(self, stimuli: Any = None, keep: str | Sequence[str] | None = None, **options: Any) -> Result:
-        """Run the model and hold the whole result. The options are those of `stream`."""
-        return self.stream(stimuli, keep, **options).result()
+    @shows_settings
+    def simulate(
+        self,
+        stimuli: Any = None,
+        keep: str | Sequence[str] | None = None,
+        *,
+        backend: str | Backend = "numpy",
+        precision: str | None = None,
+        time: float | Sequence[float] | np.ndarray | str | None = None,
+        seed: int = 0,
+        trials: int | None = None,
+        scheduler: Any = None,
+        **settings: Any,
+    ) -> Result:
+        """Run the model, and hold the whole result in memory.
 
+        Args:
+            stimuli: what `stimuli` returns, an array with samples first, a dict of arrays by input or node, or an
+                earlier result. An xarray with a `time` coordinate is a movie, in which each frame holds until the next.
+            keep: the nodes to return, or `node.variable`. Only what these need is run. By default, every node.
+            backend: "numpy", "scipy" or "jax".
+            precision: "single" or "double". By default, the backend's own.
+            time: a duration or a list of times, in the spec's unit, for a time course instead of steady states.
+                A movie needs one, and can also be kept at its "frames".
+            seed: fixes the draws of any noise.
+            trials: how many times to run each sample, with other draws. The result then has a `trial` axis.
+            scheduler: to run on Dask: "local", "local:4", an address, a scheduler file, a cluster or a client.
+            method: an integrator, such as "adaptive" or "euler". By default, one is chosen to suit the equations.
+            step: the fixed time step of "euler".
+            tolerance: the residual at which a state is steady; for a time course, the accuracy of each step.
+            threads: how many to use. By default, one for each core.
+            compile: whether to turn the work into machine code. By default, that is done where it saves time.
+
+        Example:
+            >>> import neurospec
+            >>> leaky = neurospec.loads("inputs.u.shape = [2]\\nnodes.n.equations = 'dout/dt = u - 2*out'")
+            >>> leaky.simulate([[1, 3]]).arrays["n"].round(3)
+            array([[0.5, 1.5]], dtype=float32)
+        """
+        how = {"backend": backend, "precision": precision, "time": time, "seed": seed, "trials": trials}
+        return self.stream(stimuli, keep, scheduler=scheduler, **how | settings).result()
+
+    @shows_settings
     def stream(
         self,
         stimuli: Any = None,
@@ -200,19 +290,18 @@ class Simulator:
         scheduler: Any = None,
         **settings: Any,
     ) -> Run:
-        """A run that gives its result in blocks when iterated.
+        """Run the model a block of samples at a time, so that memory does not grow with their number.
 
-        Args:
-            stimuli: an array with samples first, a dict of them by input or node, or `self.stimuli(...)`.
-                An xarray with a `time` coordinate is a movie, in which each frame holds until the next.
-            keep: nodes, or `node.variable`. Only what these need is run. By default, every node.
-            precision: "single" or "double". By default, the backend's own.
-            time: a duration or a list of times, for a time course instead of steady states.
-                A movie needs one, and can also be kept at its "frames". Times are in the spec's unit.
-            seed: fixes the draws of any noise.
-            trials: how many times to run each sample, with other draws. The result then has a `trial` axis.
-            scheduler: to run on Dask: "local", "local:4", an address, a scheduler file, a cluster or a client.
-            settings: method, step, tolerance, threads and compile.
+        The arguments are those of `simulate`.
+
+        Returns:
+            A run, which gives a `Result` for each block when you iterate over it.
+
+        Example:
+            >>> import neurospec
+            >>> run = neurospec.load("three_pixel").stream([[0.2, 0.3, 0.5]] * 10, keep="wc")
+            >>> sum(block.count for block in run)
+            10
         """
         for name in settings.keys() - (known := {field.name for field in fields(Settings)}):
             known |= {"backend", "precision", "time", "seed", "trials"}
@@ -269,7 +358,8 @@ class Simulator:
         stimuli = earlier.get("stimuli") or feed.provenance()
         inputs = with_files({"stimuli": stimuli}, (*feed.files, *self._written.files), earlier.get(FILES))
         made_with = {"seed": settings.get("seed", stimuli.get("seed")), "settings": settings, "versions": versions()}
-        return {"model": self.name, "spec": self.to_toml()} | inputs | made_with
+        given = {} if feed.provenance() else {"given": list(feed.spaces)}  # as arrays, which no record can make again
+        return {"model": self.name, "spec": self.to_toml()} | inputs | given | made_with
 
 
 def _is_zero(given: Given | None) -> bool:

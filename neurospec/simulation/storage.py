@@ -58,7 +58,17 @@ def writing(path: str | os.PathLike[str], count: int) -> Iterator[Callable[[Resu
 
 
 def save_result(result: Result, path: str | os.PathLike[str]) -> None:
-    """Write a result as NetCDF. A file that it was made from is never replaced."""
+    """Write a result as NetCDF, with the spec and the settings that made it.
+
+    Args:
+        result: what `Model.simulate` returned.
+        path: a name that ends in `.nc`. An existing file is replaced, unless the result was made from it.
+
+    Example:
+        >>> import neurospec
+        >>> result = neurospec.load("three_pixel").simulate([[0.2, 0.3, 0.5]])
+        >>> neurospec.save_result(result, "result.nc")  # doctest: +SKIP
+    """
     check_output(path, result.files)
     require_not_recorded(path, result.attrs.get(FILES, {}))
     with writing(path, result.count) as write:
@@ -231,7 +241,16 @@ def opened_course(path: str | os.PathLike[str], name: str | None = None) -> Iter
 
 
 def open_result(path: str | os.PathLike[str], keep: list[str] | None = None) -> Result:
-    """Read a saved result, or only the fields in `keep`."""
+    """Read a result that `save_result` or `neurospec simulate --out` wrote.
+
+    Args:
+        path: the NetCDF file.
+        keep: the nodes to read. By default, all that the file holds.
+
+    Example:
+        >>> open_result("result.nc", keep=["wc"])  # doctest: +SKIP
+        <Result: wc (1, 3)>
+    """
     files = note_inputs(path)
     try:
         file = h5netcdf.File(os.path.expanduser(path), "r")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from neurospec.simulation.result import Result
+from neurospec.simulation.statistics import statistics_of
 from neurospec.solvers.solution import Route
 
 
@@ -21,23 +22,17 @@ class Summary:
         for name, values in block.arrays.items():
             if not block.finished and not block.is_timed(name):
                 continue
-            rows = values.reshape(len(values), -1)
-            low, high = float(rows.min()), float(rows.max())
-            if max(-low, high) > 1e15:  # its squares would overflow single precision
-                rows = rows.astype(float)
-            mean = float(rows.mean())
-            variance = sum(float(np.vecdot(part := piece - mean, part).sum()) for piece in _pieces(rows)) / rows.size
             self._shapes[name] = block.whole_shape(name)
-            self._blocks[name].append((rows.size, mean, variance, low, high))
+            self._blocks[name].append((values.size, *statistics_of(values).values()))
         for node, report in block.reports.items() if block.finished else ():
             self._reports[node].append(report)
 
     def fields(self) -> dict[str, dict[str, Any]]:
         found = {}
         for name, blocks in self._blocks.items():
-            counts, means, variances, lows, highs = np.array(blocks).T
+            counts, means, sds, lows, highs = np.array(blocks).T
             mean = np.average(means, weights=counts)
-            sd = np.sqrt(np.average(variances + (means - mean) ** 2, weights=counts))
+            sd = np.sqrt(np.average(sds**2 + (means - mean) ** 2, weights=counts))
             shape = (self.count, *self._shapes[name])
             found[name] = {"shape": shape, "mean": mean, "sd": sd, "min": lows.min(), "max": highs.max()}
         return found
@@ -56,8 +51,3 @@ class Summary:
                 "routes": routes,
             }
         return found
-
-
-def _pieces(rows: np.ndarray) -> list[np.ndarray]:
-    """Small enough to stay in cache."""
-    return np.array_split(rows, min(len(rows), 1 + rows.size // 2**17))

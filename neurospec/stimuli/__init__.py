@@ -1,5 +1,6 @@
 """Calibrated light from the field's file formats, sampled into stimuli; synthetic patterns; tables of samples."""
 
+from neurospec.stimuli.apertures import annulus, centre_surround, disc
 from neurospec.stimuli.binning import Cells, cells, luminance_and_contrast
 from neurospec.stimuli.colorimetry import cone_fundamentals
 from neurospec.stimuli.movies import Movie
@@ -25,9 +26,12 @@ __all__ = [
     "ScoreList",
     "Stimuli",
     "Tiles",
+    "annulus",
     "cells",
+    "centre_surround",
     "cone_fundamentals",
     "dead_leaves",
+    "disc",
     "find_scenes",
     "gabor",
     "grating",

@@ -10,6 +10,7 @@ import numpy as np
 from neurospec.errors import InputError
 from neurospec.memory import require_memory
 from neurospec.stimuli.formats.stored import MAX_IMAGES
+from neurospec.stimuli.indexing import selection_record
 from neurospec.stimuli.sets import Block, Joined, Origin, Stimuli
 
 DEFAULT_CLIPS = 8  # each costs as much as hundreds of stills
@@ -106,6 +107,9 @@ class Movie(Stimuli):
             raise InputError(f"{self.scene_names[0]} ends at {self.duration:g} s, before the last time, {seconds:g} s.")
         return self
 
+    def selected(self, places: np.ndarray) -> "Movie":
+        return SelectedMovie(self, places)
+
     def varied(self, changes: Mapping[str, float]) -> Stimuli:
         """Raise an `InputError`, because only still patterns can be varied."""
         raise stills_needed(self.scene_names[0])
@@ -123,13 +127,15 @@ class Movie(Stimuli):
         Returns:
             An array whose first two axes are (sample, time). For luminance, the other two are (row, column).
         """
-        shape = self.first.array(quantity).shape
-        shape = (len(self), len(self.times), *shape[1:])
+        shape = (len(self), len(self.times), *self._sample_shape(quantity))
         require_memory({f"a movie of shape {shape}": 8 * math.prod(shape)}, "Take it a frame at a time.")
         values = np.empty(shape)
         for number, frame in enumerate(self.frames([quantity], slice(None))):
             values[:, number] = frame[quantity]
         return values
+
+    def _sample_shape(self, quantity: str) -> tuple[int, ...]:
+        return self.first[:1].array(quantity).shape[1:]
 
 
 class JoinedMovies(Movie):
@@ -149,8 +155,8 @@ class JoinedMovies(Movie):
     def lasting(self, seconds: float) -> Movie:
         return JoinedMovies([part.lasting(seconds) for part in self.parts])
 
-    def array(self, quantity: str = "luminance") -> np.ndarray:
-        return np.concatenate([part.array(quantity) for part in self.parts])
+    def _sample_shape(self, quantity: str) -> tuple[int, ...]:
+        return self.parts[0]._sample_shape(quantity)
 
     def frames(self, quantities: Sequence[str], samples: slice) -> Iterator[Block]:
         start, stop, _ = samples.indices(len(self))
@@ -161,6 +167,37 @@ class JoinedMovies(Movie):
             start, stop = start - len(part), stop - len(part)
         for blocks in zip(*streams, strict=True):
             yield {name: np.concatenate([block[name] for block in blocks]) for name in quantities}
+
+
+class SelectedMovie(Movie):
+    """Some samples of a movie, in any order."""
+
+    def __init__(self, whole: Movie, places: np.ndarray) -> None:
+        super().__init__(whole.first.selected(places), whole.edges)
+        self.whole, self.places, self.files = whole, places, whole.files
+
+    @property
+    def scene_names(self) -> list[str]:
+        return self.whole.scene_names
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        return selection_record(self.whole.provenance, self.places)
+
+    def selected(self, places: np.ndarray) -> Movie:
+        return SelectedMovie(self.whole, self.places[places])
+
+    def lasting(self, seconds: float) -> Movie:
+        return SelectedMovie(self.whole.lasting(seconds), self.places)
+
+    def _sample_shape(self, quantity: str) -> tuple[int, ...]:
+        return self.whole._sample_shape(quantity)
+
+    def frames(self, quantities: Sequence[str], samples: slice) -> Iterator[Block]:
+        places = self.places[samples]
+        first = int(places.min())
+        for frame in self.whole.frames(quantities, slice(first, int(places.max()) + 1)):
+            yield {name: values[places - first] for name, values in frame.items()}
 
 
 def regular_edges(count: float, frame_rate: float) -> np.ndarray:

@@ -90,8 +90,11 @@ class Synthetic(Stimuli):
         return synthetic(text, self.shape, self.count, self.seed, self.samples_per_degree, rate)
 
     def pieces(self, quantities: tuple[str, ...], most: int) -> Iterator[Block]:
-        for start in range(0, self.count, most):
-            luminance = np.array([self.draw(number) for number in range(start, min(start + most, self.count))])
+        return self.pieces_at(np.arange(self.count), quantities, most)
+
+    def pieces_at(self, places: np.ndarray, quantities: tuple[str, ...], most: int) -> Iterator[Block]:
+        for start in range(0, len(places), most):
+            luminance = np.array([self.draw(number) for number in places[start : start + most].tolist()])
             yield grey_light(luminance, quantities)
 
     def draw(self, number: int, refreshes: int = 0, **changes: float) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import copy
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from neurospec.errors import InputError
+from neurospec.stimuli.indexing import within
 from neurospec.stimuli.options import Region
 from neurospec.stimuli.scene import QUANTITIES, Scene
 from neurospec.stimuli.sets import Block, Origin, Shape, Stimuli, patch_count, patch_shape, whole_number
@@ -82,7 +83,7 @@ class Patches(Stimuli):
             "files": [scene.stored.name for scene in self._files],
             "options": {scene.stored.name: scene.options.given for scene in self._files if scene.options.given},
             "assumptions": {scene.stored.name: scene.assumptions for scene in self._files},
-        }
+        } | ({"dequantised_scenes": True} if any(scene.noise for scene in self.scenes) else {})
 
     @property
     def scene_units(self) -> list[str]:
@@ -94,8 +95,19 @@ class Patches(Stimuli):
         return changed
 
     def pieces(self, quantities: tuple[str, ...], most: int) -> Iterator[Block]:
-        source, held = None, self.scenes[0].stored
+        return self._cut_along(self.visits(), quantities, most)
+
+    def pieces_at(self, places: np.ndarray, quantities: tuple[str, ...], most: int) -> Iterator[Block]:
+        visits, start = [], 0
         for visit in self.visits():
+            if len(kept := within(places, start, start + len(visit.rows))):
+                visits.append(visit._replace(rows=visit.rows[kept], columns=visit.columns[kept]))
+            start += len(visit.rows)
+        return self._cut_along(visits, quantities, most)
+
+    def _cut_along(self, visits: Iterable[Visit], quantities: tuple[str, ...], most: int) -> Iterator[Block]:
+        source, held = None, self.scenes[0].stored
+        for visit in visits:
             listed = self.scenes[visit.scene]
             if listed.stored is not source:
                 source, held = listed.stored, listed.stored.held()

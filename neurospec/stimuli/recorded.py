@@ -1,15 +1,19 @@
 """What a result's record of its stimuli tells: their units, whether they had steps, and how to make them again."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from neurospec.errors import InputError
+from neurospec.stimuli.footage import names_video
 from neurospec.stimuli.named import synthetic
-from neurospec.stimuli.opening import open_stimuli
+from neurospec.stimuli.opening import joined, open_stimuli
 from neurospec.stimuli.options import ReadOptions
 from neurospec.stimuli.scene import ARBITRARY, DISPLAY, unit_mismatch
-from neurospec.stimuli.sets import Joined, Stimuli
+from neurospec.stimuli.sets import Stimuli
 from neurospec.stimuli.sources import find_scenes
 
 Record = Mapping[str, Any]
@@ -37,23 +41,42 @@ def recorded_unit_mismatch(record: Record) -> str:
     return unit_mismatch(units)
 
 
+def are_cut(record: Record) -> np.ndarray:
+    """Whether each sample was cut from a scene, and not drawn as a pattern."""
+    if "parts" not in record:
+        return np.full(record["count"], record["sampling"] != "synthetic")
+    whole = np.concatenate([are_cut(part) for part in record["parts"]])
+    return whole[record["selection"]["places"]] if "selection" in record else whole
+
+
 def made_again(record: Record, locate: Locate) -> Stimuli:
     """The same samples. `locate` gives the path of a file that the record names, and leaves other text as it is."""
-    parts = [_part_again(part, locate) for part in _parts(record)]
-    return parts[0] if len(parts) == 1 else Joined(parts)
+    if "selection" in record:
+        whole = {key: value for key, value in record.items() if key != "selection"}
+        whole["count"] = record["selection"]["from"]
+        return made_again(whole, locate).selected(np.array(record["selection"]["places"]))
+    if "parts" in record:
+        return joined([made_again(part, locate) for part in record["parts"]])
+    if record["sampling"] == "synthetic":
+        given = record["parameters"] | record.get("motion", {})
+        settings = ",".join(f"{key}={value}" for key, value in given.items() if value is not None)
+        text = f"{record['pattern']}:{settings}"
+        return synthetic(text, record["shape"], record["count"], record["seed"], record["samples_per_degree"])
+    if not record["files"] or any(assumed["format"] == "array" for assumed in record["assumptions"].values()):
+        raise InputError("They were an array in memory, so give those stimuli in place of the result.")
+    count = record["count"] if record["sampling"] == "random" else None
+    sampled = partial(
+        open_stimuli, shape=record["shape"], count=count, seed=record["seed"], sampling=record["sampling"]
+    )
+    if "movie" in record:
+        paths, movie = [locate(name) for name in record["files"]], record["movie"]
+        frame_rate = None if names_video(paths[0]) else movie["frames"] / movie["duration"]
+        return sampled(paths, options=_read_options(record, record["files"][0], locate), frame_rate=frame_rate)
+    scenes = [s for name in record["files"] for s in find_scenes(locate(name), _read_options(record, name, locate))]
+    return sampled(scenes, dequantise=record.get("dequantise", False))
 
 
-def _part_again(part: Record, locate: Locate) -> Stimuli:
-    if part["sampling"] == "synthetic":
-        settings = ",".join(f"{key}={value}" for key, value in part["parameters"].items() if value is not None)
-        text = f"{part['pattern']}:{settings}"
-        return synthetic(text, part["shape"], part["count"], part["seed"], part["samples_per_degree"])
-    scenes = []
-    for name in part["files"]:
-        if part["assumptions"][name]["format"] == "array":
-            raise InputError("They were an array in memory, so give those stimuli in place of the result.")
-        given = part.get("options", {}).get(name, {})
-        options: dict[str, Any] = {k: locate(value) if isinstance(value, str) else value for k, value in given.items()}
-        scenes += find_scenes(locate(name), ReadOptions(**options))
-    count = part["count"] if part["sampling"] == "random" else None
-    return open_stimuli(scenes, part["shape"], count, part["seed"], sampling=part["sampling"])
+def _read_options(record: Record, name: str, locate: Locate) -> ReadOptions:
+    given = record.get("options", {}).get(name, {})
+    options: dict[str, Any] = {key: locate(value) if isinstance(value, str) else value for key, value in given.items()}
+    return ReadOptions(**options)

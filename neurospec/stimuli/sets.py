@@ -4,7 +4,7 @@ import math
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from neurospec.errors import InputError
 from neurospec.files import InputFile
 from neurospec.memory import require_memory
 from neurospec.stimuli.formats.stored import MAX_PIXELS
+from neurospec.stimuli.indexing import places_of, selection_record, within
 from neurospec.stimuli.options import choice
 from neurospec.stimuli.scene import DISPLAY, QUANTITIES, unit_mismatch
 
@@ -30,7 +31,22 @@ class Origin(NamedTuple):
 
 
 class Stimuli(ABC):
-    """Samples of one shape. They are made when asked for, and are the same each time, in blocks of any size."""
+    """Samples of one shape. They are made when asked for, and are the same each time, in blocks of any size.
+
+    `stimuli[3]` is the luminance of one sample, as an array. A slice, a list of positions or a mask gives those
+    samples as `Stimuli`, which still know their scenes and their colour.
+
+    Attributes:
+        shape: the rows and columns of each sample.
+        quantities: which of "luminance", "cones", "white" and "spectrum" the samples have.
+        wavelengths: those of the spectrum, in nm, if there is one.
+
+    Example:
+        >>> from neurospec.stimuli import synthetic
+        >>> noise = synthetic("pink_noise", shape=(8, 8), count=10)
+        >>> noise[3].shape, noise[::2]
+        ((8, 8), <Stimuli: 5 of 8×8>)
+    """
 
     shape: tuple[int, int]
     quantities: tuple[str, ...]
@@ -59,6 +75,30 @@ class Stimuli(ABC):
     def pieces(self, quantities: tuple[str, ...], most: int) -> Iterator[Block]:
         """The samples in order, up to `most` at a time."""
 
+    def pieces_at(self, places: np.ndarray, quantities: tuple[str, ...], most: int) -> Iterator[Block]:
+        """As `pieces`, for the samples at some increasing places."""
+        start = 0
+        for piece in self.pieces(quantities, most):
+            stop = start + len(piece[quantities[0]])
+            if len(rows := within(places, start, stop)):
+                yield {name: values[rows] for name, values in piece.items()}
+            if stop > places[-1]:
+                return
+            start = stop
+
+    def selected(self, places: np.ndarray) -> "Stimuli":
+        return Selection(self, places)
+
+    @overload
+    def __getitem__(self, index: int) -> np.ndarray: ...
+
+    @overload
+    def __getitem__(self, index: slice | Sequence[int] | np.ndarray) -> "Stimuli": ...
+
+    def __getitem__(self, index: Any) -> "np.ndarray | Stimuli":
+        places = places_of(index, len(self))
+        return self.selected(places) if places.ndim else self.selected(places[None]).array()[0]
+
     def __repr__(self) -> str:
         return f"<Stimuli: {len(self)} of {self.shape[0]}×{self.shape[1]}>"
 
@@ -68,7 +108,15 @@ class Stimuli(ABC):
             yield from block["luminance"]
 
     def blocks(self, quantities: str | Iterable[str] = ("luminance",), size: int = 256) -> Iterator[Block]:
-        """Dicts of arrays with `size` samples along the first axis; the last block may have fewer."""
+        """Go through the samples a block at a time, so that they need not all fit in memory.
+
+        Args:
+            quantities: any of "luminance", "cones", "white" and "spectrum".
+            size: the number of samples in a block. The last block may have fewer.
+
+        Returns:
+            For each block, a dict of arrays by quantity, with samples along the first axis.
+        """
         names = (quantities,) if isinstance(quantities, str) else quantities
         wanted = tuple(choice("quantity", name, QUANTITIES) for name in names)
         for name in set(wanted) - set(self.quantities):
@@ -91,11 +139,19 @@ class Stimuli(ABC):
         return self
 
     def varied(self, changes: Mapping[str, float]) -> "Stimuli":
-        """The same named patterns, with other values of some parameters."""
+        """The same named patterns, with other values of some parameters.
+
+        Args:
+            changes: the new values, such as `{"contrast": 0.1}`.
+        """
         raise InputError(f"Only a named pattern, such as grating, has a {min(changes)} that can be varied.")
 
     def array(self, quantity: str = "luminance") -> np.ndarray:
-        """Every sample at once."""
+        """Every sample at once, along the first axis.
+
+        Args:
+            quantity: "luminance", "cones", "white" or "spectrum".
+        """
         (block,) = self.blocks(quantity, len(self))
         return block.popitem()[1]
 
@@ -177,6 +233,60 @@ class Joined(Stimuli):
     def pieces(self, quantities: tuple[str, ...], most: int) -> Iterator[Block]:
         for part in self.parts:
             yield from part.pieces(quantities, most)
+
+
+class Selection(Stimuli):
+    """Some samples of a set, in any order."""
+
+    def __init__(self, whole: Stimuli, places: np.ndarray) -> None:
+        self.whole, self.places = whole, places
+        self.shape, self.quantities, self.wavelengths = whole.shape, whole.quantities, whole.wavelengths
+        self.files = whole.files
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    @property
+    def scene_names(self) -> list[str]:
+        return self.whole.scene_names
+
+    @property
+    def scene_units(self) -> list[str]:
+        return self.whole.scene_units
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(*(values[self.places] for values in self.whole.origin))
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        return selection_record(self.whole.provenance, self.places)
+
+    def selected(self, places: np.ndarray) -> Stimuli:
+        return Selection(self.whole, self.places[places])
+
+    def varied(self, changes: Mapping[str, float]) -> Stimuli:
+        return self.whole.varied(changes).selected(self.places)
+
+    def dequantised(self) -> Stimuli:
+        return self.whole.dequantised().selected(self.places)
+
+    def pieces(self, quantities: tuple[str, ...], most: int) -> Iterator[Block]:
+        increasing, order = np.unique(self.places, return_inverse=True)
+        pieces = self.whole.pieces_at(increasing, quantities, most)
+        if np.array_equal(increasing, self.places):
+            yield from pieces
+            return
+        # Samples are made scene by scene, so for another order they are all held.
+        held: Block = {}
+        filled = 0
+        for piece in pieces:
+            held = held or {name: _allocated((len(increasing), *values.shape[1:])) for name, values in piece.items()}
+            for name, values in piece.items():
+                held[name][filled : filled + len(values)] = values
+            filled += len(values)
+        for start in range(0, len(order), most):
+            yield {name: values[order[start : start + most]] for name, values in held.items()}
 
 
 def _allocated(shape: tuple[int, ...]) -> np.ndarray:

@@ -86,6 +86,10 @@ class Node:
         return any(expr.has(p.TIME) for expr in (*self.variables.values(), *self.drifts.values()))
 
     @property
+    def is_pairwise(self) -> bool:
+        return any(expr.has(p.Own) for expr in (*self.variables.values(), *self.drifts.values()))
+
+    @property
     def can_settle(self) -> bool:
         """Whether nothing in its equations keeps it from a steady state."""
         return not self.uses_time and not self.white_noises

@@ -11,7 +11,7 @@ import typer
 from neurospec.cli import options as o
 from neurospec.cli.app import command
 from neurospec.cli.output import progress, report, table
-from neurospec.errors import InputError
+from neurospec.errors import InputError, NeurospecError
 from neurospec.files import RESULT_SUFFIXES
 
 COMPILE_ABOVE = 3e7  # values in the largest field, over all samples: a shorter run cannot repay the compiler's start
@@ -75,7 +75,11 @@ def simulate(
         run = run.with_settings(
             compile=len(run) * (trials or 1) * run.plan.largest_field * frames > COMPILE_ABOVE or "long"
         )
-        summary = _gone_through(run, stimuli, out, plot)
+        is_still = plot and run.plan.times is None and plot.suffix.lower() != ".gif"
+        overview = _overview(model, stimuli, stream, is_bundled=not inputs) if is_still else None
+        summary = _gone_through(run, stimuli, out, None if overview else plot)
+    if plot and overview:
+        _draw_overview(*overview, plot)
 
     times = run.plan.times
     end = "" if times is None else f"{times[-1]:g}"
@@ -119,6 +123,33 @@ def _opened(
         raise InputError("A saved time course is taken alone and as it is, with no sampling and no frame rate.")
     with opened_course(inputs[0], options.variable) as course:
         yield course
+
+
+def _overview(model: Any, stimuli: Any, stream: Any, is_bundled: bool) -> tuple[Any, Any] | None:
+    """A whole scene and its result, to draw in place of a random patch, in which nothing could be recognised."""
+    from neurospec.stimuli.overview import Overview
+    from neurospec.stimuli.patches import RandomPatches
+
+    if not isinstance(stimuli, RandomPatches) or stimuli.wavelengths is not None:
+        return None
+    if any(node.is_pairwise for node in model.graph.nodes.values()):  # whose cost can grow as the pixels squared
+        return None
+    has_colour = any(given.scene != "luminance" for given in model.spec.document.inputs.values())
+    photograph = "chelsea.png" if has_colour else "camera.png"
+    overview = Overview(next(s for s in stimuli.scenes if not is_bundled or Path(s.name).name == photograph))
+    try:
+        return stream(stimuli=overview, trials=None, scheduler=None, compile="long").result(), overview
+    except NeurospecError:  # the model has a matrix, say, that fits only its own size of patch
+        return None
+
+
+def _draw_overview(result: Any, overview: Any, path: Path) -> None:
+    from neurospec.plots import scenes, style
+
+    figure = scenes.plot_simulation(result, overview)
+    name, (rows, columns) = Path(overview.scene_names[0]).name, overview.shape
+    figure.suptitle(f"{name} at {rows}×{columns} pixels, through {result.attrs['model']}", parse_math=False)
+    style.save(figure, path)
 
 
 def _gone_through(run: Any, stimuli: Any, out: Path | None, plot: Path | None) -> Any:

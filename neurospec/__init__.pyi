@@ -1,0 +1,31 @@
+from . import analysis as analysis
+from . import engine as engine
+from . import errors as errors
+from . import experiments as experiments
+from . import information as information
+from . import lab as lab
+from . import learning as learning
+from . import plots as plots
+from . import stimuli as stimuli
+from . import synthesis as synthesis
+from . import torch as torch
+from .analysis.bifurcation import continuation as continuation
+from .analysis.bifurcation import fixed_points as fixed_points
+from .errors import ConvergenceError as ConvergenceError
+from .errors import DivergenceError as DivergenceError
+from .errors import InputError as InputError
+from .errors import NeurospecError as NeurospecError
+from .errors import NumericalError as NumericalError
+from .errors import OscillationError as OscillationError
+from .errors import SingularError as SingularError
+from .errors import SpecError as SpecError
+from .model import Model as Model
+from .model import load as load
+from .model import loads as loads
+from .model import rerun as rerun
+from .simulation.result import Result as Result
+from .simulation.storage import open_result as open_result
+from .simulation.storage import save_result as save_result
+from .stimuli import read_scene as read_scene
+
+__version__: str

@@ -1,0 +1,15 @@
+from . import bifurcation as bifurcation
+from . import calibration as calibration
+from . import comparison as comparison
+from . import fitting as fitting
+from . import gratings as gratings
+from . import marginals as marginals
+from . import neighbours as neighbours
+from . import noise_floor as noise_floor
+from . import plane as plane
+from . import quality as quality
+from . import quality_agreement as quality_agreement
+from . import redundancy as redundancy
+from . import redundancy_comparison as redundancy_comparison
+from . import sweep as sweep
+from . import windows as windows

@@ -130,8 +130,7 @@ JOBS = {
         "three_pixel",
         (100, 2000, 20000),
         f"fit {FROM_SCENES} --node wc --free wc.alpha --match dn --steps 10",
-        f"{ANALYSIS} import fitting, fitting_objectives as goals;"
-        "fitting.fit(model, ['wc.alpha'], goals.Match('wc', 'dn', stimuli), steps=10)",
+        f"{ANALYSIS} import fitting;fitting.fit(model, ['wc.alpha'], fitting.Match('wc', 'dn', stimuli), steps=10)",
     ),
     "simulate, filter bank": (
         "v1_energy",

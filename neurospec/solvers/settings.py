@@ -51,4 +51,6 @@ def shows_settings(function: Function) -> Function:
         if name not in signature.parameters
     ]
     function.__signature__ = signature.replace(parameters=[*own, *settings])  # type: ignore[attr-defined]
+    names = ", ".join(parameter.name for parameter in settings)
+    function.__doc__ = function.__doc__ and function.__doc__.replace("    settings: ", f"    {names}: ")
     return function

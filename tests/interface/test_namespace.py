@@ -26,9 +26,7 @@ def names_in_the_manual():
 
 
 def test_importing_loads_nothing_heavy():
-    code = (
-        "import sys, neurospec; dir(neurospec.lab), dir(neurospec.plots), dir(neurospec.analysis); print(*sys.modules)"
-    )
+    code = "import sys, neurospec as n; dir(n.lab), dir(n.plots), dir(n.analysis); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numpy", "sympy", "matplotlib", "pydantic", "torch"} & set(loaded)
 

@@ -27,7 +27,8 @@ Picture = Annotated[
 Nodes = Annotated[
     list[str] | None,
     typer.Option(
-        help="The nodes whose responses count, or node.variable for a variable inside one. By default, the last node."
+        help="The nodes whose responses count, or node.variable for a variable inside one. By default, the last node, "
+        "or the one that the spec's observer judges."
     ),
 ]
 Size = Annotated[int | None, typer.Option(min=1, help="Use only a central square of the image, this many pixels wide.")]

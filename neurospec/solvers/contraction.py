@@ -21,7 +21,7 @@ from sympy.combinatorics import Permutation
 
 from neurospec.compiler.jumps import jump_levels
 from neurospec.compiler.scope import Scope
-from neurospec.operators.algebra import Operator, Total
+from neurospec.operators.algebra import Operator, Product, Total
 from neurospec.operators.arrays import Arrays
 from neurospec.solvers.definiteness import gain_bounds, large_pool
 from neurospec.solvers.dynamics import Dynamics
@@ -52,9 +52,10 @@ def find_contraction(dynamics: Dynamics, inhibition_bias: float, by_structure: b
     if drifts is None or rates is None or 0 in rates or not dynamics.has_known_numbers or dynamics.forces.can_stick:
         return None
     scope = dynamics.scope.with_arrays(Arrays(dynamics.arrays.dtype))
-    pools = sorted({use for drift in drifts for use in drift.atoms(p.Apply) if use.has(*states)}, key=str)
-    is_nested = any(inner.has(*states) for pool in pools for inner in pool.operand.atoms(p.Apply))
-    is_pairwise = any(pool.is_pairwise for pool in pools)  # each pair then has a gain of its own
+    pools = sorted({pool for drift in drifts for pool in _outermost_pools(drift, states)}, key=str)
+    is_nested = any(_outermost_pools(_series(pool)[-1].operand, states) for pool in pools)
+    # In a pairwise term, each pair has a gain of its own.
+    is_pairwise = any(use.is_pairwise for pool in pools for use in _series(pool))
     jumps = (level for drift in drifts for level in jump_levels(scope, drift, set(states)))
     if len(states) > MAX_STATES or is_nested or is_pairwise or next(jumps, None) is not None:
         return None
@@ -81,6 +82,19 @@ def find_contraction(dynamics: Dynamics, inhibition_bias: float, by_structure: b
     return Contraction(margin, len(states) == 1 and len(pools) <= 1)
 
 
+def _outermost_pools(expr: Expr, states: tuple[Symbol, ...]) -> set[p.Apply]:
+    if not expr.has(*states):
+        return set()
+    if isinstance(expr, p.Apply):
+        return {expr}
+    return {pool for part in expr.args for pool in _outermost_pools(part, states)}
+
+
+def _series(pool: p.Apply) -> list[p.Apply]:
+    """Operators that follow each other directly, as in `A @ B @ x`, which are one linear map."""
+    return [pool, *_series(pool.operand)] if isinstance(pool.operand, p.Apply) else [pool]
+
+
 class _Bounder:
     """Takes slopes with a symbol for each gain and each bounded slope. `extremes` lists the values to try for each."""
 
@@ -91,9 +105,10 @@ class _Bounder:
         self.gains: dict[p.Apply, Symbol] = {}
         self.steepness: dict[Expr, Symbol | None] = {}
         for pool in pools:
-            self.gains[pool] = gain = Symbol(f"{type(pool).__name__} {pool.operator}")
+            self.gains[pool] = gain = Symbol(" ".join(f"{type(use).__name__} {use.operator}" for use in _series(pool)))
             if gain not in self.extremes:
-                self.extremes[gain] = gain_range(scope.operator(pool), scope.arrays.dtype)
+                first, *others = map(scope.operator, _series(pool))
+                self.extremes[gain] = gain_range(Product([first, *others]) if others else first, scope.arrays.dtype)
             elif len(self.extremes[gain]) == 2:  # an operator that acts twice may do its worst at a gain in between
                 self.extremes[gain].append(sum(self.extremes[gain]) / 2)
 
@@ -103,7 +118,7 @@ class _Bounder:
         if expr == state:
             return sympy.S.One
         if isinstance(expr, p.Apply):
-            return self.gains[expr] * self.slope(expr.operand, state, is_pooled=True)
+            return self.gains[expr] * self.slope(_series(expr)[-1].operand, state, is_pooled=True)
         if expr.is_Add:
             return sympy.Add(*(self.slope(term, state, is_pooled) for term in expr.args))
         factor, rest = expr.as_independent(*self.states, as_Add=False)

@@ -1,6 +1,7 @@
 """A user's choices for the solvers."""
 
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
@@ -52,5 +53,5 @@ def shows_settings(function: Function) -> Function:
     ]
     function.__signature__ = signature.replace(parameters=[*own, *settings])  # type: ignore[attr-defined]
     names = ", ".join(parameter.name for parameter in settings)
-    function.__doc__ = function.__doc__ and function.__doc__.replace("    settings: ", f"    {names}: ")
+    function.__doc__ = function.__doc__ and re.sub(r"(?<=    )\**settings:", f"{names}:", function.__doc__)
     return function

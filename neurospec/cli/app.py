@@ -24,7 +24,7 @@ app = typer.Typer(
     add_completion=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     epilog="Start with: neurospec simulate retina_v1_wc --plot layers.png",
-    **PLAIN | {"cls": ByPurpose},
+    **dict(PLAIN, cls=ByPurpose),
 )
 
 

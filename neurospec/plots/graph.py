@@ -42,7 +42,7 @@ def plot_graph(graph: Graph, spaces: Mapping[str, Space], across: bool = False) 
         kind = "input" if name in graph.inputs else "dynamical" if graph.nodes[name].drifts else "static"
         label = f"{name}\n{'×'.join(map(str, spaces[name].user_shape)) or 1}, {kind}"
         box = {"boxstyle": "round,pad=0.4", "facecolor": FILLS[kind], "edgecolor": "#555555"}
-        boxes[name] = axes.text(*place, label, ha="center", va="center", bbox=box).get_bbox_patch()
+        boxes[name] = axes.text(place[0], place[1], label, ha="center", va="center", bbox=box).get_bbox_patch()
     for source, target in graph.wiring.edges:
         bend = (0.2 if across else 0.7) * (depths[target] - depths[source] > 1)  # go round the layers between
         arrow = {"arrowstyle": "-|>", "color": "#555555", "connectionstyle": f"arc3,rad={bend}"}

@@ -21,7 +21,8 @@ def repeated(model: Simulator, result: Result, stimuli: Any, changes: dict[str, 
     """The same fields at the same times, with the same settings and seed. The number of threads was the machine's."""
     settings = {key: value for key, value in result.attrs["settings"].items() if key != "threads"}
     stimuli = _start_of(model, result) if stimuli is None else stimuli
-    return model.simulate(stimuli, **{"keep": list(result), "time": result.times} | settings | changes)
+    settings |= {"keep": list(result), "time": result.times} | changes
+    return model.simulate(stimuli, **settings)
 
 
 def _start_of(model: Simulator, result: Result) -> Any:

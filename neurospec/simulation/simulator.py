@@ -273,8 +273,8 @@ class Simulator:
             >>> leaky.simulate([[1, 3]]).arrays["n"].round(3)
             array([[0.5, 1.5]], dtype=float32)
         """
-        how = {"backend": backend, "precision": precision, "time": time, "seed": seed, "trials": trials}
-        return self.stream(stimuli, keep, scheduler=scheduler, **how | settings).result()
+        settings |= {"backend": backend, "precision": precision, "time": time, "seed": seed, "trials": trials}
+        return self.stream(stimuli, keep, scheduler=scheduler, **settings).result()
 
     @shows_settings
     def stream(

@@ -325,8 +325,8 @@ def _measure(
 
 def _to_white_noise(source: Source, responses: Responses, nodes: list[str], options: dict[str, Any]) -> Responses:
     model = model_of(source)
-    shape = {"shape": (responses.image.rows, responses.image.columns)} if responses.image else {}
-    noise = model.stimuli("white_noise", responses.count, responses.seed, **shape)
+    shape = (responses.image.rows, responses.image.columns) if responses.image else None
+    noise = model.stimuli("white_noise", responses.count, responses.seed, shape=shape)
     return Responses(model, noise, nodes, **options)
 
 

@@ -1,5 +1,7 @@
+import gc
 import importlib.util
 import json
+import os
 from importlib.metadata import entry_points
 from pathlib import Path
 
@@ -15,6 +17,21 @@ SHARED = Path(__file__).parents[2] / "shared"
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+def pytest_configure(config):
+    # Python's own thresholds make a search for garbage every 700 objects, and the suite makes hundreds of millions.
+    gc.set_threshold(50_000, 10, 20)
+    if getattr(config.option, "dist", "no") != "load":
+        return
+    # Each worker keeps to neighbouring tests, which share fixtures and kernels, and none is left idle at the end.
+    config.option.dist = "worksteal"
+    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):  # whose idle threads spin on other workers' cores
+        os.environ.setdefault(variable, "1")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the libraries and the tests last to the end, so no search need go through them
 
 
 @pytest.fixture(scope="session")

@@ -37,6 +37,8 @@ class FusedTape:
             raise CancelledError
         if self._is_large:
             return (self._unfused_pieces if kernels.chosen.get() is False else self._pieces)(*arguments)
+        if not self._work:
+            return self.tape(*arguments)
         samples = max((len(argument) for argument in arguments if argument is not None), default=1)
         if not kernels.are_worthwhile(samples * self._work, compiler="llvmlite.binding"):
             return self.tape(*arguments)

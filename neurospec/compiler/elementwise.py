@@ -1,6 +1,7 @@
 """The element-wise operations that equations lower to, in any namespace like NumPy's."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -44,12 +45,16 @@ _COMPOSED: dict[str, Callable[..., Array]] = {
 }
 
 
-def operate(xp: Any, operation: str, *operands: Array) -> Array:
+def element_wise(xp: Any, operation: str) -> Callable[..., Array]:
     """Anything that is not composed here is the namespace's function of that name, or else SciPy's."""
     if operation in _COMPOSED:
-        return _COMPOSED[operation](xp, *operands)
-    if hasattr(xp, operation):
-        return getattr(xp, operation)(*operands)
+        return partial(_COMPOSED[operation], xp)
+    if (function := getattr(xp, operation, None)) is not None:
+        return function
     import scipy.special
 
-    return getattr(scipy.special, operation)(*operands)
+    return getattr(scipy.special, operation)
+
+
+def operate(xp: Any, operation: str, *operands: Array) -> Array:
+    return element_wise(xp, operation)(*operands)

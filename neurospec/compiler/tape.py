@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from neurospec.compiler.elementwise import operate
+from neurospec.compiler.elementwise import element_wise
 from neurospec.operators.algebra import Operator
 from neurospec.operators.arrays import Array, Arrays
 
@@ -39,19 +39,32 @@ class Tape:
         """For each step, the intermediate slots that nothing needs after it."""
         return last_uses({slot: step.operands for slot, step in self.steps.items()}, self.outputs)
 
+    @cached_property
+    def _calls(self) -> list[tuple[int, Callable[..., Array], tuple[int, ...], list[int]]]:
+        """On a small field, finding a step's function takes longer than calling it, so that is done once."""
+        return [
+            (slot, _function(self.arrays.xp, step.operation), step.operands, self.last_uses[slot])
+            for slot, step in self.steps.items()
+        ]
+
     def __call__(self, *arguments: Array) -> list[Array]:
         values = {**self.constants, **dict(zip(self.arguments, arguments, strict=True))}
-        for slot, step in self.steps.items():
-            values[slot] = perform(self.arrays.xp, step.operation, [values[operand] for operand in step.operands])
-            for spent in self.last_uses[slot]:
-                del values[spent]
+        value_of = values.__getitem__
+        for slot, function, operands, spent in self._calls:
+            values[slot] = function(*map(value_of, operands))
+            for operand in spent:
+                del values[operand]
         return [values[slot] for slot in self.outputs]
 
 
 def perform(xp: Any, operation: Operation, operands: Sequence[Array]) -> Array:
-    if callable(operation):
-        return operation(*operands)
-    return operate(xp, operation, *operands) if isinstance(operation, str) else operation.apply(operands[0])
+    return _function(xp, operation)(*operands)
+
+
+def _function(xp: Any, operation: Operation) -> Callable[..., Array]:
+    if isinstance(operation, str):
+        return element_wise(xp, operation)
+    return operation if callable(operation) else operation.apply
 
 
 def last_uses(reads: Mapping[int, Iterable[int]], outputs: Iterable[int]) -> dict[int, list[int]]:

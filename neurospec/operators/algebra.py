@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import partial, reduce
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from operator import add, mul
 
 import numpy as np
@@ -156,17 +156,18 @@ class Stack:
         self.ends = [0, *accumulate(space.size for space in spaces)]
         self.size = self.ends[-1]
         self.space = spaces[0] if len(spaces) == 1 else Space(Units(self.size))
+        self._places = [(*ends, space.shape) for ends, space in zip(pairwise(self.ends), spaces, strict=True)]
 
     def split(self, flat: Array) -> list[Array]:
         """From (..., size) to each field's (..., channel, unit)."""
-        pieces = zip(self.spaces, self.ends, self.ends[1:], strict=False)
-        return [flat[..., start:stop].reshape(*flat.shape[:-1], *space.shape) for space, start, stop in pieces]
+        lead = flat.shape[:-1]
+        return [flat[..., start:stop].reshape(lead + shape) for start, stop, shape in self._places]
 
     def join(self, fields: Sequence[Array], lead: tuple[int, ...]) -> Array:
-        xp = namespace(*fields)
-        shapes = [(*lead, *space.shape) for space in self.spaces]
-        full = [f if f.shape == shape else xp.broadcast_to(f, shape) for f, shape in zip(fields, shapes, strict=True)]
-        flat = [field.reshape(*lead, space.size) for field, space in zip(full, self.spaces, strict=True)]
+        xp, flat = namespace(*fields), []
+        for field, (start, stop, shape) in zip(fields, self._places, strict=True):
+            full = field if field.shape == lead + shape else xp.broadcast_to(field, lead + shape)
+            flat.append(full.reshape(*lead, stop - start))
         return flat[0] if len(flat) == 1 else xp.concatenate(flat, axis=-1)
 
 

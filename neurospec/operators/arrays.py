@@ -10,6 +10,7 @@ from neurospec.pieces import LARGE, in_pieces, stretches
 
 Array = Any  # NumPy's, or a backend's own
 Carried = TypeVar("Carried")
+_CONCRETE = np.ndarray, np.generic, float, int
 
 
 @dataclass(frozen=True)
@@ -113,8 +114,11 @@ DOUBLE = Arrays(np.float64)
 
 def is_concrete(values: Array) -> bool:
     """False for a parameter that a backend is differentiating by. Nothing may branch on its value."""
-    return isinstance(values, np.ndarray | np.generic | float | int)
+    return isinstance(values, _CONCRETE)
 
 
 def namespace(*values: Array) -> Any:
-    return next((value.__array_namespace__() for value in values if not is_concrete(value)), np)
+    for value in values:
+        if not isinstance(value, _CONCRETE):
+            return value.__array_namespace__()
+    return np

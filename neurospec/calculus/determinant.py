@@ -197,13 +197,15 @@ def _quadrature(arnoldi: Arnoldi, accuracy: float) -> np.ndarray:
     earlier, solved = np.inf, min(SOLVED, 0.1 / np.sqrt(arnoldi.basis.shape[-1]))
     while arnoldi.steps < MAX_STEPS:
         arnoldi.extend()
-        if np.sqrt(np.mean(arnoldi.least_squares(1.0)[1] ** 2)) > 10 * solved:
+        if np.sqrt(np.mean(arnoldi.residual_floor(1.0) ** 2)) > 10 * solved:
+            continue
+        if (residual := np.sqrt(np.mean(arnoldi.least_squares(1.0)[1] ** 2))) > 10 * solved:
             continue
         roots, vectors = np.linalg.eig(arnoldi.hessenberg[:, :-1])
         weights = vectors[:, 0] * np.linalg.pinv(vectors)[:, :, 0]
         with np.errstate(divide="ignore", invalid="ignore"):
             values = (weights * np.log(1 + roots.astype(complex))).sum(axis=1).real
-        if abs(values.mean() - earlier) <= accuracy and np.sqrt(np.mean(arnoldi.least_squares(1.0)[1] ** 2)) <= solved:
+        if abs(values.mean() - earlier) <= accuracy and residual <= solved:
             return np.array([values, arnoldi.hessenberg[:, 0, 0], ((roots.imag == 0) & (roots.real < -1)).any(axis=1)])
         earlier = values.mean()
     raise SingularError("its Jacobian is singular, or too ill-conditioned for the matrix-free method")

@@ -55,6 +55,13 @@ class Arnoldi:
         residual = np.linalg.norm((system @ weights)[:, :, 0] - np.eye(1, self.steps + 1), axis=1)
         return weights[:, :, 0] * self.norms[:, None], residual * (self.norms > 0)
 
+    def residual_floor(self, shift: float) -> np.ndarray:
+        """A lower bound on the residual of `least_squares`, which costs a tenth as much to find."""
+        square = np.zeros((len(self.norms), self.steps + 1, self.steps + 1))
+        square[:, :, :-1], square[:, 0, -1] = self.hessenberg + shift * np.eye(self.steps + 1, self.steps), 1
+        # The last entry of R is the start's distance from the columns before it. Half of it allows for rounding.
+        return abs(np.linalg.qr(square, "r")[:, -1, -1]) / 2 * (self.norms > 0)
+
 
 def solve(act: Action, right: np.ndarray, tolerance: float, restart: int = 40, cycles: int = 10) -> np.ndarray:
     """Restarted GMRES for (1 + act) x = right."""
@@ -63,6 +70,8 @@ def solve(act: Action, right: np.ndarray, tolerance: float, restart: int = 40, c
         arnoldi, before = Arnoldi(act, remainder, restart), np.linalg.norm(remainder, axis=1)
         while True:
             arnoldi.extend()
+            if arnoldi.steps < restart and (arnoldi.residual_floor(1.0) * before > tolerance * size).any():
+                continue
             weights, residual = arnoldi.least_squares(1.0)
             if arnoldi.steps == restart or (residual * before <= tolerance * size).all():
                 break

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +40,7 @@ class Value(NamedTuple):
     dtype: np.dtype
 
 
+@cache
 def scalar_type(dtype: np.dtype) -> str:
     """As it lies in memory."""
     return {"f4": "float", "f8": "double"}.get(f"{dtype.kind}{dtype.itemsize}", f"i{8 * dtype.itemsize}")
@@ -58,8 +60,9 @@ class Function:
         )
 
     def do(self, instruction: str) -> str:
-        self.lines.append(f"%v{len(self.lines)} = {instruction}")
-        return f"%v{len(self.lines) - 1}"
+        name = f"%v{len(self.lines)}"
+        self.lines.append(f"{name} = {instruction}")
+        return name
 
     def variable(self, kind: str, first: str) -> str:
         self.variables.append(f"%a{len(self.variables)} = alloca {kind}")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cached_property
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -98,6 +98,7 @@ class Traced(StandIn):
     def __init__(self, buffer: Buffer, layout: np.ndarray, origin: np.ndarray | None = None) -> None:
         self.buffer, self.layout, self.origin = buffer, layout, layout if origin is None else origin
         self.shape, self.dtype = layout.shape, buffer.dtype
+        self.offset = 0 if origin is None else layout.ctypes.data - origin.ctypes.data
 
     @classmethod
     def empty(cls, shape: Sequence[int], dtype: Any, **kind: Any) -> "Traced":
@@ -108,24 +109,25 @@ class Traced(StandIn):
     def viewed(self, layout: np.ndarray) -> "Traced":
         return Traced(self.buffer, layout, self.origin)
 
-    @cached_property
-    def offset(self) -> int:
-        return 0 if self.layout is self.origin else self.layout.ctypes.data - self.origin.ctypes.data
-
     @property
     def is_contiguous(self) -> bool:
         return self.layout.flags.c_contiguous
 
     def access(self, shape: tuple[int, ...]) -> Access:
         """Broadcast to `shape`, whose axes of length 1 are then left out."""
-        lacking = len(shape) - self.ndim
-        own = (0,) * lacking + tuple(s if n > 1 else 0 for n, s in zip(self.shape, self.layout.strides, strict=True))
-        return Access(self.buffer, self.offset, tuple(s for n, s in zip(shape, own, strict=True) if n > 1))
+        return Access(self.buffer, self.offset, _broadcast_strides(self.shape, self.layout.strides, tuple(shape)))
 
     def offsets(self) -> np.ndarray:
         """Of every element, from the first."""
         grids = np.indices(self.shape, np.int64, sparse=True)
         return sum((grid * s for grid, s in zip(grids, self.layout.strides, strict=True)), np.zeros(self.shape, int))
+
+
+@lru_cache(maxsize=4096)
+def _broadcast_strides(shape: tuple[int, ...], strides: tuple[int, ...], wider: tuple[int, ...]) -> tuple[int, ...]:
+    """A trace asks for the same few many thousands of times."""
+    own = (0,) * (len(wider) - len(shape)) + tuple(s if n > 1 else 0 for n, s in zip(shape, strides, strict=True))
+    return tuple(s for n, s in zip(wider, own, strict=True) if n > 1)
 
 
 def traced(values: Any, dtype: Any = None) -> Traced:

@@ -17,10 +17,12 @@ def differences(function, point, direction, step=1e-6):
 
 
 def matrix_by_differences(model, node, points):
-    def respond(values):
-        return model.simulate(values, node, **EXACT).arrays[node].reshape(len(points), -1)
-
-    return np.stack([differences(respond, points, unit, 1e-5) for unit in np.eye(points.shape[1])], axis=-1)
+    """Both ways along every unit from every point, as one batch."""
+    step, units = 1e-5, points.shape[1]
+    moved = points[:, None] + step * np.stack([np.eye(units), -np.eye(units)])[:, None]
+    responses = model.simulate(moved.reshape(-1, units), node, **EXACT).arrays[node]
+    ahead, behind = responses.reshape(2, len(points), units, -1)
+    return ((ahead - behind) / (2 * step)).swapaxes(1, 2)
 
 
 def expressions(*names):

@@ -1,7 +1,7 @@
 """Scenes and specs that are built to make each claim true, and others to make it false, get those verdicts."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -20,6 +20,7 @@ from neurospec.experiments import (
     interactions,
     layer_variants,
     layers,
+    neighbours,
     reproduce,
     sparse_coding,
     three_pixels,
@@ -32,6 +33,8 @@ from neurospec.stimuli import read_scores, scenes_from_array
 
 SIZES = Sizes("small", 120, 64, 20, 20_000, 1000, 800, 60_000, 250, 5)
 SIDE = 200
+# The patches' side and the number of scales, where those of the paper would be slow.
+SMALLER = {"depth none": (8, 1), "time": (28, 2), "fig13": (24, 1)}
 
 
 def leaves(rng, _):
@@ -109,12 +112,15 @@ def setting_of(scenes, spec):
 
 
 @pytest.mark.parametrize(("name", "scenes", "spec", "held", "failed"), CASES, ids=[" ".join(c[:3]) for c in CASES])
-def test_the_verdict_follows_the_data(name, scenes, spec, held, failed, undrawn, monkeypatch):
+def test_the_verdict_follows_the_data(name, scenes, spec, held, failed, shrunk, undrawn, monkeypatch):
     # The shipped interactions and the variants are most of the time, and no verdict uses them.
     monkeypatch.setattr(interactions, "shipped_interactions", lambda: ["none"])
     monkeypatch.setattr(interactions, "OTHERS", ())
     monkeypatch.setattr(Outcome, "attempt", lambda self, variants: {})
-    (outcome,) = reproduce(name, setting_of(scenes, spec)).outcomes.values()
+    if name == "fig13":  # with one scale, the farthest neighbours that a verdict uses are 4 pixels away
+        monkeypatch.setattr(neighbours, "neighbour_maps", partial(neighbours.neighbour_maps, radius=4))
+    setting, smaller = setting_of(scenes, spec), SMALLER.get(name) or SMALLER.get(f"{name} {spec}")
+    (outcome,) = reproduce(name, shrunk(setting, *smaller) if smaller else setting).outcomes.values()
     expected = dict.fromkeys(held.split(), HOLDS) | dict.fromkeys(failed.split(), FAILS)
     assert not outcome.failure
     findings = {claim: outcome.findings[claim] for claim in expected}
@@ -144,7 +150,11 @@ def test_opinion_favours_the_node_that_it_follows(truth, verdict, tmp_path, undr
     assert finding.verdict == verdict
 
 
-def test_a_learned_dictionary_passes_and_a_random_one_under_a_gaussian_prior_fails(undrawn):
+def test_a_learned_dictionary_passes_and_a_random_one_under_a_gaussian_prior_fails(undrawn, monkeypatch):
+    fits, fit = {}, sparse_coding.fit_gabors  # each dictionary stands in for three, and need be fitted only once
+    monkeypatch.setattr(
+        sparse_coding, "fit_gabors", lambda b: fits.get(b.tobytes()) or fits.setdefault(b.tobytes(), fit(b))
+    )
     learned, rng = find_coder(neurospec.load("sparse_coding")), np.random.default_rng(0)
     dense = find_coder(neurospec.load("sparse_coding", {"code.equations": "S(x) = x**2"}))
     random = dense.with_dictionary(np.linalg.qr(rng.normal(size=(144, 144)))[0])

@@ -33,8 +33,9 @@ def only(replication):
 
 
 @pytest.mark.parametrize("name", ["fig8", "full_scale"])
-def test_an_experiment_judges_all_its_claims(name, setting, undrawn):
-    found = reproduce(name, replace(setting, sizes=replace(setting.sizes, patches=140, coupled=60), node="dn"))
+def test_an_experiment_judges_all_its_claims(name, setting, shrunk, undrawn):
+    sizes = replace(setting.sizes, patches=600, coupled=60, triples=5000)
+    found = reproduce(name, replace(shrunk(setting, 8), sizes=sizes, node="dn"))
     assert not only(found).failure
     assert set(only(found).findings) == set(findings(found))
     assert all(finding.values for finding in findings(found).values())
@@ -49,8 +50,8 @@ def test_table_1_takes_one_floor_off_every_wavelet_layer(setting):
     assert found.floor.bits > 0.5
 
 
-def test_a_nonlinear_v1_loses_only_the_correction(setting):
-    model = setting.model.with_parameters({"v1.equations": "out = tanh(pyramid @ masked)"})
+def test_a_nonlinear_v1_loses_only_the_correction(setting, shrunk):
+    model = shrunk(setting, 24, 2).model.with_parameters({"v1.equations": "out = tanh(pyramid @ masked)"})
     (found,) = layer_totals.measure(replace(setting, model=model), [Window("sparse", 12)], out := Outcome()).values()
     assert found.total("dn") and not found.total("dn", corrected=True) and "not linear" in out.notes[0]
 
@@ -63,12 +64,13 @@ def test_a_nonlinear_v1_loses_only_the_correction(setting):
         ("time", "dx/dt = drive - x\nout = x", "initial"),
     ],
 )
-def test_a_network_that_cannot_be_followed_is_not_judged(name, equations, why, setting, undrawn, monkeypatch):
+def test_a_network_that_cannot_be_followed_is_not_judged(name, equations, why, setting, shrunk, undrawn, monkeypatch):
     monkeypatch.setattr(Outcome, "attempt", lambda self, variants: {})
     monkeypatch.setattr("neurospec.experiments.convergence._mismatches", lambda *_: [Measured(1, 0, 2)] * 3)
     monkeypatch.setattr("neurospec.experiments.convergence.STEP_COUNTS", (100, 200))
     model = neurospec.load("none", {"interaction.equations": equations})
-    found = reproduce(name, replace(setting, model=model, node="interaction"))
+    own = replace(setting, model=model, node="interaction")
+    found = reproduce(name, shrunk(own, 8) if name == "fig4" else own)
     (_, finding), *_ = found.findings
     assert not only(found).failure and finding.verdict == UNTESTED and why in finding.reason
 
@@ -81,7 +83,8 @@ def test_the_authors_method_measures_its_own_floor(setting, monkeypatch):
     assert (found[window].floor.method, found[window].floor.bits) == ("published", pytest.approx(exact.bits, rel=0.2))
 
 
-def test_von_kries_is_not_judged_on_scenes_of_one_white(setting, undrawn):
+def test_von_kries_is_not_judged_on_scenes_of_one_white(setting, undrawn, monkeypatch):
+    monkeypatch.setattr("neurospec.experiments.neighbours.RADIUS", 2)
     finding = findings(reproduce("fig12", setting))["adaptation_half_a_bit"]
     assert finding.verdict == UNTESTED and "one white" in finding.reason
 
@@ -92,7 +95,8 @@ def test_a_static_interaction_has_nothing_to_draw_or_follow(tiny, undrawn):
     assert findings(static)["falls_in_time"].verdict == UNTESTED
 
 
-def test_each_variant_of_table_1_changes_its_numbers(setting):
+def test_each_variant_of_table_1_changes_its_numbers(setting, monkeypatch):
+    monkeypatch.setattr(layer_variants, "RESOLVED", {Window("dense", 4): "v1", Window("sparse", 28): "dn"})
     roomy = replace(setting, sizes=replace(setting.sizes, patches=140, windows=1000))
     outcome = only(reproduce("table1_variants", roomy))
     rows = outcome.tables["table1_variants"].rows

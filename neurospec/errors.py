@@ -52,7 +52,7 @@ class DivergenceError(ConvergenceError):
 
 
 class OscillationError(ConvergenceError):
-    """The state goes round and round."""
+    """The state keeps oscillating, so it has no steady state."""
 
 
 class SingularError(NumericalError):

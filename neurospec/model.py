@@ -271,11 +271,11 @@ class Model(Simulator):
 
         Args:
             node: one whose noise is `normal()` or `poisson(rate)`.
-            stimuli: samples of the source.
-            units: places in the flattened node. By default, all of them.
-            exhaustive: whether the stimuli are instead all that there are, each as likely as the others.
+            stimuli: samples of the population of stimuli.
+            units: the indices of units in the flattened node. By default, all of them.
+            exhaustive: whether the stimuli are the complete set, and are equally likely.
             groups: each sample's scene, for the standard errors, if the stimuli do not say.
-            seed: for the responses that are drawn.
+            seed: fixes the random responses.
 
         Example:
             >>> noisy = loads("inputs.u.shape = [1]\\nnodes.n.equations = 'out = u + 0.5*normal()'")
@@ -299,10 +299,10 @@ class Model(Simulator):
 
         Args:
             node: one whose noise is `normal()` or `poisson(rate)`.
-            stimuli: where the information is found.
-            directions: changes of the stimulus. The matrices are then about their amplitudes, which suits any scale.
+            stimuli: the stimuli at which to compute it.
+            directions: a few patterns. The matrices then have a row for each pattern, and not for each pixel.
             wrt: an earlier node to take as the stimulus. By default, the model's input.
-            units: places in the flattened node. By default, all of them.
+            units: the indices of units in the flattened node. By default, all of them.
 
         Example:
             >>> noisy = loads("inputs.u.shape = [1]\\nnodes.n.equations = 'out = u + 0.5*normal()'")
@@ -314,7 +314,7 @@ class Model(Simulator):
         return fisher_information(self, node, stimuli, directions, wrt, units)
 
     def inverse(self, node: str, responses: Any, wrt: str | None = None, guess: Any = None) -> np.ndarray:
-        """The input that gives these responses. It is refused unless there are grounds that no other input does.
+        """The input that gives these responses. It is refused unless it is shown to be the only one.
 
         Args:
             node: the node whose responses are given.

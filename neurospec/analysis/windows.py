@@ -22,7 +22,7 @@ class Window:
     In a pyramid it takes every orientation of the two coarsest scales. A dense window there covers 0.8 of its size,
     and takes one low-pass coefficient too.
 
-    Attributes:
+    Args:
         kind: "dense" takes every place in the square. "sparse" takes its four corners and its centre.
         size: the side of the square, in pixels. It is at least 2, or 3 for a sparse window.
 

@@ -69,6 +69,7 @@ class Result(Mapping[str, "xarray.DataArray"]):
         times: the times of a time course, or None for steady states.
         origin: for patches of scenes, each sample's `scene`, `top` and `left`.
         trials: how many trials each sample has, or None if there is no axis of trials.
+        place: for a block that `Model.stream` gives of a movie, the slices `samples` and `moments` that it holds.
 
     Example:
         >>> import neurospec

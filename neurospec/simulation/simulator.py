@@ -64,7 +64,7 @@ class Simulator:
 
     @property
     def parameters(self) -> dict[str, np.ndarray]:
-        """Every number that `with_parameters` can replace as it is, by its key."""
+        """The value of each parameter that is not a formula, by keys such as "dn.gamma"."""
         return {key: given.values.copy() for key, given in self.numbers.items() if given.values is not None}
 
     def to_toml(self) -> str:
@@ -112,7 +112,12 @@ class Simulator:
         return {key: given for key, given in matrices.items() if tuple(key.split(".")[:2]) not in named}
 
     def spaces(self, names: Iterable[str] | None = None, image: Image | None = None) -> dict[str, Space]:
-        """Each field's layout, for the spec's own size of image or another. This checks that all the shapes fit."""
+        """The layout and the channels of each node, by name. This also checks that all the shapes fit.
+
+        Args:
+            names: the nodes and inputs to describe. By default, all of them.
+            image: another size of image. By default, the spec's own.
+        """
         given = {name: declared_space(declared) for name, declared in self._written.document.inputs.items()}
         if image is not None:
             given = {k: replace(v, layout=image) if isinstance(v.layout, Image) else v for k, v in given.items()}

@@ -25,7 +25,7 @@ Returned = TypeVar("Returned")
 class Region(NamedTuple):
     """A rectangle of pixels. Rows and columns count from 0, and the ends are excluded, as in a slice.
 
-    Attributes:
+    Args:
         top: The first row.
         bottom: The row after the last one.
         left: The first column.
@@ -61,7 +61,7 @@ class ReadOptions:
     An option that is None is taken from the file, or from the usual meaning of its format. Every option also accepts
     its value as text, as it is written after `--assume` on the command line.
 
-    Attributes:
+    Args:
         transfer: The curve that relates the stored codes to light: `"srgb"`, `"linear"` or a gamma such as 2.2. Give
             `"signed"` for values that are not light, such as whitened images.
         white: The light that luminance is relative to. Give a linear value, three values (linear R, G and B, or L, M

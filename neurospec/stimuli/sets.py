@@ -23,7 +23,13 @@ PLACE_BYTES = 48  # a scene, a row and a column, twice over while they are gathe
 
 
 class Origin(NamedTuple):
-    """For each sample, its scene's place in `scene_names`, and its top row and left column there."""
+    """Where each sample was cut from. Each array has one entry for each sample.
+
+    Attributes:
+        scene: the index of its scene in `scene_names`.
+        row: its top row in that scene.
+        column: its left column in that scene.
+    """
 
     scene: np.ndarray
     row: np.ndarray
@@ -64,12 +70,12 @@ class Stimuli(ABC):
     @property
     @abstractmethod
     def origin(self) -> Origin:
-        """Where each sample comes from."""
+        """The scene, row and column that each sample was cut from, as an `Origin`."""
 
     @property
     @abstractmethod
     def provenance(self) -> dict[str, Any]:
-        """What made these samples, as data fit for JSON."""
+        """A record of how the samples were made, as a dict that can be saved as JSON."""
 
     @abstractmethod
     def pieces(self, quantities: tuple[str, ...], most: int) -> Iterator[Block]:
@@ -131,11 +137,11 @@ class Stimuli(ABC):
 
     @property
     def unit_mismatch(self) -> str:
-        """Why the samples' light cannot be pooled before adaptation, or nothing if it can."""
+        """A sentence that says why the scenes' light is not on one scale. It is empty if they are."""
         return unit_mismatch(list(zip(self.scene_names, self.scene_units, strict=True)))
 
     def dequantised(self) -> "Stimuli":
-        """The same samples, with each pixel spread over its quantisation step. Those that have no steps stay."""
+        """The same samples, with each pixel spread over its quantisation step. Unquantised ones do not change."""
         return self
 
     def varied(self, changes: Mapping[str, float]) -> "Stimuli":

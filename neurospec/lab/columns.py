@@ -57,6 +57,7 @@ class Columns:
     records: Records
     names: dict[str, str]  # by heading: what it is called, without its unit and after any renaming
     notes: list[str]
+    selecting: Collection[str] = ()  # the headings by which the rows were chosen
     used: dict[str, str] = field(default_factory=dict)  # by heading: its meaning
 
     def heading(self, meaning: str) -> str | None:
@@ -128,7 +129,7 @@ class Columns:
                     f"what it is with {option('rename=...', '--rename')}, fit its groups apart with "
                     f"{option('fit_each', '--by')}, or pool over it with {option('ignore=...', '--ignore')}."
                 )
-        unused = [heading for heading in self.records.cells if heading not in self.used]
+        unused = [heading for heading in self.records.cells if heading not in {*self.used, *self.selecting}]
         self.notes += [f"Columns not used: {', '.join(unused)}."] * bool(unused)
 
 
@@ -188,4 +189,5 @@ def columns_of(
     names = {heading: split_unit(heading)[0] for heading in records.cells}
     names |= {find_heading(records, old): new for old, new in rename.items()}
     ignored = {find_heading(records, name) for name in ignore}
-    return Columns(records, {heading: name for heading, name in names.items() if heading not in ignored}, notes)
+    names = {heading: name for heading, name in names.items() if heading not in ignored}
+    return Columns(records, names, notes, [find_heading(records, name) for name in where])

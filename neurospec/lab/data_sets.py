@@ -140,8 +140,11 @@ class Reader:
             meanings = [f"{name}[{unit}]" for unit in range(shape[0])] if shape else [name]
             columns = self._numbers(meanings)
             for meaning in (meaning for meaning in meanings if meaning not in columns):
-                rename = option("rename=...", "--rename")
-                raise InputError(f"{self.name} has no column for the input {meaning}. Say which it is with {rename}.")
+                rename = option(f"rename={{HEADING: {meaning!r}}}", f"--rename HEADING={meaning}")
+                raise InputError(
+                    f"{self.name} has no column for the input {meaning}. Say which it is with {rename}. "
+                    f"Its headings are: {', '.join(self.columns.records.cells)}."
+                )
             found[name] = np.transpose([columns[meaning] for meaning in meanings]).reshape(self.count, *shape)
         return found
 

@@ -60,6 +60,8 @@ class LikelihoodSearch:
 
     def attempt(self, vector: np.ndarray) -> np.ndarray:
         """The predictions, or NaN where the model fails, from which a search backs off."""
+        if np.isnan(vector).any():  # SciPy's step is 0/0 where the predictions have stopped depending on a parameter
+            return np.full(len(self.owners), np.nan)
         try:
             with np.errstate(all="ignore"):
                 predicted = self.predict(vector)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import kl_div
 
-from neurospec.errors import InputError
+from neurospec.errors import InputError, option
 
 LIKELIHOODS = ("gaussian", "poisson", "binomial")
 Predict = Callable[[Mapping[str, np.ndarray]], ArrayLike]
@@ -66,7 +66,9 @@ class Measurements:
         errors = self._column(self.errors)
         self.require(np.isfinite(measured), "the measurement is not a finite number")
         self.require(
-            np.isfinite(errors) & (errors > 0), "the standard error is not positive. Mend it, or ignore the errors"
+            np.isfinite(errors) & (errors > 0),
+            "the standard error is not positive, so the row cannot be weighted. Mend it, or fit without weights: leave "
+            f"out the column of errors with {option('ignore=...', '--ignore')}",
         )
         self.require(np.isfinite(trials) & (trials > 0), "the number of trials is not positive")
         if not self.is_gaussian:

@@ -11,7 +11,7 @@ import numpy as np
 from neurospec.analysis.comparison.candidates import ends_of
 from neurospec.engine.backend import Backend
 from neurospec.engine.plan import locate
-from neurospec.errors import InputError
+from neurospec.errors import InputError, option
 from neurospec.model import Model
 from neurospec.operators.spaces import Space
 from neurospec.simulation.feed import from_arrays
@@ -233,7 +233,7 @@ def observer_of(
         return ideal
     raise NoObserverError(
         f"Nothing in {model.name} says how large a change in {node!r} is seen. Give a criterion, "
-        "or add to the spec a node named observer, or noise."
+        f"as in {option('criterion=1', '--criterion 1')}, or add to the spec a node named observer, or noise."
     )
 
 

@@ -107,7 +107,6 @@ def test_what_is_left_out_is_reported(line, tmp_path):
         "Above the header, and not read: line 1.",
         "Comments, and not read: line 4.",
         "These are the 2 of 3 rows where Cell is a.",
-        "Columns not used: cell.",
     ]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from neurospec.simulation.simulator import Simulator
 if TYPE_CHECKING:
     import pandas
 
+AnyModel = TypeVar("AnyModel", bound=Simulator)
 STEP, LARGE_STEP = 0.0203, 0.0811  # as a share of the range
 SEARCHED = (0, 1, 0.513, 0.257, 0.761, 0.131, 0.383, 0.637, 0.887)  # shares of the range, not round ones
 EARLY_ENDS = {
@@ -118,7 +119,8 @@ def continuation(
 
     Args:
         model: a model with dynamics that depend on neither time nor noise.
-        parameter: the key of one number in the spec, such as "populations.P" or "wc.G.space".
+        parameter: the key of one number in the spec, such as "populations.P" or "wc.G.space". It may also be the
+            name of an input that is one number.
         span: the first and the last value of the parameter.
         node: the node to analyse. By default it is the last node with dynamics. Any dynamical nodes that feed it are
             analysed with it, as one system.
@@ -149,6 +151,9 @@ def continuation(
         raise InputError(f"The step is a share of the range from 0.001 to 0.25, not {step}.")
     if stop_after is not None and stop_after < 1:
         raise InputError(f"{option('stop_after', '--stop-after')} is at least 1, not {stop_after}.")
+    if parameter in model.graph.inputs and parameter not in model.numbers:
+        model, parameter = input_as_parameter(model, parameter, first)
+        stimulus = stimulus if model.graph.inputs else None
     if parameter in model.numbers and model.numbers[parameter].axis is not None:
         raise InputError(f"{parameter} is not one number. Multiply it by a new parameter, and vary that.")
     System(model.with_parameters({parameter: last}), node, stimulus, parameter)  # both ends must be valid
@@ -164,6 +169,17 @@ def continuation(
         atlas = Atlas(follower, stop_after or (None if system.is_small else 1))
         atlas.explore(np.c_[seeds.states, seeds.values])
         return Diagram(atlas, search_notes(search))
+
+
+def input_as_parameter(model: AnyModel, name: str, value: float) -> tuple[AnyModel, str]:
+    """The model in which an input is a parameter of the node that reads it, and that parameter's key."""
+    nodes = model.graph.nodes.values()
+    keys = [f"{node.name}.{own}" for node in nodes for own, source in node.inputs.items() if source == name]
+    if model.spec.document.inputs[name].shape or model.spec.document.inputs[name].channels:
+        raise InputError(f"The input {name} is not one number. Multiply it by a new parameter, and vary that.")
+    if len(keys) != 1 or not keys[0].endswith(f".{name}"):
+        raise InputError(f"To vary {name}, move it from the spec's inputs to its shared parameters.")
+    return model.with_parameters({keys[0]: value}), keys[0]
 
 
 def _seeds(search: Search, span: Sequence[float]) -> Found:

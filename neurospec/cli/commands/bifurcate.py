@@ -56,10 +56,15 @@ def bifurcate(
 ) -> None:
     """Find fixed points, and their bifurcations as a parameter varies."""
     from neurospec.analysis.bifurcation import continuation, fixed_points
+    from neurospec.analysis.bifurcation.diagram import input_as_parameter
 
     if vary is None and (plot or cycles or show or step or stop_after):
         raise InputError("A diagram needs a parameter and its range, as in --vary populations.P=0.6:2.4.")
     model = o.load_model(spec, assignments)
+    if vary is not None:
+        key, span = _range(vary)
+        if key in model.graph.inputs and key not in model.numbers and not inputs:  # it then needs no value
+            model, key = input_as_parameter(model, key, span[0])
     stimulus = o.open_inputs(model, inputs, None, seed, assume) if inputs or not model.graph.inputs else None
     if model.graph.inputs and (stimulus is None or (hasattr(stimulus, "blocks") and len(stimulus) > 1)):
         stimulus = o.open_inputs(model, inputs, 1, seed, assume)
@@ -68,7 +73,6 @@ def bifurcate(
     if vary is None:
         _report_points(about, fixed_points(model, node, stimulus, **search), as_json)
         return
-    key, span = _range(vary)
     with progress("Following branches", None) as advance:
         options: dict[str, Any] = {"step": step, "stop_after": stop_after, "on_step": advance}
         diagram = continuation(model, key, span, node, stimulus, **search | options)

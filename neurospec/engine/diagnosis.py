@@ -91,7 +91,8 @@ def raise_failure(dynamics: Dynamics, inputs: Fields, solution: Solution, sample
         Status.DIVERGED: "diverges: its state grows without bound. Weaken the excitation, or add a saturation",
         Status.OSCILLATES: "oscillates or chatters, so it has no steady state. Ask for a time course, with "
         + option("time=...", "--time"),
-        Status.DECLINED: "takes more steps within its longest delay than can be kept. Use a looser tolerance",
+        Status.DECLINED: "takes more steps within its longest delay than can be kept. Use a smaller image, a "
+        "shorter delay or a looser tolerance",
         Status.TOO_SLOW: "is still moving at the step limit: it is very stiff, or chatters across a jump",
     }[status]
     equations = "".join(f"\n    {node.texts[state][1]}" for state in node.states)

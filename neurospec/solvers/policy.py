@@ -26,7 +26,7 @@ from neurospec.spec import schema
 SMALL_SYSTEM = 64  # up to this many states, following closely in double precision costs little more than loosely
 DENSE_SIZE, LARGEST_DENSE_SIZE = 300, 2048  # up to which an implicit step inverts the Jacobian
 MAX_EULER_STEPS = 10**7
-LONGEST_HISTORY = 2**26  # steps times states
+LONGEST_HISTORY = 2**26  # steps times delayed states
 
 # By the precision that was asked for: the residual at which a state is steady, and the accuracy of a time step.
 DESCENT_TOLERANCE = {np.float32: 2e-5, np.float64: 1e-11}
@@ -144,8 +144,9 @@ class Policy:
         if step and any(((lag > 0) & (lag < step * (1 - 1e-9))).any() for lag in dynamics.lags):
             raise InputError(f"A fixed step of {step:g} is longer than a delay of node {node.name!r}. Shorten it.")
         first = 2 ** int(np.clip(16 - np.log2(dynamics.size), 6, 10 if self.is_traced else 8))
-        longer = [first * 8**k for k in range(1, 6) if first * 8**k * dynamics.size <= LONGEST_HISTORY]
-        return [first] if self.is_traced else [first, *longer]
+        delayed = sum(dynamics.scope.space(state).size for state in {delay.state for delay in node.delays.values()})
+        most = max(first, 2 ** int(np.log2(LONGEST_HISTORY / delayed)))
+        return [first] if self.is_traced else sorted({min(first * 8**k, most) for k in range(6)})
 
     def _precisions(self, dynamics: Dynamics) -> Iterator[Dynamics]:
         """Rounding may be all that stands in a solver's way, so what fails in single is tried again in double."""

@@ -184,6 +184,8 @@ class Space:
         return (len(self.channels),) * bool(self.channels) + units * (not isinstance(layout, Scalar))
 
     def __str__(self) -> str:
+        if len(self.channels) == 1:
+            return f"{self.layout} in the channel {self.channels[0]!r}"
         return f"{self.layout} in each of {len(self.channels)} channels" if self.channels else str(self.layout)
 
     def joined(self, other: "Space") -> "Space":
@@ -192,7 +194,11 @@ class Space:
             (self.layout, other.layout), key=lambda x: [Scalar, Units, Image, Pyramid].index(type(x))
         )
         fits = isinstance(first, Scalar) or first in (second, Units(second.size))
-        if not fits or (self.channels and other.channels and self.channels != other.channels):
-            names = f" ({self.channels} and {other.channels})" if fits else ""
-            raise ShapeError(f"{self} and {other} do not fit together{names}")
+        if not fits:
+            raise ShapeError(f"{self} and {other} do not fit together")
+        if self.channels and other.channels and self.channels != other.channels:
+            raise ShapeError(
+                f"fields with the channels {list(self.channels)} and {list(other.channels)} do not fit together "
+                f"(pick one channel of each, as v[{self.channels[0]!r}] does)"
+            )
         return Space(second, self.channels or other.channels)

@@ -3,10 +3,14 @@
 import base64
 import io
 import re
+from collections.abc import Iterable
+
+from sympy import Expr
 
 from neurospec.plots.graph import plot_graph
 from neurospec.simulation.simulator import Simulator
-from neurospec.symbolic.node import Node
+from neurospec.symbolic import primitives as p
+from neurospec.symbolic.node import OUT, Node
 from neurospec.symbolic.printing import latex
 
 DOTS_PER_INCH = 80
@@ -36,6 +40,17 @@ def _as_text(text: str) -> str:
 
 
 def _equations(node: Node) -> str:
-    lines = [rf"{latex(name)} &= {latex(value)}" for name, value in node.variables.items() if name in node.texts]
-    lines += [rf"\frac{{d{latex(state)}}}{{dt}} &= {latex(drift)}" for state, drift in node.drifts.items()]
+    variables = {name: value for name, value in node.variables.items() if name in node.texts}
+    sides = [(latex(name), value) for name, value in variables.items() if name != OUT]
+    sides += [(rf"\frac{{d{latex(state)}}}{{dt}}", drift) for state, drift in node.drifts.items()]
+    sides += [(latex(OUT), variables[OUT])] if OUT in variables else []
+    functions = _functions(value for _, value in sides)
+    sides += [(latex(p.Call(p.Opaque(one), *one.variables)), one.body) for one in sorted(functions)]
+    lines = [f"{left} &= {latex(right)}" for left, right in sides]
     return "$$\n\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}\n$$"
+
+
+def _functions(exprs: Iterable[Expr]) -> set[p.Definition]:
+    """The functions that these call, directly or through each other."""
+    called = {call.definition for expr in exprs for call in expr.atoms(p.Call)}
+    return called | _functions(one.body for one in called) if called else called

@@ -118,6 +118,9 @@ class Result(Mapping[str, "xarray.DataArray"]):
     def _repr_html_(self) -> str:
         return str(self.summary().to_html(float_format="{:.4g}".format))
 
+    def _ipython_key_completions_(self) -> list[str]:
+        return list(self)
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"describe": self.attrs.copy}
 

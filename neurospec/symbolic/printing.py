@@ -80,6 +80,10 @@ class _Latex(LatexPrinter):
         return rf"{head}{primes}\left({', '.join(map(self._print, arguments))}\right)"
 
     def _print_Symbol(self, expr: Expr, style: str = "plain") -> str:
+        if delayed := re.fullmatch(r"(\w+)\((t - .+)\)", expr.name):
+            time = re.sub(r"(?<![\w.])[^\W\d]\w*", lambda name: self._print(sympy.Symbol(name[0])), delayed[2])
+            time = time.replace("**", r" \wedge ").replace("*", r" \cdot ")
+            return rf"{{{self._print(sympy.Symbol(delayed[1]))}\left({time}\right)}}"
         if indexed := re.fullmatch(r"(.+?)(⁻¹)?\[(.+)\]", expr.name):
             index = indexed[3]
             if not re.fullmatch(r"[\d,]+", index):  # a channel's name, which is the user's text
@@ -96,7 +100,8 @@ class _Latex(LatexPrinter):
 
     def _print_Mul(self, expr: Expr) -> str:
         """With a space beside each name of several letters, which would otherwise run into its neighbour."""
-        return re.sub(r"(?<=[\w}]) (?=\\mathrm)|(?<=\}) (?=[A-Za-z])", r" \\, ", super()._print_Mul(expr))
+        text = re.sub(r"(?<=\d) (?=\{\d)", r" \\cdot ", super()._print_Mul(expr))  # or 2 × 0.5ˣ would read as 20.5ˣ
+        return re.sub(r"(?<=[\w}]) (?=\\mathrm)|(?<=\}) (?=[A-Za-z]|\\(?:hat|bar|tilde)\b)", r" \\, ", text)
 
     def _print_Float(self, expr: Expr) -> str:
         return str(super()._print_Float(sympy.Float(expr, 12)))

@@ -47,3 +47,19 @@ def test_a_result_shows_a_table_of_its_nodes(one_node):
     row = result.summary().loc["n"]
     assert list(row) == ["sample: 2, unit: 3", 7, pytest.approx(np.std([2, 4, 6, 8, 10, 12])), 2, 12]
     assert "<td>3.416</td>" in result._repr_html_()
+
+
+def test_a_model_shows_its_functions_and_delays(one_node):
+    equations = "g(v) = v**2\nf(v) = k + g(v)\ndr_e/dt = u - f(r_e(t - tau_d))"
+    shown = one_node(equations, k=1, tau_d=2)._repr_markdown_()
+    assert r"r_{e}\left(t - \tau_{d}\right)" in shown
+    assert r"f\left(v\right) &= k + g\left(v\right)" in shown
+    assert r"g\left(v\right) &= v^{2}" in shown
+
+
+def test_two_numbers_do_not_run_together_in_latex(one_node):
+    assert r"2 \cdot {0.5}^{u}" in one_node("out = 2 * 0.5**u")._repr_markdown_()
+
+
+def test_the_nodes_of_a_result_complete_in_brackets(one_node):
+    assert one_node("out = u").simulate([[1, 2, 3]])._ipython_key_completions_() == ["u", "n"]

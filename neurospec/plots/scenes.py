@@ -15,6 +15,7 @@ from neurospec.plots.movies import MOST_CHANNELS, Excerpt
 from neurospec.plots.style import styled
 from neurospec.simulation.feed import CONES
 from neurospec.simulation.result import Result
+from neurospec.spec.resolved import Spec
 from neurospec.stimuli import Scene, Tiles
 from neurospec.stimuli.colorimetry import cones_to_rgb
 from neurospec.stimuli.levels import srgb_encoded
@@ -91,7 +92,7 @@ def plot_simulation(result: Result | Sequence[Result], stimuli: Any) -> Figure:
     if blocks[0].times is not None:
         return plot_result(Excerpt(blocks).result())
     shown = assembled(blocks, stimuli) if samples_shown(stimuli) > 1 else blocks[0]
-    has_colour = any(map(_is_colour, shown.spaces.values()))
+    has_colour = any(map(_is_colour, shown.spaces.values())) and _takes_colour(shown)
     if not has_colour or not isinstance(stimuli, Patches) or "cones" not in stimuli.quantities:
         return plot_result(shown)
     drawn = {name: space for name, space in shown.spaces.items() if _is_colour(space) or not space.channels}
@@ -137,6 +138,12 @@ def _mosaic(tiles: Tiles, values: np.ndarray, tile: Image, whole: Image) -> np.n
 
 def _is_colour(space: Space) -> bool:
     return 1 < len(space.channels) <= MOST_CHANNELS and isinstance(space.layout, Image | Pyramid)
+
+
+def _takes_colour(result: Result) -> bool:
+    """A model of luminance may have channels too, such as On and Off."""
+    inputs = Spec.from_text(result.attrs["spec"], result.attrs["model"]).document.inputs
+    return any(given.scene != "luminance" for given in inputs.values())
 
 
 @styled

@@ -406,5 +406,5 @@ def rerun(
 
     result = result if isinstance(result, Result) else open_result(result)
     model = Model(Spec.from_text(result.attrs["spec"], result.attrs["model"]))
-    changes = {"backend": backend, "precision": precision} | settings
-    return repeated(model, result, stimuli, {key: value for key, value in changes.items() if value is not None})
+    changes = {key: value for key, value in (("backend", backend), ("precision", precision)) if value is not None}
+    return repeated(model, result, stimuli, changes | settings)

@@ -20,6 +20,13 @@ GIVE_THEM = "Pass them as well, as in rerun(result, stimuli)."
 def repeated(model: Simulator, result: Result, stimuli: Any, changes: dict[str, Any]) -> Result:
     """The same fields at the same times, with the same settings and seed. The number of threads was the machine's."""
     settings = {key: value for key, value in result.attrs["settings"].items() if key != "threads"}
+    if result.first_sample and "seed" in settings and stimuli is None:
+        raise InputError(
+            "This is a later block of a stream with noise. A sample's noise depends on its place in the whole run, so "
+            "the block cannot be run again alone."
+        )
+    if "method" in changes and changes["method"] != settings.get("method"):
+        settings.pop("step", None)  # which belonged to the recorded method
     stimuli = _start_of(model, result) if stimuli is None else stimuli
     settings |= {"keep": list(result), "time": result.times} | changes
     return model.simulate(stimuli, **settings)

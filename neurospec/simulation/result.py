@@ -88,6 +88,7 @@ class Result(Mapping[str, "xarray.DataArray"]):
     trials: int | None = None  # the length of the axis that follows the samples, if there is one
     time_unit: float | None = None  # in seconds, if the spec or the movie says
     place: Place | None = None
+    first_sample: int = 0  # where a block begins in its stream
 
     def __getitem__(self, name: str) -> "xarray.DataArray":
         import xarray

@@ -96,6 +96,7 @@ class Run:
             time_unit=self.time_unit,
             origin={key: values[start : start + count] for key, values in self.feed.origin.items()},
             trials=self.trials,
+            first_sample=start,
         )
 
     def _fill(self, result: Result, offset: int, block: Block, first_sample: int) -> None:

@@ -90,3 +90,19 @@ def test_other_scenes_are_never_taken_for_the_recorded_ones(model):
 
 def test_a_model_with_no_input_runs_again(model):
     assert_runs_again(neurospec.load("wilson_cowan_oscillator").simulate(time=2))
+
+
+def test_an_option_can_be_cleared_and_a_method_takes_its_step_with_it(one_node):
+    result = one_node("dx/dt = u - x").simulate([[1, 2, 3]], time=[1], method="euler", step=0.5)
+    exact = neurospec.rerun(result, method="adaptive").arrays["n"]
+    np.testing.assert_allclose(exact[0, 0], (1 - np.exp(-1)) * np.array([1, 2, 3]), rtol=1e-6)
+    np.testing.assert_allclose(neurospec.rerun(result, time=None, method=None).arrays["n"], [[1, 2, 3]], rtol=1e-4)
+
+
+def test_a_later_block_is_not_run_again_with_other_noise(one_node):
+    samples = np.ones((2, 3))
+    noisy, exact = (one_node(text).stream(samples) for text in ("out = u + normal()", "out = 2*u"))
+    block = {"u": samples[1:, None]}
+    np.testing.assert_array_equal(neurospec.rerun(exact.respond(1, block)).arrays["n"], [[2, 2, 2]])
+    with pytest.raises(neurospec.InputError, match="later block"):
+        neurospec.rerun(noisy.respond(1, block))

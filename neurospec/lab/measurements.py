@@ -67,7 +67,7 @@ class Measurements:
         self.require(np.isfinite(measured), "the measurement is not a finite number")
         self.require(
             np.isfinite(errors) & (errors > 0),
-            "the standard error is not positive, so the row cannot be weighted. Mend it, or fit without weights: leave "
+            "the standard error is not positive, so the row cannot be weighted. Mend it, or leave "
             f"out the column of errors with {option('ignore=...', '--ignore')}",
         )
         self.require(np.isfinite(trials) & (trials > 0), "the number of trials is not positive")

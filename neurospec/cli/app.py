@@ -18,13 +18,14 @@ PLAIN: dict[str, Any] = {
     "pretty_exceptions_enable": False,
     "cls": Summarised,
 }
+GROUPED: dict[str, Any] = PLAIN | {"cls": ByPurpose}
 
 app = typer.Typer(
     help="Vision models as equations: simulate them, derive their Jacobians, and measure their redundancy in bits.",
     add_completion=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     epilog="Start with: neurospec simulate retina_v1_wc --plot layers.png",
-    **dict(PLAIN, cls=ByPurpose),
+    **GROUPED,
 )
 
 

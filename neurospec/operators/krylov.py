@@ -60,7 +60,7 @@ class Arnoldi:
         square = np.zeros((len(self.norms), self.steps + 1, self.steps + 1))
         square[:, :, :-1], square[:, 0, -1] = self.hessenberg + shift * np.eye(self.steps + 1, self.steps), 1
         # The last entry of R is the start's distance from the columns before it. Half of it allows for rounding.
-        return abs(np.linalg.qr(square, "r")[:, -1, -1]) / 2 * (self.norms > 0)
+        return abs(np.asarray(np.linalg.qr(square, "r"))[:, -1, -1]) / 2 * (self.norms > 0)
 
 
 def solve(act: Action, right: np.ndarray, tolerance: float, restart: int = 40, cycles: int = 10) -> np.ndarray:

@@ -162,6 +162,7 @@ class _Writer:
         spaces = {name: _encoded(block.spaces[name]) for name in block.arrays}
         self.contents = {"fields": spaces, "origin": origin, "reports": reports, "time": time}
         self.contents |= {"trials": block.trials} if block.trials else {}
+        self.contents |= {"first_sample": int(block.first_sample)} if block.first_sample else {}
 
     def _axes(self, space: Space) -> tuple[list[str], list[str]]:
         dimensions, coordinates = labels(space)
@@ -282,5 +283,6 @@ def open_result(path: str | os.PathLike[str], keep: list[str] | None = None) -> 
             origin=read(contents["origin"]),
             files=files,
             trials=contents.get("trials"),
+            first_sample=contents.get("first_sample", 0),
             time_unit=contents["time"] and seconds_in(file.variables[contents["time"]].attrs.get("units")),
         )

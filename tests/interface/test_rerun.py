@@ -99,10 +99,12 @@ def test_an_option_can_be_cleared_and_a_method_takes_its_step_with_it(one_node):
     np.testing.assert_allclose(neurospec.rerun(result, time=None, method=None).arrays["n"], [[1, 2, 3]], rtol=1e-4)
 
 
-def test_a_later_block_is_not_run_again_with_other_noise(one_node):
+def test_a_later_block_is_not_run_again_with_other_noise(one_node, tmp_path):
     samples = np.ones((2, 3))
     noisy, exact = (one_node(text).stream(samples) for text in ("out = u + normal()", "out = 2*u"))
     block = {"u": samples[1:, None]}
     np.testing.assert_array_equal(neurospec.rerun(exact.respond(1, block)).arrays["n"], [[2, 2, 2]])
-    with pytest.raises(neurospec.InputError, match="later block"):
-        neurospec.rerun(noisy.respond(1, block))
+    neurospec.save_result(noisy.respond(1, block), tmp_path / "block.nc")
+    for later in (noisy.respond(1, block), tmp_path / "block.nc"):
+        with pytest.raises(neurospec.InputError, match="later block"):
+            neurospec.rerun(later)

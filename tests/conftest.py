@@ -2,6 +2,7 @@ import gc
 import importlib.util
 import json
 import os
+import sys
 from importlib.metadata import entry_points
 from pathlib import Path
 
@@ -14,6 +15,15 @@ from neurospec.engine.backend import ENTRY_POINTS, find_backend
 from neurospec.errors import InputError
 
 SHARED = Path(__file__).parents[2] / "shared"
+WORKERS_ENVIRONMENT = {
+    # Idle threads of the linear algebra would spin on the other workers' cores.
+    "OMP_NUM_THREADS": 1,
+    "OPENBLAS_NUM_THREADS": 1,
+    # glibc would hand each freed array back to the system, which then clears the pages of the next.
+    "MALLOC_MMAP_THRESHOLD_": 2**25,
+    "MALLOC_TRIM_THRESHOLD_": 2**28,
+    "MALLOC_TOP_PAD_": 2**24,
+}
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
@@ -26,12 +36,19 @@ def pytest_configure(config):
         return
     # Each worker keeps to neighbouring tests, which share fixtures and kernels, and none is left idle at the end.
     config.option.dist = "worksteal"
-    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):  # whose idle threads spin on other workers' cores
-        os.environ.setdefault(variable, "1")
+    for variable, value in WORKERS_ENVIRONMENT.items():
+        os.environ.setdefault(variable, str(value))
 
 
 def pytest_collection_finish():
     gc.freeze()  # the libraries and the tests last to the end, so no search need go through them
+
+
+@pytest.fixture(autouse=True)
+def xla_effort(request):
+    """XLA's optimiser takes far longer than a test's program runs, so it is on only for tests marked `optimised`."""
+    if jax := sys.modules.get("jax"):
+        jax.config.update("jax_disable_most_optimizations", not request.node.get_closest_marker("optimised"))
 
 
 @pytest.fixture(scope="session")

@@ -17,6 +17,7 @@ THREE_SCALES = {
     "v1_observer_wc": {"v1.pyramid.scales": 3, "dn.coarseness": 0, "wc.xhat": [0.4] * 5},
 }
 TOLERANCE = {"single": 1e-3, "double": 1e-5}
+OPTIMISED = ("three_pixel", "retina_v1_wc", "excitatory_inhibitory", "sparse_coding")
 TIMES = [0.0, 0.3, 1.0, 4.0]
 
 
@@ -49,7 +50,9 @@ def special_needs(dynamics):
     return ["jumps at a kink"] if dynamics.forces.can_stick else []
 
 
-@pytest.mark.parametrize("name", shipped_specs())
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.optimised] * (name in OPTIMISED)) for name in shipped_specs()]
+)
 def test_every_shipped_spec_gives_the_same_responses(name, backend):
     model, stimuli, options, expected = reference(name)
     try:
@@ -67,6 +70,7 @@ def test_every_shipped_spec_gives_the_same_responses(name, backend):
         assert error <= TOLERANCE[find_backend(backend).precisions[0]] * np.linalg.norm(values), key
 
 
+@pytest.mark.optimised
 def test_a_linear_network_follows_its_closed_form(backend):
     model, drive = node("dx/dt = u - a*x\nout = x", parameters="{ a = [0.5, 3] }"), np.array([[1.0, -2], [0, 4]])
     rates = np.array([0.5, 3])
@@ -83,6 +87,7 @@ def test_a_late_pulse_is_not_stepped_over(backend):
     np.testing.assert_allclose(course["n"][0, -1], np.sqrt(np.pi) * np.array([0.5, 1]), rtol=1e-3)
 
 
+@pytest.mark.optimised
 def test_a_brief_pulse_is_seen_at_the_times_that_are_kept(backend):
     model, times = node("dx/dt = u * (100 < t < 100.01) - x\nout = x"), [0, 100, 100.005, 100.01, 1000]
     course = model.simulate([[1.0, 500]], "n", backend=backend, time=times)
@@ -115,6 +120,7 @@ def test_a_low_pass_filter_follows_a_movie_from_block_to_block(backend, rate, mo
     np.testing.assert_allclose(found, step_responses @ np.diff(frames, axis=1, prepend=0), atol=2e-5)
 
 
+@pytest.mark.optimised
 def test_a_movie_may_drive_a_node_with_a_delay_and_noise(backend, monkeypatch):
     monkeypatch.setattr("neurospec.simulation.movie_run.BLOCK_VALUES", 1)
     model = node("dx/dt = u - x(t - 0.3) + 0.1*white_noise()\nout = x")
@@ -137,6 +143,7 @@ def test_a_failure_in_a_later_frame_is_named(backend):
         node("dx/dt = sqrt(u) - x\nout = x").simulate(movie, backend=backend, time=[5])
 
 
+@pytest.mark.optimised
 def test_the_winner_is_the_one_that_the_dynamics_choose(backend):
     """The fast unit wins although the slow one is driven harder. Both outcomes are stable."""
     model = node(

@@ -44,6 +44,7 @@ def assert_gradients_match_differences(jax, model, name, stimuli, keys, **option
         assert (by_parameters[key] * step).sum() == pytest.approx(change, 1e-3), key
 
 
+@pytest.mark.optimised
 def test_the_jacobian_of_a_steady_state_is_the_derived_one(jax):
     model, stimuli = neurospec.load("three_pixel"), np.random.default_rng(0).random((4, 3))
     found = jax.vmap(jax.jacfwd(PureFunction(model, "wc")))(stimuli)
@@ -74,6 +75,7 @@ def test_gradients_reach_the_widths_of_a_band_interaction(jax):
     assert_gradients_match_differences(jax, model, "n", stimuli, ["n.b", "n.G.space", "n.G.scale", "n.G.orientation"])
 
 
+@pytest.mark.optimised
 def test_a_time_course_has_gradients(jax):
     respond = PureFunction(node("dx/dt = u - a*x\nout = x", "parameters.a = 2"), "n", time=[0.5, 1.0])
     value, slope = jax.value_and_grad(lambda a: respond(np.ones(3), {"n.a": a})[1, 0])(2.0)
@@ -131,6 +133,7 @@ def test_a_faint_input_is_solved_as_well_as_a_strong_one():
         ("relu(u)**(g/2)", [0, 0, 0.25]),
     ],
 )
+@pytest.mark.optimised
 def test_slopes_are_finite_at_zeros_and_in_branches_not_taken(jax, equation, slopes):
     respond = PureFunction(node(f"out = {equation}", "parameters.g = 1" * ("g" in equation.replace("log", ""))), "n")
     values = {key: value.astype(float) for key, value in respond.model.parameters.items()}
@@ -152,6 +155,7 @@ def test_the_shortcut_is_taken_only_for_values_that_have_a_proof(jax):
     np.testing.assert_allclose(outcome.responses, [[0.4 / 0.75, 0.7 / 0.75], [1, -1.8]], rtol=1e-6)
 
 
+@pytest.mark.optimised
 def test_a_failed_sample_is_nan_with_its_status_and_spares_the_others(jax):
     respond = PureFunction(node("dx/dt = u + x*x\nout = x", shape=()), "n")
     stimuli = np.array([-4.0, 1.0, np.nan])

@@ -21,6 +21,8 @@ backend, compiled, executables = (
     for name in ("backend", "compiled", "executables")
 )
 
+pytestmark = pytest.mark.optimised
+
 CASCADE = """
 inputs.u.shape = [2]
 nodes.a.equations = "out = sqrt(u)"

@@ -10,6 +10,8 @@ import scipy.special
 import neurospec
 from neurospec import NumericalError
 
+pytestmark = pytest.mark.optimised
+
 HAS_JAX = importlib.util.find_spec("jax") is not None
 BACKENDS = ["numpy", "scipy", *(["jax"] if HAS_JAX else [])]
 NUMPY = {

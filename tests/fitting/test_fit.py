@@ -52,6 +52,7 @@ def correlated(count):
     return np.c_[first, 0.8 * first + 0.6 * noise]
 
 
+@pytest.mark.optimised
 def test_the_command_recovers_a_width_and_writes_a_spec(tmp_path):
     (spec := tmp_path / "pools.toml").write_text(POOLS)
     words = f"fit {spec} white_noise --node pupil --match teacher --free pupil.gain,pupil.pool.sigma=0.1:5 --json"

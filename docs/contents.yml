@@ -3,6 +3,7 @@ subtrees:
   - caption: Start
     entries:
       - file: tutorial
+        title: Tutorial
   - caption: How to
     entries:
       - file: how-to/interaction
@@ -30,8 +31,10 @@ subtrees:
       - file: movies
       - file: simulation
       - file: calculus
+        title: Calculus
       - file: bifurcations
       - file: synthesis
+        title: Synthesis
       - file: pytorch
   - caption: Measuring models
     entries:
@@ -41,6 +44,7 @@ subtrees:
       - file: transmission
       - file: thresholds
       - file: physiology
+        title: Physiology
       - file: quality
       - file: scoreboard
       - file: sweeps
@@ -50,10 +54,13 @@ subtrees:
       - file: calibration
       - file: data-fitting
       - file: fitting
+        title: Fitting by gradient
   - caption: How it works
     entries:
       - file: solvers
+        title: Solvers
       - file: estimators
+        title: Estimators
       - file: kernels
       - file: large-images
       - file: backends

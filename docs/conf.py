@@ -28,7 +28,7 @@ autodoc_mock_imports = ["torch"]
 maximum_signature_line_length = 90
 napoleon_use_param = False  # which would repeat a description for each of the arguments that share it
 napoleon_attr_annotations = False
-napoleon_custom_sections = [("Attributes", "params_style")]
+napoleon_custom_sections = [("Attributes", "params_style"), ("Raises", "params_style")]
 toc_object_entries_show_parents = "hide"
 
 html_theme, html_title = "furo", f"neurospec {release}"
@@ -49,6 +49,8 @@ INTERNAL = {
     "Movie": "varied pieces",
     "Observer": "require_accuracy",
     "Opinions": "prepare measure compare",
+    "Setting": "files interaction samples_per_degree whites unit_mismatch pyramid patches unadapted unevenly_lit "
+    "more_sensitive coloured fresh_scenes",
     "Stimuli": "pieces pieces_at",
     "Tiles": "visits",
     "Transmission": "prepare search measure",
@@ -69,12 +71,6 @@ def _signature(_app: Any, what: str, _name: str, member: Any, _options: Any, sig
     return signature and re.sub(r"<function .*?>+|<factory>|Sizes\(.*?\)", "...", signature), returns
 
 
-def _without_a_type(_app: Any, what: str, _name: str, _member: Any, _options: Any, lines: list[str]) -> None:
-    """Napoleon takes whatever precedes the first colon of an attribute's docstring for its type."""
-    if what in ("attribute", "data", "property") and lines and ": " in lines[0]:
-        lines[0] = ": " + lines[0]
-
-
 def _with_dashes(_app: Any, _what: str, _name: str, _member: Any, _options: Any, lines: list[str]) -> None:
     lines[:] = [line.replace("** -- ", "** — ") for line in lines]
 
@@ -82,5 +78,4 @@ def _with_dashes(_app: Any, _what: str, _name: str, _member: Any, _options: Any,
 def setup(app: Any) -> None:
     app.connect("autodoc-skip-member", _is_internal, priority=400)
     app.connect("autodoc-process-signature", _signature)
-    app.connect("autodoc-process-docstring", _without_a_type, priority=400)  # napoleon's own is 500
-    app.connect("autodoc-process-docstring", _with_dashes, priority=600)
+    app.connect("autodoc-process-docstring", _with_dashes, priority=600)  # after napoleon

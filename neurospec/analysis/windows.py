@@ -94,7 +94,7 @@ class Window:
 
 
 PAPER_WINDOWS = (*(Window("dense", size) for size in (10, 13, 20)), *(Window("sparse", size) for size in (12, 20, 28)))
-"""The six windows of Gomez-Villa, Bertalmío & Malo (2020): dense of 10, 13 and 20 pixels, sparse of 12, 20 and 28."""
+"""The six windows of Gomez-Villa, Bertalmío & Malo (2020), dense at 10, 13 and 20 pixels, sparse at 12, 20 and 28."""
 
 
 def square(rows: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:

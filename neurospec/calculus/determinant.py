@@ -51,7 +51,7 @@ class LogDet:
 
     @property
     def method(self) -> str:
-        """How the values were found: "exact" or "matrix-free"."""
+        """How the values were found, which is "exact" or "matrix-free"."""
         return "exact" if self.is_exact else "matrix-free"
 
     def __add__(self, other: "LogDet") -> "LogDet":

@@ -99,12 +99,12 @@ class Measurements:
 
     @cached_property
     def observed(self) -> np.ndarray:
-        """The measurements in the units of a prediction: a value, a count in one trial, or a proportion."""
+        """The measurements in the units of a prediction, which is a value, a count in one trial, or a proportion."""
         return self._column(self.measured) / self._column(self.trials)
 
     @cached_property
     def weights(self) -> np.ndarray:
-        """The weight of each row: its number of trials, or one over its squared standard error."""
+        """The weight of each row, which is its number of trials, or one over its squared standard error."""
         return self._column(self.trials) / self._column(self.errors) ** 2
 
     def predictions(self, values: Mapping[str, np.ndarray]) -> np.ndarray:

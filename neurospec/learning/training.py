@@ -55,7 +55,7 @@ class Learned:
 
     @property
     def provenance(self) -> dict[str, Any]:
-        """The record that `save` writes: `origin`, with the spec and the software versions."""
+        """The record that `save` writes, which is `origin` with the spec and the software versions."""
         return self.origin | {"spec": spec_using(self.coder, f"{VARIABLE}.nc"), "versions": versions()}
 
     def save(self, path: str | os.PathLike[str]) -> Path:

@@ -52,7 +52,7 @@ class Synthesis(ABC):
     @property
     @abstractmethod
     def codes(self) -> dict[str, np.ndarray]:
-        """Each image by name as it is saved: sRGB values from 0 to 1, with the shape (channel, row, column)."""
+        """Each image by name as it is saved, in sRGB values from 0 to 1, with the shape (channel, row, column)."""
 
     @property
     @abstractmethod

@@ -45,7 +45,7 @@ class FixedPoints(Stability):
 
     @property
     def table(self) -> "pandas.DataFrame":
-        """A pandas table with a row for each point: its kind, its stability, its growing modes and its states."""
+        """A pandas table of each point's kind, stability, growing modes and states."""
         import pandas
 
         growing = (self.eigenvalues.real > 0).sum(axis=1)

@@ -127,7 +127,7 @@ class Observer:
         sampling: "tiles" cuts an image into a central grid of the model's own patches. "whole" takes it as one sample.
         backend: the backend that runs the model, as in `Model.simulate`.
         precision: "single" or "double". By default, the backend's own.
-        settings: the solver's `method`, `step`, `tolerance`, `threads` and `compile`, as in `Model.simulate`.
+        method, step, tolerance, threads, compile: the solvers' settings, as in `Model.simulate`.
 
     Example:
         >>> from neurospec import loads
@@ -240,7 +240,7 @@ def compare_images(
         options: how to read the files.
         backend: the backend that runs the model, as in `Model.simulate`.
         precision: "single" or "double". By default, the backend's own.
-        settings: the solver's `method`, `step`, `tolerance`, `threads` and `compile`, as in `Model.simulate`.
+        method, step, tolerance, threads, compile: the solvers' settings, as in `Model.simulate`.
 
     Returns:
         The distances, their maps, PSNR and SSIM, as an `ImageComparison`.
@@ -287,7 +287,7 @@ def measure_pairs(
         advance: a function that is called with 1 for each finished pair, to show progress.
         backend: the backend that runs the model, as in `Model.simulate`.
         precision: "single" or "double". By default, the backend's own.
-        settings: the solver's `method`, `step`, `tolerance`, `threads` and `compile`, as in `Model.simulate`.
+        method, step, tolerance, threads, compile: the solvers' settings, as in `Model.simulate`.
 
     Returns:
         The scores and the distances, as `Ratings`. Its method `agreement` correlates them.

@@ -57,7 +57,7 @@ class Redundancy:
 
     @property
     def above_white_noise(self) -> Estimate | None:
-        """`per_coefficient` minus `white_noise`: what the scenes add to the redundancy that the model itself causes."""
+        """`per_coefficient` minus `white_noise`, which is what the scenes add to the model's own redundancy."""
         if self.per_coefficient is None or self.white_noise is None:
             return None
         # Noise has no scenes to leave out, so its error enters as a fixed part, and pairing by scenes is kept.
@@ -162,7 +162,7 @@ def in_time(
     scheduler: Any = None,
     **settings: Any,
 ) -> list[Redundancy]:
-    """Estimate the total correlation of dynamic nodes at several times on the way to the steady state.
+    """Estimate the total correlation of dynamical nodes at several times on the way to the steady state.
 
     Every time is measured at the same windows, so `since_start` can pair the estimates.
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.patheffects import withStroke
 
 from neurospec.analysis.intervals import in_bits, of_mean, percent_passing
 from neurospec.experiments.experiment import Cell, Outcome
@@ -125,7 +126,8 @@ def plot_shapes(shapes: Mapping[str, np.ndarray], cells: SimpleCells | None) -> 
             for row, column in np.argwhere(cells.counts):
                 corner = cells.edges[row], cells.edges[column]
                 count = str(cells.counts[row, column])
-                axes.annotate(count, corner, (1.5, 1.5), textcoords="offset points", fontsize=8, weight="bold")
+                halo = [withStroke(linewidth=2.5, foreground="white")]
+                axes.annotate(count, corner, (1.5, 1.5), textcoords="offset points", fontsize=8, path_effects=halo)
         axes.plot(AXIS, AXIS, ":", color=COLOURS[-1], linewidth=0.8)
         axes.scatter(*own.clip(*AXIS).T, 9, COLOURS[1], linewidths=0, alpha=0.8, clip_on=False)
         log_axis(axes, "xy")

@@ -85,7 +85,7 @@ def beside_cells(fits: Mapping[str, Gabors], cells: SimpleCells | None, out: Out
     out.tabulate(
         "bases_against_cells",
         "The bases against the cells: ratios of the geometric means, and the difference in the share with few stripes.",
-        ["Bases", "Ratio of nx", "Ratio of ny", "Ratio of ny/nx", f"With {few}, less the cells' (points)"],
+        ["Bases", "Ratio of nx", "Ratio of ny", "Ratio of ny/nx", f"With {few}, minus the cells' (points)"],
         ([name, *_shown(list(map(_less, own, theirs)))] for name, own in ours.items()),
     )
 

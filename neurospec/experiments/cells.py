@@ -57,7 +57,7 @@ class Surface:
         return replace(by_scenes, low=float(low), high=float(high))
 
     def excess_where_populated(self) -> Measured:
-        """The mean of the fullest cells, which together hold half of the samples, less that of the others."""
+        """The mean of the fullest cells, which together hold half of the samples, minus that of the others."""
         order = np.argsort(-self.counts, kind="stable")
         fullest = 1 + np.searchsorted(self.counts[order].cumsum(), self.counts.sum() / 2)
         return self.summary(lambda bits: bits[order[:fullest]].mean() - bits[order[fullest:]].mean())

@@ -25,7 +25,7 @@ SUPPLY = (
 SUPPLY_WHITES = "Give --assume white=, or --assume calibration= with a table of each file's white."
 STABILISES = Claim(
     "adaptation_stabilises", "Von Kries adaptation makes the colours of different scenes more alike",
-    "shown in a figure", "Variance over scenes of log L/M and log S/M, after less before", below=0,
+    "shown in a figure", "Variance over scenes of log L/M and log S/M, after minus before", below=0,
 )  # fmt: skip
 DECORRELATES = Claim(
     "opponency_decorrelates", "The opponent transform strongly reduces the redundancy between colour channels",

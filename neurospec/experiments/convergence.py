@@ -39,7 +39,7 @@ MATCHES = Claim(
 )  # fmt: skip
 BEATS_NULL = Claim(
     "beats_null", "The network is nearer to divisive normalisation than no interaction is",
-    "implied, not measured", "Its mismatch less the null's, in points", below=0,
+    "implied, not measured", "Its mismatch minus the null's, in points", below=0,
 )  # fmt: skip
 
 

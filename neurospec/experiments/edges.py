@@ -75,7 +75,7 @@ def delta_t(setting: Setting, out: Outcome) -> None:
         "full_scale_edges",
         "ΔT across the interaction, in bits a patch. The cells are those of luminance and contrast in the experiment "
         "full_scale. The last column is the difference, in % of ΔT with periodic edges.",
-        ["Node", "Over", "Gains", "Periodic", "Mirrored", "Periodic less mirrored", "Due to the wrap-around (%)"],
+        ["Node", "Over", "Gains", "Periodic", "Mirrored", "Periodic minus mirrored", "Due to the wrap-around (%)"],
         ([*key, *row] for key, row in rows.items()),
     )
     shown = {
@@ -137,10 +137,10 @@ def conclude(
                 more_left = less(second.total(node, corrected), first.total(node, corrected))
                 row.append(percent_of(more_left, first.total(ORIGINAL)))
             shares.append(row)
-    columns = [f"{kind}, {edge}" for kind in ("Raw", "Corrected") for edge in (*EDGES, "periodic less mirrored")]
+    columns = [f"{kind}, {edge}" for kind in ("Raw", "Corrected") for edge in (*EDGES, "periodic minus mirrored")]
     out.tabulate(
         "table1_edges",
-        "Redundancy removed, in % of the input's. Periodic less mirrored is what the wrap-around adds to Table 1. "
+        "Redundancy removed, in % of the input's. Periodic minus mirrored is what the wrap-around adds to Table 1. "
         "v1 is the null, with no interaction.",
         ["Window", "Layer", *columns],
         shares,

@@ -15,7 +15,7 @@ SHALLOW = {"masked.equations": "y = csf @ luminance\nout = y"}
 SHALLOW_REMOVES_MORE = Claim(
     "shallow_removes_more", "An interaction removes more in a shallow cascade than in a deep one",
     "argued, not measured",
-    "ΔT in the shallow one less that in the deep one, in bits a coefficient", above=0,
+    "ΔT in the shallow one minus that in the deep one, in bits a coefficient", above=0,
 )  # fmt: skip
 POSITIVE = Claim(
     "full_scale_positive", "At full scale, both interactions reduce redundancy", "not measured",
@@ -23,7 +23,7 @@ POSITIVE = Claim(
 )  # fmt: skip
 PEAKS = Claim(
     "full_scale_peaks", "At full scale, ΔT is greatest where natural images are most frequent", "not measured",
-    "ΔT in the fullest cells less that in the others, in bits", above=0,
+    "ΔT in the fullest cells minus that in the others, in bits", above=0,
 )  # fmt: skip
 
 

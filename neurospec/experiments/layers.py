@@ -40,7 +40,7 @@ POINTWISE = Claim(
 WAVELETS = Claim(
     "wavelets_remove_most",
     "Corrected for white noise, the wavelet transform removes more from images than contrast does",
-    "the biggest reduction", "Removed by v1 less that by masked contrast, in % of the input's", above=0,
+    "the biggest reduction", "Removed by v1 minus that by masked contrast, in % of the input's", above=0,
 )  # fmt: skip
 CONTRAST = Claim(
     "contrast_removes_most", "In subsampled fields, most of the reduction comes from contrast", "shown in a figure",

@@ -35,7 +35,7 @@ VANISHES = Claim(
 )  # fmt: skip
 DECAYS = Claim(
     "wavelet_information_decays", "In V1, mutual information decays with distance and with orientation",
-    "shown in a figure", "That with the nearest neighbours in the band, less that with others, in bits", above=0,
+    "shown in a figure", "That with the nearest neighbours in the band, minus that with others, in bits", above=0,
 )  # fmt: skip
 REDUCES = Claim(
     "interaction_reduces_information", "Wilson-Cowan reduces the mutual information between V1 units", "a little",

@@ -13,7 +13,7 @@ from neurospec.plots.quality import plot_ratings
 PUBLISHED = "dn, the authors' gains"
 IMPROVES = Claim(
     "improves_quality", "Wilson-Cowan describes the visibility of distortions better than linear V1",
-    "shown in a figure", "Pearson's r with opinion, less that of v1", above=0,
+    "shown in a figure", "Pearson's r with opinion, minus that of v1", above=0,
 )  # fmt: skip
 
 
@@ -35,7 +35,7 @@ def opinion(setting: Setting, out: Outcome) -> None:
     out.tabulate(
         "fig5_correlations",
         f"Correlation with opinion. Intervals are the wider from resampling {' and '.join(agreement.resamplings)}.",
-        ["Measure", "Pearson", "Spearman", "Pearson, less v1's", "Spearman, less v1's"],
+        ["Measure", "Pearson", "Spearman", "Pearson, minus v1's", "Spearman, minus v1's"],
         (
             [name]
             + [agreement.correlation(name, kind) for kind in KINDS]

@@ -26,11 +26,11 @@ PRIORS_AGREE = Claim(
 )
 LOW_ENTROPY = Claim(
     "low_entropy", "A sparse code's coefficients are peaked and heavy-tailed, so of low entropy",
-    "shown in a sketch", "Entropy at equal variance less that of PCA, within each scene, in bits", below=0,
+    "shown in a sketch", "Entropy at equal variance minus that of PCA, within each scene, in bits", below=0,
 )  # fmt: skip
 RESTRICTED = Claim(
     "fields_are_restricted", "Receptive fields mapped with spots are more restricted than the bases", "a little",
-    "The field's spread less its basis's, as a share of the patch's", below=0,
+    "The field's spread minus its basis's, as a share of the patch's", below=0,
 )  # fmt: skip
 
 

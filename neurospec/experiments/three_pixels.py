@@ -32,7 +32,7 @@ JACOBIAN_FALLS = Claim(
 )  # fmt: skip
 JACOBIAN_RULES = Claim(
     "jacobian_rules", "The marginal term of ΔT varies less, so the Jacobian sets the trend", "shown in a figure",
-    "Sd over cells of the marginal term, over that of the Jacobian term", below=0.5,
+    "SD over cells of the marginal term, over that of the Jacobian term", below=0.5,
 )  # fmt: skip
 AGREES = Claim(
     "theory_matches_rbig", "ΔT by theory and by RBIG agree", "shown in a figure",
@@ -44,7 +44,7 @@ POSITIVE = Claim(
 )  # fmt: skip
 PEAKS = Claim(
     "peaks_where_populated", "The interaction's ΔT is greatest where natural images are most frequent",
-    "shown in a figure", "ΔT in the fullest cells less that in the others, in bits", above=0,
+    "shown in a figure", "ΔT in the fullest cells minus that in the others, in bits", above=0,
 )  # fmt: skip
 # The text has ΔT across the interaction (eq. 3.1), and the appendix has it across the whole model (eq. A.18).
 WHOLE_POSITIVE = replace(
@@ -96,7 +96,7 @@ def efficiency(setting: Setting, out: Outcome) -> None:
         "fig9_variants",
         "Other readings of the protocol. The authors' 500 steps of 1e-5 leave the state near its start, where eq. 3.1 "
         "is not the Jacobian of the map, so that row is no true ΔT.",
-        ["Variant", "Mean ΔT (bits)", "Cells above 0 (%)", "Fullest cells less the others (bits)"],
+        ["Variant", "Mean ΔT (bits)", "Cells above 0 (%)", "Fullest cells minus the others (bits)"],
         {f"{node}, across the interaction": lambda node=node: _trend(theory[node]) for node in NODES}
         | {f"{node}, from the pixels (eq. A.18)": lambda node=node: _trend(Surface.of(whole[node])) for node in NODES}
         | {"wc, unfinished integration": lambda: _trend(_unfinished(model, triples, theory["wc"], options))},

@@ -27,7 +27,7 @@ def shapes_of(gabors: Gabors) -> np.ndarray:
     is not `gabors.frequency`, the peak of the spectrum, which lies far from it when there are few stripes.
     """
     good = np.flatnonzero(gabors.r_squared > GOOD_FIT)
-    carriers = np.array([_carrier(gabors, basis) for basis in good])
+    carriers = np.array([_carrier(gabors, basis) for basis in good.tolist()])
     return np.column_stack([gabors.width[good], gabors.length[good]]) * carriers[:, None]
 
 
@@ -53,7 +53,7 @@ def beside_cells(fits: Mapping[str, Gabors], cells: SimpleCells | None, out: Out
     # The ratio is that of the envelope alone, so it is well determined even where the carrier is not.
     for name, own in shapes.items():
         if len(own) > 1:
-            elongation = Measured(*map(math.exp, of_mean(np.log(own[:, 1] / own[:, 0]))))
+            elongation = _exp(of_mean(np.log(own[:, 1] / own[:, 0])))
             out.notes.append(f"With {name}, ny/nx has a geometric mean of {elongation} over all the well-fitted bases.")
     if cells is None:
         out.missing = (
@@ -104,7 +104,11 @@ def _summary(cells: SimpleCells) -> list[Measured]:
 
 
 def _shown(summary: list[Measured]) -> list[Measured]:
-    return [*(Measured(*map(math.exp, logarithm)) for logarithm in summary[:3]), summary[3]]
+    return [*map(_exp, summary[:3]), summary[3]]
+
+
+def _exp(logarithm: Measured) -> Measured:
+    return Measured(math.exp(logarithm.value), math.exp(logarithm.low), math.exp(logarithm.high))
 
 
 def _less(first: Measured, second: Measured) -> Measured:
@@ -129,7 +133,8 @@ def plot_shapes(shapes: Mapping[str, np.ndarray], cells: SimpleCells | None) -> 
                 halo = [withStroke(linewidth=2.5, foreground="white")]
                 axes.annotate(count, corner, (1.5, 1.5), textcoords="offset points", fontsize=8, path_effects=halo)
         axes.plot(AXIS, AXIS, ":", color=COLOURS[-1], linewidth=0.8)
-        axes.scatter(*own.clip(*AXIS).T, 9, COLOURS[1], linewidths=0, alpha=0.8, clip_on=False)
+        nx, ny = own.clip(*AXIS).T
+        axes.scatter(nx, ny, 9, COLOURS[1], linewidths=0, alpha=0.8, clip_on=False)
         log_axis(axes, "xy")
         ticks = [0.03, 0.1, 0.3, 1, 3]
         axes.set(title=name, xlabel="nx, across the stripes", ylabel="ny, along the stripes", aspect=1)

@@ -31,7 +31,7 @@ class SimpleCells:
 
     def binned(self, shapes: np.ndarray) -> "SimpleCells":
         """Other shapes in the same bins. Those outside every bin are left out."""
-        return SimpleCells(self.edges, np.histogram2d(*shapes.T, [self.edges] * 2)[0].astype(int))
+        return SimpleCells(self.edges, np.histogram2d(shapes[:, 0], shapes[:, 1], [self.edges] * 2)[0].astype(int))
 
 
 def read_cells(data: str | os.PathLike[str]) -> SimpleCells:

@@ -34,7 +34,7 @@ from neurospec.stimuli import read_scores, scenes_from_array
 SIZES = Sizes("small", 120, 64, 20, 20_000, 1000, 800, 60_000, 250, 5)
 SIDE = 200
 # The patches' side and the number of scales, where those of the paper would be slow.
-SMALLER = {"depth none": (8, 1), "time": (28, 2), "fig13": (24, 1)}
+SMALLER = {"fig4": (8, 1), "depth none": (8, 1), "time": (28, 2), "fig13": (24, 1)}
 
 
 def leaves(rng, _):

@@ -44,14 +44,14 @@ def all_eigenvalues(matrix: np.ndarray) -> np.ndarray:
 
 
 def leading_eigenvalues(
-    restoring: Operator, count: int, accuracy: float, free: np.ndarray | None = None, shift: float = 0.0
+    restoring: Operator, count: int, accuracy: float, free: np.ndarray | None = None, *, shift: float
 ) -> np.ndarray | None:
     """Those of -restoring with the greatest real parts, without the matrix. None if they do not converge.
 
     Args:
         accuracy: as a share of each eigenvalue's distance from -shift.
         free: marks the units that can move. By default, all.
-        shift: a positive one keeps an eigenvalue near 0 from being asked for endless digits.
+        shift: is added to them during the search, which would otherwise overlook an eigenvalue of 0.
     """
     from scipy.sparse.linalg import ArpackError, LinearOperator, eigs
 

@@ -1,6 +1,7 @@
 """The linear stability of a node's steady states."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,9 @@ __all__ = ["Stability"]
 
 LARGEST_DENSE_SIZE = 3200
 ACCURACY = 1e-4  # the slowest modes lie close together, so telling them apart any better is costly
+# ARPACK multiplies its start by the matrix, which erases a mode whose eigenvalue is 0. So the eigenvalues are moved by
+# this share of the fastest rate.
+SHIFT = 1e-3
 
 
 @dataclass(frozen=True)
@@ -91,9 +95,13 @@ def _eigenvalues(name: str, restoring: Operator, held: np.ndarray, count: int) -
     size = held.shape[1]
     is_dense = held.any() and (len(held) > 1 or size <= LARGEST_DENSE_SIZE or (~held).sum() <= count + 2)
     if not is_dense and size > max(DENSE_SIZE, count + 2):
-        leading = leading_eigenvalues(restoring, count, ACCURACY, ~held[0])
+        fastest = fastest_rate(restoring)
+        search = partial(leading_eigenvalues, restoring, count, free=~held[0], shift=-SHIFT * fastest)
+        leading = search(ACCURACY)
+        if leading is not None and np.abs(leading.real).min() < 10 * ACCURACY * SHIFT * fastest:
+            leading = search(ROUNDING / SHIFT)  # to tell a neutral mode from a very slow one
         if leading is not None:
-            return in_order(leading[None], ROUNDING * fastest_rate(restoring))
+            return in_order(leading[None], ROUNDING * fastest)
         if size > LARGEST_DENSE_SIZE:
             raise ConvergenceError(f"The leading eigenvalues of {name!r} did not converge. Try a smaller patch.")
     matrices = restoring.dense()

@@ -9,7 +9,7 @@ import numpy as np
 
 from neurospec.errors import InputError
 from neurospec.files import InputFile, note_inputs
-from neurospec.lab.scoring.public_data import _files_under
+from neurospec.lab.scoring.public_data import files_under
 
 FILE = "ringach_nx_ny_histogram.json"
 LAYOUT = 'It is JSON with "edges", the edges of the bins on both axes, and "counts", with a row for each bin of nx.'
@@ -37,7 +37,7 @@ class SimpleCells:
 def read_cells(data: str | os.PathLike[str]) -> SimpleCells:
     """From the histogram's file, or from a folder that holds it at any depth."""
     given = Path(data).expanduser()
-    paths = [given] if given.is_file() else _files_under(given).get(FILE, [])
+    paths = [given] if given.is_file() else files_under(given).get(FILE, [])
     if not paths:
         raise InputError(f"{given} holds no {FILE}, the histogram of the shapes of Ringach's simple cells. {LAYOUT}")
     if len(paths) > 1:

@@ -100,7 +100,7 @@ DATA_SETS = [
 
 def experiments_in(folder: str | os.PathLike[str]) -> tuple[dict[str, Experiment], dict[str, str]]:
     """The experiments whose files lie anywhere under the folder, and for each of the others a file that it lacks."""
-    files, found, lacking = _files_under(Path(folder)), {}, {}
+    files, found, lacking = files_under(Path(folder)), {}, {}
     for data in DATA_SETS:
         if missing := [name for name in data.files if name not in files]:
             lacking[data.name] = missing[0]
@@ -129,7 +129,7 @@ def _run(data: DataSet, paths: list[Path], subject: Subject) -> Sequence[float |
         raise InputError(f"The data in {names} are not laid out as the manual says: {error!r}") from None
 
 
-def _files_under(folder: Path) -> dict[str, list[Path]]:
+def files_under(folder: Path) -> dict[str, list[Path]]:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder.")
     files: dict[str, list[Path]] = {}

@@ -27,7 +27,7 @@ def refuse_idle_overrides(spec: Spec) -> None:
             for idle in sorted(set(getattr(node, section)) - used):
                 path = ("nodes", name, section, idle)
                 givers, hint = spec.givers(path), _close(idle, used)
-                is_misspelt = hint and len(givers) == 1 and len(spec.givers(("nodes", name))) > 1
+                is_misspelt = hint and len(givers) == 1 and givers[0] is not spec.givers(("nodes", name))[0]
                 position = spec.layers.index(givers[-1])
                 if position < _last_dropped(spec, name, idle):
                     continue

@@ -110,3 +110,10 @@ def test_a_table_shared_through_an_alias_gets_its_own_values_in_each_node(run):
     )
     run("calibrate", "alias.yaml", "u.csv")
     assert neurospec.load("alias.yaml").parameters == {"a.m": 3, "b.m": 1}
+
+
+def test_a_whole_spec_is_calibrated_as_its_variant_is():
+    variant = neurospec.load("retina_v1_wc", set={"dn.k": 1.0})  # which leaves rbar behind
+    models = variant, neurospec.loads(variant.to_toml())
+    first, second = (calibrate(model, model.stimuli("pink_noise", count=2)).model for model in models)
+    np.testing.assert_array_equal(first.parameters["dn.ebar"], second.parameters["dn.ebar"])

@@ -34,11 +34,11 @@ def layouts(patches: np.ndarray) -> None:
     def cost(**options: object) -> float:
         return 1e3 * min(map(seconds, [simulation(patches, **options)] * 3)) / len(patches)
 
-    rows, usual = [["Samples first, with NumPy and BLAS", cost(compile=False)]], kernel.REGISTER_BYTES
+    rows, usual = [["Samples first, with NumPy and BLAS", cost(compile=False)]], kernel.vector_bytes
     for lanes in (4, 8, 16):
-        kernel.REGISTER_BYTES = 4 * lanes
+        kernel.vector_bytes = lambda _, lanes=lanes: 4 * lanes
         rows.append([f"{lanes} samples in each element", cost()])
-    kernel.REGISTER_BYTES = usual
+    kernel.vector_bytes = usual
     print_table(["Layout, on one thread", "ms a patch"], rows)
 
 

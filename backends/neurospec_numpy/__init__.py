@@ -27,6 +27,7 @@ from neurospec_numpy.fusion import FusedTape, cancelled
 from neurospec_numpy.native.control import TraceableArrays
 
 KEPT_BYTES = 60 * 2**20
+WIDE_SAMPLES = 16  # in a vector of AVX-512
 
 
 @cache
@@ -54,7 +55,9 @@ class NumpyBackend(Backend):
         np.empty(KEPT_BYTES // 2, np.uint8)
 
         given_up = threading.Event()
-        options = running.Options(settings.compile, max(1, (settings.threads or cores) // max(threads, 1)))
+        each = max(1, (settings.threads or cores) // max(threads, 1))
+        is_wide = bool(chunks) and chunks[0].stop - chunks[0].start >= each * WIDE_SAMPLES
+        options = running.Options(settings.compile, each, is_wide)
 
         def prepared(chunk: slice) -> None:
             context = copy_context()

@@ -21,6 +21,7 @@ class Options:
 
     compile: Compile = None
     threads: int = 1  # that its kernels may use
+    is_wide: bool = False  # whether each thread has samples enough for the widest vectors
     stop: np.ndarray = field(default_factory=lambda: np.zeros(1, np.uint8))
 
 
@@ -62,12 +63,12 @@ def _kernel(function: Callable[..., Any], owner: Any, arguments: list[Any], dtyp
     from neurospec_numpy.native.kernel import Kernel
 
     kinds = tuple((array.shape[1:], array.dtype) for array in leaves(arguments))
-    key = function, kinds, tuple(argument is None for argument in arguments), dtype, fixed
+    key = function, kinds, tuple(argument is None for argument in arguments), dtype, fixed, options().is_wide
     with _lock:
         known = _kernels.setdefault(owner, {})
         if key not in known:
             try:
-                known[key] = Kernel(lambda *given: function(owner, *given, *fixed), arguments, dtype)
+                known[key] = Kernel(lambda *given: function(owner, *given, *fixed), arguments, dtype, options().is_wide)
             except CannotCompileError:
                 known[key] = None
         return known[key]

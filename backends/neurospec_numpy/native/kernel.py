@@ -8,7 +8,7 @@ import numpy as np
 
 from neurospec_numpy.native.control import leaves, rebuilt
 from neurospec_numpy.native.emission import Module
-from neurospec_numpy.native.machine import compiled
+from neurospec_numpy.native.machine import compiled, has_wide_registers
 from neurospec_numpy.native.memory import ALIGNMENT
 from neurospec_numpy.native.products import REGISTER_BYTES
 from neurospec_numpy.native.program import CannotCompileError, Statement
@@ -18,21 +18,32 @@ from neurospec_numpy.native.tracing import Traced, copied, recording, traced, wr
 MOST_SCRATCH = 2**28  # bytes a thread
 
 
+def vector_bytes(is_wide: bool) -> int:
+    return 2 * REGISTER_BYTES if is_wide and has_wide_registers() else REGISTER_BYTES
+
+
 class Kernel:
     """`function` takes and gives arrays with samples first, in any nest of lists and tuples. It sees one sample.
 
     Args:
         example: arguments of the shapes and types that calls will have, with any number of samples.
         dtype: that of most of the work, which sets how many lanes a vector has.
+        is_wide: whether calls will have enough samples to fill the widest registers that the processor may have.
     """
 
-    def __init__(self, function: Callable[..., Any], example: list[Any], dtype: type[np.floating]) -> None:
-        self.lanes = REGISTER_BYTES // np.dtype(dtype).itemsize
+    def __init__(
+        self, function: Callable[..., Any], example: list[Any], dtype: type[np.floating], is_wide: bool = False
+    ) -> None:
+        self.lanes = vector_bytes(is_wide) // np.dtype(dtype).itemsize
         try:
             block = self._recorded(function, example)
         except (TypeError, AttributeError) as lack:  # of an option or an attribute that only NumPy's arrays have
             raise CannotCompileError(str(lack)) from lack
-        module = Module(scheduled(block), self.lanes)
+        block = scheduled(block)
+        module = Module(block, self.lanes)
+        if module.memory.size > MOST_SCRATCH and is_wide:
+            self.lanes = vector_bytes(False) // np.dtype(dtype).itemsize
+            module = Module(block, self.lanes)
         if module.memory.size > MOST_SCRATCH:
             raise CannotCompileError("The kernel would need too much memory.")
         self.entry, self.scratch_size = compiled(module.text), module.memory.size

@@ -30,6 +30,12 @@ def has_fma() -> bool:
     return "-fma" not in _processor()[1].split(",")
 
 
+@cache
+def has_wide_registers() -> bool:
+    """Whether they hold 64 bytes, as with AVX-512."""
+    return "+avx512vl" in _processor()[1].split(",")
+
+
 def _target() -> Any:
     name, features = _processor()
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(name, features, opt=2, jit=True)

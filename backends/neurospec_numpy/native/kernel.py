@@ -16,6 +16,7 @@ from neurospec_numpy.native.scheduling import scheduled
 from neurospec_numpy.native.tracing import Traced, copied, recording, traced, write
 
 MOST_SCRATCH = 2**28  # bytes a thread
+MOST_WIDE_SCRATCH = 20 * 2**20  # beyond this, falling out of cache costs more than wide vectors gain
 
 
 def vector_bytes(is_wide: bool) -> int:
@@ -41,8 +42,8 @@ class Kernel:
             raise CannotCompileError(str(lack)) from lack
         block = scheduled(block)
         module = Module(block, self.lanes)
-        if module.memory.size > MOST_SCRATCH and is_wide:
-            self.lanes = vector_bytes(False) // np.dtype(dtype).itemsize
+        if module.memory.size > MOST_WIDE_SCRATCH and self.lanes * np.dtype(dtype).itemsize > REGISTER_BYTES:
+            self.lanes //= 2
             module = Module(block, self.lanes)
         if module.memory.size > MOST_SCRATCH:
             raise CannotCompileError("The kernel would need too much memory.")

@@ -20,7 +20,7 @@ def written(path, frames, form="yuv444p", codec="ffv1", stamps=None, prepare=Non
     height, width = frames[0][0].shape
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate=25)
-        stream.width, stream.height, stream.pix_fmt = width, height, form
+        stream.cctx.width, stream.cctx.height, stream.cctx.pix_fmt = width, height, form
         stream.time_base = stream.codec_context.time_base = Fraction(1, 1000)
         for key, value in tags.items():
             setattr(stream.codec_context, key, value)

@@ -123,7 +123,7 @@ def _opened(path: Path) -> Iterator[Any]:
     except ModuleNotFoundError:
         raise InputError(f"Reading {path.name} needs the package av. Install neurospec's 'video' extra.") from None
     with reading(path):
-        container = av.open(str(path), container_options={"format_whitelist": CONTAINERS}, metadata_errors="ignore")
+        container = av.open(str(path), container_options={"format_whitelist": CONTAINERS})
     with container:
         if not container.streams.video:
             raise InputError(f"{path} holds no video.")

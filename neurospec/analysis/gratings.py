@@ -112,7 +112,7 @@ def grating_curves(
     if not 0 < test_contrast < 1:
         raise InputError(f"The test contrast must be between 0 and 1, not {test_contrast:g}.")
     if frequency is None:
-        frequency = (entries[0].model.spec.document.samples_per_degree or 64) / SAMPLES_PER_CYCLE
+        frequency = entries[0].model.spec.document.samples_per_degree_or_default / SAMPLES_PER_CYCLE
     if not frequency > 0:
         raise InputError(f"The frequency must be positive, not {frequency:g}.")
     masks = MASK_LEVELS * (1 - test_contrast)

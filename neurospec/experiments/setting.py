@@ -139,7 +139,7 @@ class Setting:
     @property
     def samples_per_degree(self) -> float:
         """The model's sampling rate, or the paper's 64 if it gives none."""
-        return self.model.spec.document.samples_per_degree or 64
+        return self.model.spec.document.samples_per_degree_or_default
 
     @cached_property
     def whites(self) -> np.ndarray:

@@ -23,7 +23,6 @@ from neurospec.stimuli.sets import Block, Origin
 Size = tuple[int, ...] | None
 HIGHEST_CONTRAST = 100.0  # for a pattern that only adds light
 FAINT = 2.0**-7  # a named pattern is drawn at this contrast and scaled up, so that noise is not clipped at black
-DEFAULT_SAMPLES_PER_DEGREE = 64
 
 
 class Greys(Stimuli):
@@ -162,7 +161,7 @@ def per_condition(name: str, given: Any) -> np.ndarray:
 
 def samples_per_degree(model: Model) -> float:
     """The sampling at which patterns are drawn for a model."""
-    return model.spec.document.samples_per_degree or DEFAULT_SAMPLES_PER_DEGREE
+    return model.spec.document.samples_per_degree_or_default
 
 
 def _sample_shape(model: Model) -> tuple[int, ...]:

@@ -142,8 +142,7 @@ def _is_colour(space: Space) -> bool:
 
 def _takes_colour(result: Result) -> bool:
     """A model of luminance may have channels too, such as On and Off."""
-    inputs = Spec.from_text(result.attrs["spec"], result.attrs["model"]).document.inputs
-    return any(given.scene != "luminance" for given in inputs.values())
+    return Spec.from_text(result.attrs["spec"], result.attrs["model"]).document.takes_colour
 
 
 @styled

@@ -29,7 +29,6 @@ if TYPE_CHECKING:
     from neurospec.simulation.frames import Frames
     from neurospec.stimuli import ReadOptions, Stimuli
 
-USUAL_SAMPLES_PER_DEGREE = 64
 DEFAULT_MOMENTS = 201
 MAX_MOMENTS = 10**6
 
@@ -171,7 +170,7 @@ class Simulator:
             raise InputError(f"{self.name} has no input that an image could fill.")
         shape = tuple(shapes[0]) if shape is None else shape
         if samples_per_degree is None:
-            samples_per_degree = document.samples_per_degree or USUAL_SAMPLES_PER_DEGREE
+            samples_per_degree = document.samples_per_degree_or_default
         return open_stimuli(inputs, shape, count, seed, samples_per_degree, sampling, options, dequantise, frame_rate)
 
     def earliest(self, result: Result) -> Result:

@@ -59,7 +59,7 @@ def differ(values: Sequence[np.ndarray]) -> bool:
 def at_exposures(model: Simulator, stimuli: Stimuli | Result, nodes: Sequence[str]) -> list[Result]:
     """A few samples as they are, then dimmer and brighter. None, if the nodes see only light relative to white."""
     document = model.spec.document
-    if all(given.scene == "luminance" for given in document.inputs.values()):
+    if not document.takes_colour:
         return []
     feed = model.feed(_any_light(model) if isinstance(stimuli, Result) else stimuli, nodes)
     entries = (document.inputs.get(name) or document.nodes[name] for name in feed.spaces)

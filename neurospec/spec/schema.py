@@ -7,6 +7,7 @@ from pydantic_core import PydanticCustomError
 
 from neurospec.errors import suggestion
 
+DEFAULT_SAMPLES_PER_DEGREE = 64
 FORMAT_VERSION = 1
 MAX_SIDE = 8192
 MAX_NODES = 500
@@ -365,3 +366,12 @@ class Document(Section):
     parameters: dict[Name, Parameter] = Field({}, description="Visible in every node")
     inputs: dict[Name, Input] = {}
     nodes: Annotated[dict[Name, Node], Field(max_length=MAX_NODES)] = {}
+
+    @property
+    def takes_colour(self) -> bool:
+        """Whether any input needs more of a scene than its luminance."""
+        return any(given.scene != "luminance" for given in self.inputs.values())
+
+    @property
+    def samples_per_degree_or_default(self) -> float:
+        return self.samples_per_degree or DEFAULT_SAMPLES_PER_DEGREE

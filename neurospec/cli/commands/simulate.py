@@ -134,8 +134,7 @@ def _overview(model: Any, stimuli: Any, stream: Any, is_bundled: bool) -> tuple[
         return None
     if any(node.is_pairwise for node in model.graph.nodes.values()):  # whose cost can grow as the pixels squared
         return None
-    has_colour = any(given.scene != "luminance" for given in model.spec.document.inputs.values())
-    photograph = "chelsea.png" if has_colour else "camera.png"
+    photograph = "chelsea.png" if model.spec.document.takes_colour else "camera.png"
     overview = Overview(next(s for s in stimuli.scenes if not is_bundled or Path(s.name).name == photograph))
     try:
         return stream(stimuli=overview, trials=None, scheduler=None, compile="long").result(), overview

@@ -358,11 +358,11 @@ class Simulator:
 
     def _describe(self, feed: Feed, settings: dict[str, Any]) -> dict[str, Any]:
         remember_folders(feed.files)
-        earlier = feed.earlier()
-        stimuli = earlier.get("stimuli") or feed.provenance()
+        earlier, own = feed.earlier(), feed.provenance()
+        stimuli = earlier.get("stimuli") or own
         inputs = with_files({"stimuli": stimuli}, (*feed.files, *self._written.files), earlier.get(FILES))
         made_with = {"seed": settings.get("seed", stimuli.get("seed")), "settings": settings, "versions": versions()}
-        given = {} if feed.provenance() else {"given": list(feed.spaces)}  # as arrays, which no record can make again
+        given = {} if own else {"given": list(feed.spaces)}  # as arrays, which no record can make again
         return {"model": self.name, "spec": self.to_toml()} | inputs | given | made_with
 
 

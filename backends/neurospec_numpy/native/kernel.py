@@ -9,7 +9,7 @@ import numpy as np
 from neurospec_numpy.native.control import leaves, rebuilt
 from neurospec_numpy.native.emission import Module
 from neurospec_numpy.native.machine import compiled, has_wide_registers
-from neurospec_numpy.native.memory import ALIGNMENT
+from neurospec_numpy.native.memory import ALIGNMENT, Memory
 from neurospec_numpy.native.products import REGISTER_BYTES
 from neurospec_numpy.native.program import CannotCompileError, Statement
 from neurospec_numpy.native.scheduling import scheduled
@@ -35,16 +35,15 @@ class Kernel:
     def __init__(
         self, function: Callable[..., Any], example: list[Any], dtype: type[np.floating], is_wide: bool = False
     ) -> None:
-        self.lanes = vector_bytes(is_wide) // np.dtype(dtype).itemsize
         try:
             block = self._recorded(function, example)
         except (TypeError, AttributeError) as lack:  # of an option or an attribute that only NumPy's arrays have
             raise CannotCompileError(str(lack)) from lack
         block = scheduled(block)
+        narrow, self.lanes = (vector_bytes(wide) // np.dtype(dtype).itemsize for wide in (False, is_wide))
+        if self.lanes > narrow and Memory(block, self.lanes, reserved=0).size > MOST_WIDE_SCRATCH:
+            self.lanes = narrow
         module = Module(block, self.lanes)
-        if module.memory.size > MOST_WIDE_SCRATCH and self.lanes * np.dtype(dtype).itemsize > REGISTER_BYTES:
-            self.lanes //= 2
-            module = Module(block, self.lanes)
         if module.memory.size > MOST_SCRATCH:
             raise CannotCompileError("The kernel would need too much memory.")
         self.entry, self.scratch_size = compiled(module.text), module.memory.size

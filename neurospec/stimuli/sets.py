@@ -279,18 +279,11 @@ class Selection(Stimuli):
 
     def pieces(self, quantities: tuple[str, ...], most: int) -> Iterator[Block]:
         increasing, order = np.unique(self.places, return_inverse=True)
-        pieces = self.whole.pieces_at(increasing, quantities, most)
         if np.array_equal(increasing, self.places):
-            yield from pieces
+            yield from self.whole.pieces_at(increasing, quantities, most)
             return
         # Samples are made scene by scene, so for another order they are all held.
-        held: Block = {}
-        filled = 0
-        for piece in pieces:
-            held = held or {name: _allocated((len(increasing), *values.shape[1:])) for name, values in piece.items()}
-            for name, values in piece.items():
-                held[name][filled : filled + len(values)] = values
-            filled += len(values)
+        (held,) = self.whole.selected(increasing).blocks(quantities, len(increasing))
         for start in range(0, len(order), most):
             yield {name: values[order[start : start + most]] for name, values in held.items()}
 
